@@ -50,6 +50,8 @@ type Dictionary struct {
 	// These are keyed by an unambiguous encoding of the whole entry.
 	attributes, mappings, locations, stacks map[string]int32
 	key                                     []byte
+
+	variable int // bytes in entries whose size has no bound
 }
 
 type functionKey struct {
@@ -95,6 +97,7 @@ func (d *Dictionary) String(s string) int32 {
 		i = int32(d.dst.StringTable().Len())
 		d.dst.StringTable().Append(clean)
 		d.strings[clean] = i
+		d.variable += len(clean)
 	}
 	if clean != raw {
 		d.strings[raw] = i
@@ -205,7 +208,7 @@ func (d *Dictionary) addAttribute(k keyAndUnit) (int32, pcommon.Value) {
 	a := d.dst.AttributeTable().AppendEmpty()
 	a.SetKeyStrindex(k.key)
 	a.SetUnitStrindex(k.unit)
-	d.attributes[string(d.key)] = i
+	d.remember(d.attributes, i)
 	return i, a.Value()
 }
 
@@ -229,7 +232,7 @@ func (d *Dictionary) Mapping(m Mapping) int32 {
 	out.SetFileOffset(m.Offset)
 	out.SetFilenameStrindex(file)
 	out.AttributeIndices().Append(m.Attributes...)
-	d.mappings[string(d.key)] = i
+	d.remember(d.mappings, i)
 	return i
 }
 
@@ -275,7 +278,7 @@ func (d *Dictionary) Location(l Location) int32 {
 		o.SetColumn(line.Column)
 	}
 	out.AttributeIndices().Append(l.Attributes...)
-	d.locations[string(d.key)] = i
+	d.remember(d.locations, i)
 	return i
 }
 
@@ -290,7 +293,7 @@ func (d *Dictionary) Stack(locations []int32) int32 {
 	}
 	i := int32(d.dst.StackTable().Len())
 	d.dst.StackTable().AppendEmpty().LocationIndices().Append(locations...)
-	d.stacks[string(d.key)] = i
+	d.remember(d.stacks, i)
 	return i
 }
 
@@ -308,9 +311,22 @@ func (d *Dictionary) Link(trace pcommon.TraceID, span pcommon.SpanID) int32 {
 	return i
 }
 
+// remember notes that the entry which d.key describes has index i.
+func (d *Dictionary) remember(table map[string]int32, i int32) {
+	table[string(d.key)] = i
+	d.variable += 2 * len(d.key) // once in the key, and once in the entry
+}
+
 func appendIndices(b []byte, indices ...int32) []byte {
 	for _, i := range indices {
 		b = binary.LittleEndian.AppendUint32(b, uint32(i))
 	}
 	return b
+}
+
+// Size estimates the bytes of memory that the tables and their indexes take.
+func (d *Dictionary) Size() int {
+	const perEntry, perString = 200, 64
+	entries := len(d.attributes) + len(d.mappings) + len(d.functions) + len(d.locations) + len(d.stacks) + len(d.links)
+	return entries*perEntry + len(d.strings)*perString + d.variable
 }

@@ -1,0 +1,193 @@
+package otlpprofile
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+
+	"github.com/google/pprof/profile"
+	"go.opentelemetry.io/collector/pdata/pcommon"
+	"go.opentelemetry.io/collector/pdata/pprofile"
+)
+
+// Attribute keys of the semantic conventions that stand for fields of pprof.
+const (
+	keyBuildIDGNU        = "process.executable.build_id.gnu"
+	keyBuildIDGo         = "process.executable.build_id.go"
+	keyBuildIDHash       = "process.executable.build_id.htlhash"
+	keyHasFunctions      = "pprof.mapping.has_functions"
+	keyHasFilenames      = "pprof.mapping.has_filenames"
+	keyHasLineNumbers    = "pprof.mapping.has_line_numbers"
+	keyHasInlineFrames   = "pprof.mapping.has_inline_frames"
+	keyIsFolded          = "pprof.location.is_folded"
+	keyComment           = "pprof.profile.comment"
+	keyDocURL            = "pprof.profile.doc_url"
+	keyDropFrames        = "pprof.profile.drop_frames"
+	keyKeepFrames        = "pprof.profile.keep_frames"
+	keyDefaultSampleType = "pprof.scope.default_sample_type"
+	keySampleTypeOrder   = "pprof.scope.sample_type_order"
+)
+
+// Label is an attribute as pprof can hold it: text, or an integer with a unit.
+type Label struct {
+	Key   string
+	Str   string
+	Num   int64
+	Unit  string
+	IsNum bool
+}
+
+// Text returns the label's value as text.
+func (l Label) Text() string {
+	if l.IsNum {
+		return strconv.FormatInt(l.Num, 10)
+	}
+	return l.Str
+}
+
+// AppendLabels appends the labels that stand for one attribute. A list gives
+// one label per item, and a value that is not an integer becomes text.
+func AppendLabels(dst []Label, key string, v pcommon.Value, unit string) []Label {
+	switch v.Type() {
+	case pcommon.ValueTypeInt:
+		return append(dst, Label{Key: key, Num: v.Int(), Unit: unit, IsNum: true})
+	case pcommon.ValueTypeSlice:
+		for _, item := range v.Slice().All() {
+			dst = AppendLabels(dst, key, item, unit)
+		}
+		return dst
+	default:
+		return append(dst, Label{Key: key, Str: v.AsString()})
+	}
+}
+
+// Label returns the index of the attribute that stands for l.
+func (d *Dictionary) Label(l Label) int32 {
+	if l.IsNum {
+		return d.IntAttribute(l.Key, l.Num, l.Unit)
+	}
+	return d.StringAttribute(l.Key, l.Str)
+}
+
+// Tables reads the dictionary of a message that passed Validate. Index 0 gives
+// the zero value even where the table is empty.
+type Tables struct {
+	pprofile.ProfilesDictionary
+}
+
+var (
+	noStack    = pprofile.NewStack()
+	noLocation = pprofile.NewLocation()
+)
+
+// Text returns an entry of the string table.
+func (t Tables) Text(i int32) string {
+	if i == 0 {
+		return ""
+	}
+	return t.StringTable().At(int(i))
+}
+
+// Stack returns the locations of a stack, leaf first. They must not be changed.
+func (t Tables) Stack(i int32) pcommon.Int32Slice {
+	if i == 0 {
+		return noStack.LocationIndices()
+	}
+	return t.StackTable().At(int(i)).LocationIndices()
+}
+
+// Location returns an entry of the location table. It must not be changed.
+func (t Tables) Location(i int32) pprofile.Location {
+	if i == 0 {
+		return noLocation
+	}
+	return t.LocationTable().At(int(i))
+}
+
+// Function returns an entry of the function table.
+func (t Tables) Function(i int32) Function {
+	if i == 0 {
+		return Function{}
+	}
+	f := t.FunctionTable().At(int(i))
+	return Function{
+		Name:       t.Text(f.NameStrindex()),
+		SystemName: t.Text(f.SystemNameStrindex()),
+		File:       t.Text(f.FilenameStrindex()),
+		StartLine:  f.StartLine(),
+	}
+}
+
+// AppendAttribute appends the labels of one entry of the attribute table.
+func (t Tables) AppendAttribute(dst []Label, i int32) []Label {
+	if i == 0 {
+		return dst
+	}
+	a := t.AttributeTable().At(int(i))
+	return AppendLabels(dst, t.Text(a.KeyStrindex()), a.Value(), t.Text(a.UnitStrindex()))
+}
+
+// AppendAttributes appends the labels of several entries of the attribute table.
+func (t Tables) AppendAttributes(dst []Label, indices pcommon.Int32Slice) []Label {
+	for i := range indices.Len() {
+		dst = t.AppendAttribute(dst, indices.At(i))
+	}
+	return dst
+}
+
+// AppendLink appends a link as the labels trace_id and span_id, in hexadecimal.
+func (t Tables) AppendLink(dst []Label, i int32) []Label {
+	if i == 0 {
+		return dst
+	}
+	link := t.LinkTable().At(int(i))
+	return append(dst, Label{Key: "trace_id", Str: link.TraceID().String()}, Label{Key: "span_id", Str: link.SpanID().String()})
+}
+
+// PprofMapping returns a mapping other than 0 in pprof's form, without an id.
+// pprof has room for one build id: GNU's if there is one, else Go's, else the hash.
+func (t Tables) PprofMapping(i int32) profile.Mapping {
+	m := t.MappingTable().At(int(i))
+	out := profile.Mapping{Start: m.MemoryStart(), Limit: m.MemoryLimit(), Offset: m.FileOffset(), File: t.Text(m.FilenameStrindex())}
+	var gnu, golang, hash string
+	var room [8]Label
+	for _, l := range t.AppendAttributes(room[:0], m.AttributeIndices()) {
+		switch l.Key {
+		case keyBuildIDGNU:
+			gnu = l.Str
+		case keyBuildIDGo:
+			golang = l.Str
+		case keyBuildIDHash:
+			hash = l.Str
+		case keyHasFunctions:
+			out.HasFunctions = l.Str == "true"
+		case keyHasFilenames:
+			out.HasFilenames = l.Str == "true"
+		case keyHasLineNumbers:
+			out.HasLineNumbers = l.Str == "true"
+		case keyHasInlineFrames:
+			out.HasInlineFrames = l.Str == "true"
+		}
+	}
+	out.BuildID = cmp.Or(gnu, golang, hash)
+	return out
+}
+
+// IsFolded reports whether a location's labels say that several symbols share its address.
+func IsFolded(labels []Label) bool {
+	return slices.Contains(labels, Label{Key: keyIsFolded, Str: "true"})
+}
+
+// SampleValue returns a sample's total: the sum of its values, or the number of
+// its timestamps if it has only those.
+func SampleValue(s pprofile.Sample) int64 {
+	values := s.Values()
+	if values.Len() == 0 {
+		return int64(s.TimestampsUnixNano().Len())
+	}
+	var sum int64
+	for i := range values.Len() {
+		sum += values.At(i)
+	}
+	return sum
+}
