@@ -1,0 +1,240 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"math"
+	"time"
+
+	"go.opentelemetry.io/collector/pdata/pprofile"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/otlpprofile"
+)
+
+const (
+	// maxSampleTypes bounds the files that are open for writing.
+	maxSampleTypes = 64
+	// maxTypeLength bounds a sample type's name and unit together.
+	maxTypeLength = 1024
+	// maxDictionaryMemory bounds the dictionaries of all open files together.
+	maxDictionaryMemory = 4 << 20
+)
+
+// ErrRefused marks an error in the message itself, which sending it again cannot cure.
+var ErrRefused = errors.New("the message is refused")
+
+// stream is the writing side of one sample type.
+type stream struct {
+	sampleType SampleType
+	recent     recent
+	writer     *writer // nil between segments
+	used       time.Time
+}
+
+// batch is the new profiles of one sample type in a message.
+type batch struct {
+	stream   *stream
+	profiles []incoming
+	after    extent // of the segment, once they are in it
+}
+
+// Appended counts the profiles of a message.
+type Appended struct {
+	Stored int
+	// Duplicates were in the store already, from an earlier try.
+	Duplicates int
+}
+
+// Append stores a message, which it does not change or keep. When it returns
+// nil the profiles are on disk and visible to Select; on an error none of them
+// is. A profile that was stored lately is recognised and not stored again.
+func (s *Store) Append(ctx context.Context, pd pprofile.Profiles) (Appended, error) {
+	if err := otlpprofile.Validate(pd); err != nil {
+		return Appended{}, fmt.Errorf("%w: %w", ErrRefused, err)
+	}
+	s.writeMu.Lock()
+	defer s.writeMu.Unlock()
+	if s.closed {
+		return Appended{}, errClosed
+	}
+	if err := ctx.Err(); err != nil {
+		return Appended{}, err
+	}
+	defer s.encoder.release()
+
+	now, tables := s.options.Now(), otlpprofile.Tables{ProfilesDictionary: pd.Dictionary()}
+	batches, result, err := s.split(pd, now)
+	for i := 0; err == nil && i < len(batches); i++ {
+		err = s.write(batches[i], tables, now)
+	}
+	for i := 0; err == nil && i < len(batches); i++ {
+		err = batches[i].stream.writer.file.Sync()
+	}
+	if err != nil {
+		for _, b := range batches {
+			if w := b.stream.writer; w != nil {
+				_ = w.rollBack() // Tried again, and reported, by the writer's next use.
+			}
+		}
+		if errors.Is(err, ErrRefused) {
+			return Appended{}, err
+		}
+		return Appended{}, fmt.Errorf("cannot store profiles in %s: %w", s.dir, err)
+	}
+	s.commit(batches)
+	s.keepDictionaryMemory()
+	_ = s.keepSize() // The profiles are stored whatever this says; Maintain reports it.
+	return result, nil
+}
+
+// split groups the profiles that are not duplicates by sample type.
+func (s *Store) split(pd pprofile.Profiles, now time.Time) (batches []*batch, result Appended, err error) {
+	tables := otlpprofile.Tables{ProfilesDictionary: pd.Dictionary()}
+	if err := s.checkTypes(pd, tables); err != nil {
+		return nil, result, err
+	}
+	fingerprints := fingerprinter{tables: tables}
+	byType := map[SampleType]*batch{}
+	for in := range allProfiles(pd) {
+		t := typeOf(in.profile, tables)
+		st, err := s.stream(t, now)
+		if err != nil {
+			return nil, result, err
+		}
+		in.record.fingerprint = fingerprints.of(in)
+		if st.recent.has(in.record.fingerprint) {
+			result.Duplicates++
+			continue
+		}
+		in.record.start, in.record.duration = timeOf(in.profile, now)
+		if byType[t] == nil {
+			byType[t] = &batch{stream: st}
+			batches = append(batches, byType[t])
+		}
+		byType[t].profiles = append(byType[t].profiles, in)
+		result.Stored++
+	}
+	return batches, result, nil
+}
+
+func allProfiles(pd pprofile.Profiles) iter.Seq[incoming] {
+	return func(yield func(incoming) bool) {
+		for _, rp := range pd.ResourceProfiles().All() {
+			for _, sp := range rp.ScopeProfiles().All() {
+				for _, p := range sp.Profiles().All() {
+					if !yield(incoming{resource: rp.Resource().Attributes(), scope: sp.Scope(), profile: p}) {
+						return
+					}
+				}
+			}
+		}
+	}
+}
+
+func typeOf(p pprofile.Profile, t otlpprofile.Tables) SampleType {
+	return SampleType{t.Text(p.SampleType().TypeStrindex()), t.Text(p.SampleType().UnitStrindex())}
+}
+
+// checkTypes runs before any stream is made, so that a refused message takes no other's place.
+func (s *Store) checkTypes(pd pprofile.Profiles, tables otlpprofile.Tables) error {
+	added := map[SampleType]bool{}
+	for in := range allProfiles(pd) {
+		t := typeOf(in.profile, tables)
+		if s.streams[t] != nil {
+			continue
+		}
+		if len(t.Name)+len(t.Unit) > maxTypeLength {
+			return fmt.Errorf("%w: sample type %.40q is longer than %d bytes", ErrRefused, t, maxTypeLength)
+		}
+		if added[t] = true; len(s.streams)+len(added) > maxSampleTypes {
+			return fmt.Errorf("%w: sample type %q is one more than the %d that can be in use within an hour", ErrRefused, t, maxSampleTypes)
+		}
+	}
+	return nil
+}
+
+func (s *Store) stream(t SampleType, now time.Time) (*stream, error) {
+	st := s.streams[t]
+	if st == nil {
+		recent, err := s.loadRecent(t)
+		if err != nil {
+			return nil, err
+		}
+		st = &stream{sampleType: t, recent: recent}
+		s.streams[t] = st
+	}
+	st.used = now
+	return st, nil
+}
+
+// timeOf returns a profile's start and duration. One that has no time is taken to end now.
+func timeOf(p pprofile.Profile, now time.Time) (start, duration int64) {
+	start, duration = int64(p.Time()), int64(p.DurationNano())
+	if start == 0 {
+		start = max(0, now.UnixNano()-duration)
+	}
+	return start, min(duration, math.MaxInt64-start)
+}
+
+func (s *Store) write(b *batch, t otlpprofile.Tables, now time.Time) error {
+	if err := s.prepare(b.stream, t, b.profiles[0], now); err != nil {
+		return err
+	}
+	w := b.stream.writer
+	b.after = w.segment.extent
+	for _, in := range b.profiles {
+		b.after.addRecord(in.record)
+	}
+	members, err := s.encoder.encode(w.dictionary, t, b.profiles, b.after.end-w.timeNanos)
+	if err != nil {
+		return err
+	}
+	b.after.committed += int64(len(members))
+	b.after.size, b.after.written = b.after.committed, now
+	w.dirty = true
+	_, err = w.file.WriteAt(members, w.segment.committed)
+	return err
+}
+
+// commit shows flushed batches to readers, all at once.
+func (s *Store) commit(batches []*batch) {
+	if len(batches) > 0 {
+		s.lastAppend = s.lastAppend[:0]
+	}
+	for _, b := range batches {
+		w := b.stream.writer
+		w.dirty = false
+		w.dictionary.commit()
+		for _, in := range b.profiles {
+			b.stream.recent.add(in.record.fingerprint)
+		}
+		s.lastAppend = append(s.lastAppend, w.segment)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, b := range batches {
+		b.stream.writer.segment.extent = b.after
+	}
+}
+
+// keepDictionaryMemory has the largest dictionaries forget until the rest fit.
+func (s *Store) keepDictionaryMemory() {
+	for {
+		var largest *dictionary
+		total := 0
+		for _, st := range s.streams {
+			if w := st.writer; w != nil {
+				total += w.dictionary.memory
+				if largest == nil || w.dictionary.memory > largest.memory {
+					largest = w.dictionary
+				}
+			}
+		}
+		if total <= maxDictionaryMemory {
+			return
+		}
+		largest.forget()
+	}
+}

@@ -1,0 +1,273 @@
+package store
+
+import (
+	"encoding/binary"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/zeebo/xxh3"
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/otlpprofile"
+)
+
+// digest identifies content across files, whose ids differ. It has 128 bits and
+// a seed that is random for each query, so equal digests are equal content.
+type digest = xxh3.Uint128
+
+// decoder reads the dictionary of one segment. Entries stay encoded until a
+// sample needs them. The first error sticks, and later results are zero values.
+type decoder struct {
+	seed uint64
+	out  *otlpprofile.Dictionary
+	err  error
+
+	strings    []string
+	entries    [tableCount][]entry
+	sampleKeys map[string]bool
+	size       int // of what was loaded
+}
+
+type entry struct {
+	encoded []byte
+	digest  digest
+	index   int32 // in out
+	isAdded bool
+}
+
+// maxDecoded is the most dictionary that a writer can have put in one segment.
+const maxDecoded = maxSegmentDictionary + 2*maxPayload
+
+func (d *decoder) fail(format string, args ...any) {
+	if d.err == nil {
+		d.err = fmt.Errorf(format, args...)
+	}
+}
+
+// load adds the payload of a header or dictionary member, and keeps it.
+func (d *decoder) load(payload []byte) {
+	if d.size += len(payload); d.size > maxDecoded {
+		d.fail("the dictionary is larger than %d MiB", maxDecoded>>20)
+		return
+	}
+	for f := range fields(payload, &d.err) {
+		switch f.num {
+		case profileString:
+			d.strings = append(d.strings, string(f.bytes))
+		case profileSampleKey:
+			d.sampleKeys[d.text(f.n)] = true
+		default:
+			if t := slices.Index(tableFields[:], f.num); t >= 0 {
+				d.loadEntry(table(t), f.bytes)
+			}
+		}
+	}
+}
+
+func (d *decoder) loadEntry(t table, b []byte) {
+	id, rest, err := nextField(b)
+	if err != nil || id.num != entryID || id.n != uint64(len(d.entries[t])+1) {
+		d.fail("the ids of field %d do not count up from 1", tableFields[t])
+		return
+	}
+	d.entries[t] = append(d.entries[t], entry{encoded: rest})
+}
+
+func (d *decoder) text(i uint64) string {
+	if i >= uint64(len(d.strings)) {
+		d.fail("string %d is not in the dictionary", i)
+		return ""
+	}
+	return d.strings[i]
+}
+
+func (d *decoder) entry(t table, id uint64) *entry {
+	if id == 0 || id > uint64(len(d.entries[t])) {
+		d.fail("id %d of field %d is not in the dictionary", id, tableFields[t])
+		return &entry{}
+	}
+	return &d.entries[t][id-1]
+}
+
+func (d *decoder) label(b []byte) (l otlpprofile.Label) {
+	for f := range fields(b, &d.err) {
+		switch f.num {
+		case labelKey:
+			l.Key = d.text(f.n)
+		case labelStr:
+			l.Str = d.text(f.n)
+		case labelNum:
+			l.Num, l.IsNum = int64(f.n), true
+		case labelUnit:
+			l.Unit = d.text(f.n)
+		}
+	}
+	return l
+}
+
+// series is what describes a profile as a whole.
+type series struct {
+	labels     []otlpprofile.Label // of the resource and the profile
+	periodType SampleType
+	period     int64
+}
+
+func (d *decoder) series(id uint64) (s series) {
+	for f := range fields(d.entry(serieses, id).encoded, &d.err) {
+		switch f.num {
+		case seriesResource, seriesAttribute:
+			// Those under "pprof." stand for fields of pprof, such as comments.
+			if l := d.label(f.bytes); !strings.HasPrefix(l.Key, "pprof.") {
+				s.labels = append(s.labels, l)
+			}
+		case seriesPeriodType:
+			s.periodType.Name = d.text(f.n)
+		case seriesPeriodUnit:
+			s.periodType.Unit = d.text(f.n)
+		case seriesPeriod:
+			s.period = int64(f.n)
+		}
+	}
+	return s
+}
+
+// sample appends the location ids and the labels of an encoded sample.
+func (d *decoder) sample(b []byte, stack []uint64, labels []otlpprofile.Label) ([]uint64, []otlpprofile.Label) {
+	for f := range fields(b, &d.err) {
+		switch f.num {
+		case sampleLocations:
+			for ids := f.bytes; len(ids) > 0; {
+				id, n := protowire.ConsumeVarint(ids)
+				if n < 0 {
+					d.fail("%w in a stack", errMalformed)
+					break
+				}
+				stack, ids = append(stack, id), ids[n:]
+			}
+		case sampleLabel:
+			labels = append(labels, d.label(f.bytes))
+		}
+	}
+	return stack, labels
+}
+
+func appendDigest(b []byte, sum digest) []byte {
+	return binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(b, sum.Hi), sum.Lo)
+}
+
+// digest hashes a mapping, function or location, with what it refers to in place of the ids.
+func (d *decoder) digest(t table, id uint64) digest {
+	e := d.entry(t, id)
+	if e.digest != (digest{}) {
+		return e.digest
+	}
+	b := make([]byte, 0, 256)
+	for f := range fields(e.encoded, &d.err) {
+		b = binary.AppendUvarint(b, uint64(f.num))
+		switch {
+		case t == mappings && (f.num == mappingFile || f.num == mappingBuildID),
+			t == functions && (f.num == functionName || f.num == functionSystemName || f.num == functionFile):
+			b = appendText(b, d.text(f.n))
+		case t == mappings && f.num == mappingAttribute, t == locations && f.num == locationAttribute:
+			b = appendLabelText(b, d.label(f.bytes))
+		case t == locations && f.num == locationMapping:
+			b = appendDigest(b, d.digest(mappings, f.n))
+		case t == locations && f.num == locationLine:
+			function, line := d.line(f.bytes)
+			b = appendDigest(b, d.digest(functions, function))
+			b = binary.AppendVarint(binary.AppendVarint(b, line.Line), line.Column)
+		default:
+			b = binary.AppendUvarint(b, f.n)
+		}
+	}
+	e.digest = xxh3.Hash128Seed(b, d.seed)
+	return e.digest
+}
+
+func (d *decoder) line(b []byte) (function uint64, line otlpprofile.Line) {
+	for f := range fields(b, &d.err) {
+		switch f.num {
+		case lineFunction:
+			function = f.n
+		case lineLine:
+			line.Line = int64(f.n)
+		case lineColumn:
+			line.Column = int64(f.n)
+		}
+	}
+	return function, line
+}
+
+// add returns the index in d.out of a mapping, function or location.
+func (d *decoder) add(t table, id uint64) int32 {
+	e := d.entry(t, id)
+	if !e.isAdded {
+		switch t {
+		case mappings:
+			e.index = d.addMapping(e.encoded)
+		case functions:
+			e.index = d.addFunction(e.encoded)
+		default:
+			e.index = d.addLocation(e.encoded)
+		}
+		e.isAdded = true
+	}
+	return e.index
+}
+
+func (d *decoder) addMapping(b []byte) int32 {
+	var m otlpprofile.Mapping
+	// The build id and the flags are among the attributes too.
+	for f := range fields(b, &d.err) {
+		switch f.num {
+		case mappingStart:
+			m.Start = f.n
+		case mappingLimit:
+			m.Limit = f.n
+		case mappingOffset:
+			m.Offset = f.n
+		case mappingFile:
+			m.File = d.text(f.n)
+		case mappingAttribute:
+			m.Attributes = append(m.Attributes, d.out.Label(d.label(f.bytes)))
+		}
+	}
+	return d.out.Mapping(m)
+}
+
+func (d *decoder) addFunction(b []byte) int32 {
+	var fn otlpprofile.Function
+	for f := range fields(b, &d.err) {
+		switch f.num {
+		case functionName:
+			fn.Name = d.text(f.n)
+		case functionSystemName:
+			fn.SystemName = d.text(f.n)
+		case functionFile:
+			fn.File = d.text(f.n)
+		case functionStartLine:
+			fn.StartLine = int64(f.n)
+		}
+	}
+	return d.out.Function(fn)
+}
+
+func (d *decoder) addLocation(b []byte) int32 {
+	var l otlpprofile.Location
+	for f := range fields(b, &d.err) {
+		switch f.num {
+		case locationMapping:
+			l.Mapping = d.add(mappings, f.n)
+		case locationAddress:
+			l.Address = f.n
+		case locationLine:
+			function, line := d.line(f.bytes)
+			line.Function = d.add(functions, function)
+			l.Lines = append(l.Lines, line)
+		case locationAttribute:
+			l.Attributes = append(l.Attributes, d.out.Label(d.label(f.bytes)))
+		}
+	}
+	return d.out.Location(l)
+}

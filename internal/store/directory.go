@@ -1,0 +1,129 @@
+package store
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"strconv"
+	"time"
+
+	"github.com/gofrs/flock"
+)
+
+// formatVersion is the newest format that this code reads, and the one it writes.
+const formatVersion = 1
+
+const (
+	versionFile = "pprof-store.version"
+	lockFile    = "pprof-store.lock"
+	// tempFile holds a new file until it is whole.
+	tempFile = "pprof-store.tmp"
+
+	versionText = "otelcol-perf profile store, format %d\n"
+	fileMode    = 0o644
+)
+
+var (
+	segmentName  = regexp.MustCompile(`^[A-Za-z0-9_]{1,40}-\d{8}T\d{6}Z-(\d{6,18})\.pb\.gz$`)
+	unsafeInName = regexp.MustCompile(`[^A-Za-z0-9_]`)
+)
+
+// nameSegment returns a file name that people can find their way by. Only the
+// sequence number in it means anything to the store.
+func nameSegment(t SampleType, created time.Time, sequence uint64) string {
+	name := cmp.Or(unsafeInName.ReplaceAllString(t.Name, "_"), "_")
+	return fmt.Sprintf("%.40s-%s-%06d.pb.gz", name, created.UTC().Format("20060102T150405Z"), sequence)
+}
+
+// sequenceOf reports false if name is not that of a segment.
+func sequenceOf(name string) (uint64, bool) {
+	match := segmentName.FindStringSubmatch(name)
+	if match == nil {
+		return 0, false
+	}
+	n, err := strconv.ParseUint(match[1], 10, 64)
+	return n, err == nil
+}
+
+// newerFormatError is why a store that a later release wrote is refused.
+type newerFormatError struct {
+	file    string
+	version uint64
+}
+
+func (e *newerFormatError) Error() string {
+	return fmt.Sprintf("%s has format version %d, and this binary reads up to version %d: upgrade it, or use another directory", e.file, e.version, formatVersion)
+}
+
+// checkVersion reports whether dir has a version file, and fails if that names
+// a format that this code cannot read.
+func checkVersion(dir string) (found bool, err error) {
+	path := filepath.Join(dir, versionFile)
+	text, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	var version uint64
+	if _, err := fmt.Sscanf(string(text), versionText, &version); err != nil || version == 0 {
+		return true, fmt.Errorf("%s names no format version: remove it to have the version read from the profiles", path)
+	}
+	if version > formatVersion {
+		return true, &newerFormatError{path, version}
+	}
+	return true, nil
+}
+
+// lockDirectory takes the writer's lock, which the system releases when the process ends.
+func lockDirectory(dir string) (*flock.Flock, error) {
+	lock := flock.New(filepath.Join(dir, lockFile), flock.SetPermissions(0o600))
+	locked, err := lock.TryLock()
+	if err != nil {
+		return nil, fmt.Errorf("cannot lock it: %w", err)
+	}
+	if !locked {
+		return nil, errors.New("another exporter is writing to it: stop that one, or use another directory")
+	}
+	return lock, nil
+}
+
+// createFile makes a new file that, even after a crash, is whole or absent.
+func createFile(dir, name string, content []byte) error {
+	path, temp := filepath.Join(dir, name), filepath.Join(dir, tempFile)
+	if _, err := os.Lstat(path); err == nil {
+		return &fs.PathError{Op: "create", Path: path, Err: fs.ErrExist}
+	}
+	_ = os.Remove(temp) // Left by a crash. If it stays, the next line says so.
+	f, err := os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, fileMode)
+	if err != nil {
+		return err
+	}
+	if _, err = f.Write(content); err == nil {
+		err = f.Sync()
+	}
+	if err = errors.Join(err, f.Close()); err == nil {
+		err = os.Rename(temp, path)
+	}
+	if err != nil {
+		_ = os.Remove(temp)
+		return err
+	}
+	return syncDirectory(dir)
+}
+
+func syncDirectory(dir string) error {
+	if runtime.GOOS == "windows" {
+		return nil // A directory cannot be flushed there.
+	}
+	f, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(f.Sync(), f.Close())
+}

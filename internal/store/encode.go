@@ -1,0 +1,288 @@
+package store
+
+import (
+	"bytes"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"go.opentelemetry.io/collector/pdata/pcommon"
+	"go.opentelemetry.io/collector/pdata/pprofile"
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/otlpprofile"
+)
+
+// targetPayload is where a member of samples is cut. Smaller members let a
+// query for one target inflate less, and larger ones compress better.
+const targetPayload = 32 << 10
+
+// copiedKeys are the resource attributes that are also written on each sample,
+// so that pprof shows them when it opens a file by itself.
+var copiedKeys = []string{"service.name", "cgroup.path"}
+
+var errTooLarge = fmt.Errorf("%w: its profiles of one sample type take more than %d MiB as pprof; send smaller messages", ErrRefused, maxPayload>>20)
+
+// incoming is one profile of a message.
+type incoming struct {
+	resource pcommon.Map
+	scope    pcommon.InstrumentationScope
+	profile  pprofile.Profile
+	record   record
+}
+
+// memo maps the indices of a message's table to values, of which 0 is "not yet known".
+type memo []uint64
+
+func (m *memo) reset(n int) {
+	n = max(n, 1)
+	*m = slices.Grow(reuse(*m), n)[:n]
+	clear(*m)
+}
+
+// encoder turns OTLP profiles into members. It writes protobuf directly, since
+// each append extends tables that are already in the file.
+type encoder struct {
+	framer
+	tables otlpprofile.Tables
+	dict   *dictionary
+
+	// The ids in dict of the message's entries.
+	mappings, functions, locations memo
+	// The encoded labels of the message's attributes, as ranges of labelBytes.
+	attributes memo
+	labelBytes []byte
+
+	copied                       []copiedLabel
+	labels                       []otlpprofile.Label
+	entry, stack, sample         []byte
+	payload, meta, members, file []byte
+}
+
+type copiedLabel struct {
+	key     string
+	encoded []byte
+}
+
+// encodeHeader returns the first member of a segment that starts with first.
+func (e *encoder) encodeHeader(h header, d *dictionary, t otlpprofile.Tables, first incoming) []byte {
+	valueType := func(name, unit string) []byte {
+		return putUint(putUint(nil, valueTypeType, d.text(name)), valueTypeUnit, d.text(unit))
+	}
+	period := first.profile.PeriodType()
+	b := putBytes(nil, profileSampleType, valueType(h.sampleType.Name, h.sampleType.Unit))
+	b = putBytes(b, profilePeriodType, valueType(t.Text(period.TypeStrindex()), t.Text(period.UnitStrindex())))
+	b = putUint(b, profilePeriod, uint64(first.profile.Period()))
+	b = putUint(b, profileTime, uint64(first.record.start))
+	payload := slices.Concat(putString(nil, profileString, ""), d.pending, b)
+	d.commit()
+	return e.appendMember(nil, kindHeader, flagCommit, h.marshal(), payload)
+}
+
+// encode returns the members that add profiles to a segment, valid until the
+// next call. It completes their records. span is the file's new duration.
+func (e *encoder) encode(d *dictionary, t otlpprofile.Tables, profiles []incoming, span int64) ([]byte, error) {
+	e.dict, e.tables = d, t
+	e.mappings.reset(t.MappingTable().Len())
+	e.functions.reset(t.FunctionTable().Len())
+	e.locations.reset(t.LocationTable().Len())
+	e.attributes.reset(t.AttributeTable().Len())
+	e.labelBytes, e.payload, e.meta, e.members = e.labelBytes[:0], e.payload[:0], e.meta[:0], e.members[:0]
+
+	// Stacks are shared in OTLP and spelled out in pprof, so a small message can be a huge one here.
+	const slack = 16 // for the duration
+	flushed, records := slack, 0
+	tooLarge := func() bool { return flushed+len(e.payload)+len(d.pending) > maxPayload }
+	for i := range profiles {
+		rec, before := &profiles[i].record, len(e.payload)
+		rec.series = e.series(profiles[i])
+		for _, s := range profiles[i].profile.Samples().All() {
+			rec.total += e.appendSample(s)
+			if tooLarge() {
+				return nil, errTooLarge
+			}
+		}
+		if tooLarge() {
+			return nil, errTooLarge
+		}
+		rec.length = uint64(len(e.payload) - before)
+		e.meta = rec.appendTo(e.meta)
+		if records++; i < len(profiles)-1 && (records == maxRecords || len(e.payload) >= targetPayload) {
+			e.members = e.appendMember(e.members, kindSamples, 0, e.meta, e.payload)
+			flushed += len(e.payload)
+			e.meta, e.payload, records = e.meta[:0], e.payload[:0], 0
+		}
+	}
+	// pprof keeps the last duration that it reads.
+	e.payload = putUint(e.payload, profileDuration, uint64(span))
+	e.members = e.appendMember(e.members, kindSamples, flagCommit, e.meta, e.payload)
+	if len(d.pending) == 0 {
+		return e.members, nil
+	}
+	e.file = append(e.appendMember(e.file[:0], kindDictionary, 0, nil, d.pending), e.members...)
+	return e.file, nil
+}
+
+// release lets go of the message, and of any buffer that it made large.
+func (e *encoder) release() {
+	e.tables, e.dict, e.labels = otlpprofile.Tables{}, nil, nil
+	for _, b := range []*[]byte{&e.labelBytes, &e.entry, &e.stack, &e.sample, &e.payload, &e.members, &e.file} {
+		*b = reuse(*b)
+	}
+	if e.body.Cap() > maxKept {
+		e.body = bytes.Buffer{}
+	}
+}
+
+func appendMap(dst []otlpprofile.Label, m pcommon.Map) []otlpprofile.Label {
+	start := len(dst)
+	for key, value := range m.All() {
+		dst = otlpprofile.AppendLabels(dst, key, value, "")
+	}
+	slices.SortStableFunc(dst[start:], func(a, b otlpprofile.Label) int { return strings.Compare(a.Key, b.Key) })
+	return dst
+}
+
+func (e *encoder) putLabels(b []byte, num protowire.Number, labels ...otlpprofile.Label) []byte {
+	for _, l := range labels {
+		var room [48]byte
+		label := putUint(room[:0], labelKey, e.dict.text(l.Key))
+		if l.IsNum {
+			// Written even if zero, to tell it from empty text.
+			label = putUint(putUintAlways(label, labelNum, uint64(l.Num)), labelUnit, e.dict.text(l.Unit))
+		} else {
+			label = putUint(label, labelStr, e.dict.text(l.Str))
+		}
+		b = putBytes(b, num, label)
+	}
+	return b
+}
+
+// series returns the id of everything that describes a profile as a whole, and
+// prepares the labels that its samples get from it.
+func (e *encoder) series(in incoming) uint64 {
+	d, t, p := e.dict, e.tables, in.profile
+	e.labels = appendMap(e.labels[:0], in.resource)
+	b := e.putLabels(e.entry[:0], seriesResource, e.labels...)
+	e.copied = e.copied[:0]
+	for _, l := range e.labels {
+		if slices.Contains(copiedKeys, l.Key) {
+			start := len(e.labelBytes)
+			e.labelBytes = e.putLabels(e.labelBytes, sampleLabel, l)
+			e.copied = append(e.copied, copiedLabel{l.Key, e.labelBytes[start:]})
+		}
+	}
+	e.labels = t.AppendAttributes(e.labels[:0], p.AttributeIndices())
+	b = e.putLabels(b, seriesAttribute, e.labels...)
+	b = putUint(b, seriesScopeName, d.text(in.scope.Name()))
+	b = putUint(b, seriesScopeVersion, d.text(in.scope.Version()))
+	e.labels = appendMap(e.labels[:0], in.scope.Attributes())
+	b = e.putLabels(b, seriesScopeAttribute, e.labels...)
+	b = putUint(b, seriesPeriodType, d.text(t.Text(p.PeriodType().TypeStrindex())))
+	b = putUint(b, seriesPeriodUnit, d.text(t.Text(p.PeriodType().UnitStrindex())))
+	e.entry = putUint(b, seriesPeriod, uint64(p.Period()))
+	return d.entry(serieses, e.entry)
+}
+
+// appendSample adds a sample to the payload, and returns its value. The value
+// goes first, so that the rest of the bytes identify the sample to a reader.
+func (e *encoder) appendSample(s pprofile.Sample) int64 {
+	value := otlpprofile.SampleValue(s)
+	b := putUintAlways(e.sample[:0], sampleValue, uint64(value))
+
+	e.stack = e.stack[:0]
+	stack := e.tables.Stack(s.StackIndex())
+	for i := range stack.Len() {
+		index := stack.At(i)
+		if e.locations[index] == 0 {
+			e.locations[index] = e.location(index)
+		}
+		e.stack = protowire.AppendVarint(e.stack, e.locations[index])
+	}
+	if len(e.stack) > 0 {
+		b = putBytes(b, sampleLocations, e.stack)
+	}
+
+	attributes := s.AttributeIndices()
+	for i := 0; i < attributes.Len() && len(b) <= maxPayload; i++ {
+		b = append(b, e.attribute(attributes.At(i))...)
+	}
+	e.labels = e.tables.AppendLink(e.labels[:0], s.LinkIndex())
+	b = e.putSampleLabels(b, e.labels)
+	for _, l := range e.copied {
+		if !e.hasKey(attributes, l.key) {
+			b = append(b, l.encoded...)
+		}
+	}
+	e.sample, e.payload = b, putBytes(e.payload, profileSample, b)
+	return value
+}
+
+func (e *encoder) hasKey(attributes pcommon.Int32Slice, key string) bool {
+	for i := range attributes.Len() {
+		if a := attributes.At(i); a != 0 && e.tables.Text(e.tables.AttributeTable().At(int(a)).KeyStrindex()) == key {
+			return true
+		}
+	}
+	return false
+}
+
+func (e *encoder) putSampleLabels(b []byte, labels []otlpprofile.Label) []byte {
+	for _, l := range labels {
+		e.dict.sampleKey(l.Key)
+	}
+	return e.putLabels(b, sampleLabel, labels...)
+}
+
+// attribute returns the encoded labels of a sample's attribute.
+func (e *encoder) attribute(i int32) []byte {
+	if e.attributes[i] == 0 {
+		start := len(e.labelBytes)
+		e.labels = e.tables.AppendAttribute(e.labels[:0], i)
+		e.labelBytes = e.putSampleLabels(e.labelBytes, e.labels)
+		e.attributes[i] = uint64(start)<<32 | uint64(len(e.labelBytes))
+	}
+	return e.labelBytes[e.attributes[i]>>32 : e.attributes[i]&math.MaxUint32]
+}
+
+func (e *encoder) location(i int32) uint64 {
+	l := e.tables.Location(i)
+	mapping := e.mapping(l.MappingIndex())
+	b := putUint(putUint(e.entry[:0], locationMapping, mapping), locationAddress, l.Address())
+	for _, line := range l.Lines().All() {
+		var room [40]byte
+		encoded := putUint(room[:0], lineFunction, e.function(line.FunctionIndex()))
+		encoded = putUint(putUint(encoded, lineLine, uint64(line.Line())), lineColumn, uint64(line.Column()))
+		b = putBytes(b, locationLine, encoded)
+	}
+	e.labels = e.tables.AppendAttributes(e.labels[:0], l.AttributeIndices())
+	b = putBool(b, locationIsFolded, otlpprofile.IsFolded(e.labels))
+	e.entry = e.putLabels(b, locationAttribute, e.labels...)
+	return e.dict.entry(locations, e.entry)
+}
+
+func (e *encoder) function(i int32) uint64 {
+	if e.functions[i] == 0 {
+		f, d := e.tables.Function(i), e.dict
+		var room [48]byte
+		b := putUint(putUint(room[:0], functionName, d.text(f.Name)), functionSystemName, d.text(f.SystemName))
+		b = putUint(putUint(b, functionFile, d.text(f.File)), functionStartLine, uint64(f.StartLine))
+		e.functions[i] = d.entry(functions, b)
+	}
+	return e.functions[i]
+}
+
+func (e *encoder) mapping(i int32) uint64 {
+	if i != 0 && e.mappings[i] == 0 {
+		m, d := e.tables.PprofMapping(i), e.dict
+		b := putUint(putUint(putUint(e.entry[:0], mappingStart, m.Start), mappingLimit, m.Limit), mappingOffset, m.Offset)
+		b = putUint(putUint(b, mappingFile, d.text(m.File)), mappingBuildID, d.text(m.BuildID))
+		b = putBool(putBool(b, mappingHasFunctions, m.HasFunctions), mappingHasFilenames, m.HasFilenames)
+		b = putBool(putBool(b, mappingHasLineNumbers, m.HasLineNumbers), mappingHasInlineFrames, m.HasInlineFrames)
+		e.labels = e.tables.AppendAttributes(e.labels[:0], e.tables.MappingTable().At(int(i)).AttributeIndices())
+		e.entry = e.putLabels(b, mappingAttribute, e.labels...)
+		e.mappings[i] = d.entry(mappings, e.entry)
+	}
+	return e.mappings[i]
+}

@@ -1,0 +1,194 @@
+package store
+
+import (
+	"encoding/binary"
+	"errors"
+	"math"
+
+	"google.golang.org/protobuf/encoding/protowire"
+)
+
+// SampleType says what the values of a profile measure.
+type SampleType struct {
+	Name, Unit string
+}
+
+func (t SampleType) String() string { return t.Name + "/" + t.Unit }
+
+// header is the metadata of a segment's first member.
+type header struct {
+	version    uint64
+	sequence   uint64
+	sampleType SampleType
+}
+
+const (
+	headerVersion  = 1
+	headerSequence = 2
+	headerType     = 3
+	headerUnit     = 4
+)
+
+func (h header) marshal() []byte {
+	b := putUint(nil, headerVersion, h.version)
+	b = putUint(b, headerSequence, h.sequence)
+	b = putString(b, headerType, h.sampleType.Name)
+	return putString(b, headerUnit, h.sampleType.Unit)
+}
+
+func readHeader(r *memberReader) (h header, err error) {
+	m, err := r.member(0)
+	if err != nil {
+		return h, err
+	}
+	for f := range fields(m.meta, &err) {
+		switch f.num {
+		case headerVersion:
+			h.version = f.n
+		case headerSequence:
+			h.sequence = f.n
+		case headerType:
+			h.sampleType.Name = string(f.bytes)
+		case headerUnit:
+			h.sampleType.Unit = string(f.bytes)
+		}
+	}
+	if err != nil || m.kind != kindHeader {
+		return h, &damageError{0, errors.New("no segment header")}
+	}
+	return h, nil
+}
+
+// record describes one stored profile. The metadata of a member of samples is
+// a list of them, in the order of the payload.
+type record struct {
+	series          uint64
+	start, duration int64
+	total           int64  // of the samples' values
+	length          uint64 // of the samples in the payload
+	fingerprint     uint64 // 0 if a retry cannot be told from a new profile
+}
+
+const (
+	indexRecord = 1
+
+	recordSeries      = 1
+	recordStart       = 2
+	recordDuration    = 3
+	recordTotal       = 4
+	recordLength      = 5
+	recordFingerprint = 6
+
+	// maxRecords keeps a member's metadata within gzip's 64 KiB.
+	maxRecords = 1000
+)
+
+func (r record) end() int64 { return r.start + r.duration }
+
+func (r record) appendTo(meta []byte) []byte {
+	var room [64]byte
+	b := putUint(room[:0], recordSeries, r.series)
+	b = putFixed64(b, recordStart, uint64(r.start))
+	b = putUint(b, recordDuration, uint64(r.duration))
+	b = putUint(b, recordTotal, uint64(r.total))
+	b = putUint(b, recordLength, r.length)
+	b = putFixed64(b, recordFingerprint, r.fingerprint)
+	return putBytes(meta, indexRecord, b)
+}
+
+// appendRecords appends the records of m, if it is a member of samples.
+func appendRecords(dst []record, m member) ([]record, error) {
+	if m.kind != kindSamples {
+		return dst, nil
+	}
+	var err error
+	for item := range fields(m.meta, &err) {
+		if item.num != indexRecord {
+			continue
+		}
+		var r record
+		for f := range fields(item.bytes, &err) {
+			switch f.num {
+			case recordSeries:
+				r.series = f.n
+			case recordStart:
+				r.start = int64(f.n)
+			case recordDuration:
+				r.duration = int64(f.n)
+			case recordTotal:
+				r.total = int64(f.n)
+			case recordLength:
+				r.length = f.n
+			case recordFingerprint:
+				r.fingerprint = f.n
+			}
+		}
+		if r.start < 0 || r.duration < 0 || r.duration > math.MaxInt64-r.start || r.length > maxPayload {
+			err = errors.New("impossible time or length in the index")
+		}
+		dst = append(dst, r)
+	}
+	if err != nil {
+		return nil, &damageError{m.start, err}
+	}
+	return dst, nil
+}
+
+// summary says how many profiles there are, and what time they span. It is the
+// metadata of the seal that ends a finished segment.
+type summary struct {
+	profiles   int64
+	start, end int64
+}
+
+const (
+	sealProfiles = 1
+	sealStart    = 2
+	sealEnd      = 3
+	// sealLength comes last, so that the seal can be found from the end of the file.
+	sealLength = 15
+)
+
+func (s *summary) add(o summary) {
+	switch {
+	case s.profiles == 0:
+		*s = o
+	case o.profiles != 0:
+		*s = summary{s.profiles + o.profiles, min(s.start, o.start), max(s.end, o.end)}
+	}
+}
+
+func (s *summary) addRecord(r record) { s.add(summary{1, r.start, r.end()}) }
+
+// seal returns the member that ends a segment with these contents.
+func (s *summary) seal() []byte {
+	b := putUint(nil, sealProfiles, uint64(s.profiles))
+	b = putUint(b, sealStart, uint64(s.start))
+	b = putUint(b, sealEnd, uint64(s.end))
+	b = protowire.AppendTag(b, sealLength, protowire.Fixed32Type)
+	b = protowire.AppendFixed32(b, uint32(fixedLen+len(b)+4+len(emptyBody)))
+	return new(framer).appendMember(nil, kindSeal, flagCommit, b, nil)
+}
+
+// readSeal reports false if the file does not end with a readable seal.
+func readSeal(r *memberReader) (s summary, ok bool) {
+	tail, err := r.bytes(r.size-4-int64(len(emptyBody)), 4+int64(len(emptyBody)))
+	if err != nil || string(tail[4:]) != emptyBody {
+		return s, false
+	}
+	m, err := r.member(r.size - int64(binary.LittleEndian.Uint32(tail)))
+	if err != nil || m.kind != kindSeal || m.end != r.size {
+		return s, false
+	}
+	for f := range fields(m.meta, &err) {
+		switch f.num {
+		case sealProfiles:
+			s.profiles = int64(f.n)
+		case sealStart:
+			s.start = int64(f.n)
+		case sealEnd:
+			s.end = int64(f.n)
+		}
+	}
+	return s, err == nil
+}

@@ -1,0 +1,119 @@
+package store
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"slices"
+	"time"
+)
+
+// DeleteReason names the limit that a file was deleted to keep.
+type DeleteReason string
+
+// The limits of retention.
+const (
+	DeletedForAge  DeleteReason = "age"
+	DeletedForSize DeleteReason = "size"
+)
+
+// A segment is finished when it reaches any of these.
+const (
+	maxSegmentAge        = time.Hour
+	maxSegmentSize       = 64 << 20
+	maxSegmentDictionary = 16 << 20 // before compression; a query holds one in memory
+
+	// Retention deletes whole files, so each is at most this share of a limit.
+	segmentsPerLimit = 8
+)
+
+// diskSize rounds up to whole blocks, so that MaxSize also bounds the number of files.
+func (seg *segment) diskSize() int64 {
+	const block = 4096
+	return (seg.size + block - 1) / block * block
+}
+
+// isFull reports whether w's segment should take no more appends.
+func (s *Store) isFull(w *writer, now time.Time) bool {
+	age, size := maxSegmentAge, int64(maxSegmentSize)
+	if s.options.MaxAge > 0 {
+		age = min(age, s.options.MaxAge/segmentsPerLimit)
+	}
+	if s.options.MaxSize > 0 {
+		size = min(size, s.options.MaxSize/segmentsPerLimit)
+	}
+	return now.Sub(w.created) >= age || w.segment.size >= size || w.dictionary.written.bytes >= maxSegmentDictionary
+}
+
+// Maintain finishes files that have gone idle and applies retention. Appends
+// keep the size limit themselves; call this now and then for the rest.
+func (s *Store) Maintain() error {
+	s.writeMu.Lock()
+	defer s.writeMu.Unlock()
+	if s.closed {
+		return errClosed
+	}
+	now := s.options.Now()
+	var errs []error
+	for t, st := range s.streams {
+		if st.writer == nil || s.isFull(st.writer, now) {
+			errs = append(errs, s.finish(st))
+		}
+		if st.writer == nil && now.Sub(st.used) >= maxSegmentAge {
+			delete(s.streams, t)
+		}
+	}
+	if s.options.MaxAge > 0 {
+		for _, seg := range slices.Clone(s.segments) {
+			if now.Sub(seg.written) > s.options.MaxAge {
+				errs = append(errs, s.remove(seg, DeletedForAge))
+			}
+		}
+	}
+	return errors.Join(append(errs, s.keepSize())...)
+}
+
+// keepSize deletes the files written longest ago until the rest fit MaxSize.
+// It spares those of the latest append, which must stay queryable.
+func (s *Store) keepSize() error {
+	if s.options.MaxSize <= 0 {
+		return nil
+	}
+	excess := s.Size() - s.options.MaxSize
+	if excess <= 0 {
+		return nil
+	}
+	oldestFirst := slices.Clone(s.segments)
+	slices.SortStableFunc(oldestFirst, func(a, b *segment) int { return a.written.Compare(b.written) })
+	var errs []error
+	for _, seg := range oldestFirst {
+		if excess > 0 && !slices.Contains(s.lastAppend, seg) {
+			// A file that cannot be deleted must not cost newer ones their place.
+			excess -= seg.diskSize()
+			errs = append(errs, s.remove(seg, DeletedForSize))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (s *Store) remove(seg *segment, reason DeleteReason) error {
+	if st := s.streams[seg.sampleType]; st != nil && st.writer != nil && st.writer.segment == seg {
+		if err := s.finish(st); err != nil {
+			return err
+		}
+	}
+	if err := os.Remove(s.path(seg)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	s.unlist(seg)
+	if s.options.OnDelete != nil {
+		s.options.OnDelete(s.path(seg), reason, seg.profiles)
+	}
+	return nil
+}
+
+func (s *Store) unlist(seg *segment) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.segments = slices.DeleteFunc(s.segments, func(o *segment) bool { return o == seg })
+}
