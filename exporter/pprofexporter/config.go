@@ -1,0 +1,82 @@
+package pprofexporter
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"net"
+	"strconv"
+	"time"
+
+	"go.opentelemetry.io/collector/config/confighttp"
+	"go.opentelemetry.io/collector/config/confignet"
+)
+
+// Config configures the pprof exporter.
+type Config struct {
+	// Server serves the query API. Without an endpoint there is none.
+	Server confighttp.ServerConfig `mapstructure:",squash"`
+	// Directory holds the store, and is made if it is missing.
+	Directory string          `mapstructure:"directory"`
+	Retention RetentionConfig `mapstructure:"retention"`
+	Query     QueryConfig     `mapstructure:"query"`
+
+	_ struct{} // Keeps literals keyed, so that fields can be added.
+}
+
+// RetentionConfig says when the oldest files are deleted.
+type RetentionConfig struct {
+	// MaxAge is how long a file is kept after its last write.
+	MaxAge time.Duration `mapstructure:"max_age"`
+	// MaxSizeMiB is the most that the files may take together.
+	MaxSizeMiB int64 `mapstructure:"max_size_mib"`
+
+	_ struct{}
+}
+
+// QueryConfig bounds each query.
+type QueryConfig struct {
+	// Timeout includes the wait behind other queries.
+	Timeout time.Duration `mapstructure:"timeout"`
+	// MemoryLimitMiB is the size of result past which stacks are truncated.
+	MemoryLimitMiB int `mapstructure:"memory_limit_mib"`
+
+	_ struct{}
+}
+
+const (
+	mib = 1 << 20
+
+	maxSizeMiB        = 1 << 30
+	minQueryMemoryMiB = 16
+	maxQueryMemoryMiB = min(64<<10, math.MaxInt/mib)
+)
+
+// Validate names every key whose value is wrong.
+func (c *Config) Validate() error {
+	var errs []error
+	if c.Directory == "" {
+		errs = append(errs, errors.New("directory: must be a path, such as ./profiles"))
+	}
+	if addr := c.Server.NetAddr; addr.Endpoint != "" && addr.Transport != confignet.TransportTypeUnix {
+		_, port, _ := net.SplitHostPort(addr.Endpoint)
+		if _, err := strconv.ParseUint(port, 10, 16); err != nil {
+			errs = append(errs, fmt.Errorf("endpoint: must be host:port, such as localhost:4319, or left out; got %q", addr.Endpoint))
+		}
+	}
+	if age := c.Retention.MaxAge; age < time.Minute {
+		errs = append(errs, fmt.Errorf("retention::max_age: must be 1m or more, such as 168h; got %v", age))
+	}
+	if size := c.Retention.MaxSizeMiB; size < 1 || size > maxSizeMiB {
+		errs = append(errs, fmt.Errorf("retention::max_size_mib: must be from 1 to %d; got %d", maxSizeMiB, size))
+	}
+	if timeout := c.Query.Timeout; timeout < time.Second {
+		errs = append(errs, fmt.Errorf("query::timeout: must be 1s or more; got %v", timeout))
+	} else if write := c.Server.WriteTimeout; write > 0 && write <= timeout {
+		errs = append(errs, fmt.Errorf("write_timeout: must be longer than query::timeout, which is %v; got %v", timeout, write))
+	}
+	if limit := c.Query.MemoryLimitMiB; limit < minQueryMemoryMiB || limit > maxQueryMemoryMiB {
+		errs = append(errs, fmt.Errorf("query::memory_limit_mib: must be from %d to %d; got %d", minQueryMemoryMiB, maxQueryMemoryMiB, limit))
+	}
+	return errors.Join(errs...)
+}

@@ -1,0 +1,133 @@
+package pprofexporter
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"sync"
+	"time"
+
+	"go.opentelemetry.io/collector/component"
+	"go.opentelemetry.io/collector/consumer/consumererror"
+	"go.opentelemetry.io/collector/pdata/pprofile"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+	"go.uber.org/zap"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/otelcol-perf/otelcol-perf/exporter/pprofexporter/internal/metadata"
+	"github.com/otelcol-perf/otelcol-perf/internal/store"
+)
+
+const maintenanceInterval = time.Minute
+
+type pprofExporter struct {
+	config    *Config
+	settings  component.TelemetrySettings
+	telemetry *metadata.TelemetryBuilder
+
+	store   *store.Store
+	server  *http.Server
+	stop    context.CancelFunc
+	running sync.WaitGroup
+}
+
+func newExporter(config *Config, settings component.TelemetrySettings) (*pprofExporter, error) {
+	telemetry, err := metadata.NewTelemetryBuilder(settings)
+	if err != nil {
+		return nil, err
+	}
+	return &pprofExporter{config: config, settings: settings, telemetry: telemetry, stop: func() {}}, nil
+}
+
+// start leaves it to shutdown, which the Collector always calls, to undo a start that failed halfway.
+func (e *pprofExporter) start(ctx context.Context, host component.Host) (err error) {
+	e.store, err = store.Open(e.config.Directory, store.Options{
+		MaxAge:  e.config.Retention.MaxAge,
+		MaxSize: e.config.Retention.MaxSizeMiB * mib,
+		OnDamage: func(file string, cause error) {
+			e.settings.Logger.Warn("Skipping damaged data in the profile store", zap.String("file", file), zap.Error(cause))
+			count(e.telemetry.ExporterPprofDamagedFiles, 1)
+		},
+		OnDelete: func(file string, reason store.DeleteReason, profiles int64) {
+			e.settings.Logger.Debug("Retention deleted a file", zap.String("file", file), zap.String("limit", string(reason)))
+			count(e.telemetry.ExporterPprofDeletedProfiles, profiles, attribute.String("limit", string(reason)))
+		},
+	})
+	if err != nil {
+		return err
+	}
+	if err := e.telemetry.RegisterExporterPprofStoreSizeCallback(func(_ context.Context, o metric.Int64Observer) error {
+		o.Observe(e.store.Size())
+		return nil
+	}); err != nil {
+		return err
+	}
+
+	lifetime, stop := context.WithCancel(context.Background())
+	e.stop = stop
+	e.maintain()
+	e.running.Go(func() {
+		ticker := time.NewTicker(maintenanceInterval)
+		defer ticker.Stop()
+		for {
+			select {
+			case <-ticker.C:
+				e.maintain()
+			case <-lifetime.Done():
+				return
+			}
+		}
+	})
+	if e.config.Server.NetAddr.Endpoint == "" {
+		return nil
+	}
+	return e.serve(ctx, lifetime, host)
+}
+
+func (e *pprofExporter) maintain() {
+	if err := e.store.Maintain(); err != nil {
+		e.settings.Logger.Warn("Cannot apply retention to the profile store", zap.Error(err))
+	}
+}
+
+func (e *pprofExporter) shutdown(context.Context) error {
+	e.stop()
+	var errs []error
+	if e.server != nil {
+		// Not Shutdown, which would wait for a client that has stopped reading.
+		errs = append(errs, e.server.Close())
+	}
+	e.running.Wait()
+	e.telemetry.Shutdown()
+	if e.store != nil {
+		errs = append(errs, e.store.Close())
+	}
+	return errors.Join(errs...)
+}
+
+func (e *pprofExporter) export(ctx context.Context, pd pprofile.Profiles) error {
+	dropped := func(reason string, n int) {
+		count(e.telemetry.ExporterPprofDroppedProfiles, int64(n), attribute.String("reason", reason))
+	}
+	appended, err := e.store.Append(ctx, pd)
+	switch {
+	case errors.Is(err, store.ErrRefused):
+		dropped("refused", pd.ProfileCount())
+		// The otlp receiver answers 400 only for this status; merely permanent is 500.
+		return consumererror.NewPermanent(status.Error(codes.InvalidArgument, err.Error()))
+	case err != nil:
+		dropped("write_failed", pd.ProfileCount())
+		return err
+	}
+	count(e.telemetry.ExporterPprofStoredProfiles, int64(appended.Stored))
+	dropped("duplicate", appended.Duplicates)
+	return nil
+}
+
+func count(counter metric.Int64Counter, n int64, attributes ...attribute.KeyValue) {
+	if n > 0 {
+		counter.Add(context.Background(), n, metric.WithAttributes(attributes...))
+	}
+}

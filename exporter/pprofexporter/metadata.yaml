@@ -1,0 +1,69 @@
+display_name: pprof Exporter
+type: pprof
+github_project: otelcol-perf/otelcol-perf
+
+status:
+  disable_codecov_badge: true
+  class: exporter
+  stability:
+    alpha: [profiles]
+
+tests:
+  # The generated test would open ./profiles; exporter_test.go runs the lifecycle in a temporary directory.
+  skip_lifecycle: true
+
+attributes:
+  limit:
+    description: The retention limit that was reached.
+    type: string
+    enum: [age, size]
+  outcome:
+    description: How the query ended.
+    type: string
+    enum: [ok, truncated, no_match, bad_request, too_large, timeout, canceled, failed]
+  reason:
+    description: Why the profiles were not stored.
+    type: string
+    enum: [refused, write_failed, duplicate]
+
+telemetry:
+  metrics:
+    exporter_pprof_damaged_files:
+      enabled: true
+      stability: alpha
+      description: Store files of which a part, or all, was skipped.
+      unit: "{file}"
+      sum: {value_type: int, monotonic: true}
+    exporter_pprof_deleted_profiles:
+      enabled: true
+      stability: alpha
+      description: Profiles deleted by retention.
+      unit: "{profile}"
+      attributes: [limit]
+      sum: {value_type: int, monotonic: true}
+    exporter_pprof_dropped_profiles:
+      enabled: true
+      stability: alpha
+      description: Profiles that arrived and were not stored. The sender may retry those whose write failed.
+      unit: "{profile}"
+      attributes: [reason]
+      sum: {value_type: int, monotonic: true}
+    exporter_pprof_queries:
+      enabled: true
+      stability: alpha
+      description: Queries answered.
+      unit: "{query}"
+      attributes: [outcome]
+      sum: {value_type: int, monotonic: true}
+    exporter_pprof_store_size:
+      enabled: true
+      stability: alpha
+      description: Size of the store's files.
+      unit: By
+      gauge: {value_type: int, async: true}
+    exporter_pprof_stored_profiles:
+      enabled: true
+      stability: alpha
+      description: Profiles written to disk.
+      unit: "{profile}"
+      sum: {value_type: int, monotonic: true}

@@ -1,0 +1,120 @@
+package query
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/store"
+)
+
+// maxRunning is how many queries run at once. Others wait, within their timeout.
+const maxRunning = 2
+
+// Outcome is how a query ended.
+type Outcome string
+
+// The outcomes of a query.
+const (
+	OutcomeOK         Outcome = "ok"
+	OutcomeTruncated  Outcome = "truncated"
+	OutcomeNoMatch    Outcome = "no_match"
+	OutcomeBadRequest Outcome = "bad_request"
+	OutcomeTooLarge   Outcome = "too_large"
+	OutcomeTimeout    Outcome = "timeout"
+	OutcomeCanceled   Outcome = "canceled"
+	OutcomeFailed     Outcome = "failed"
+)
+
+// Options configure a Handler.
+type Options struct {
+	// Timeout and MemoryLimit, in bytes, bound each query.
+	Timeout     time.Duration
+	MemoryLimit int
+	// Ignore names parameters that are meant for something else, such as an authenticator.
+	Ignore []string
+	// OnDone, if set, is called once for each query.
+	OnDone func(Outcome)
+}
+
+// Handler answers queries over HTTP.
+type Handler struct {
+	store   *store.Store
+	options Options
+	running chan struct{}
+}
+
+// NewHandler returns a handler for GET /pprof.
+func NewHandler(s *store.Store, options Options) *Handler {
+	return &Handler{store: s, options: options, running: make(chan struct{}, maxRunning)}
+}
+
+func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	outcome, err := h.answer(w, r)
+	if err != nil {
+		var status int
+		outcome, status, err = h.explain(err)
+		Error(w, status, err.Error())
+	}
+	if h.options.OnDone != nil {
+		h.options.OnDone(outcome)
+	}
+}
+
+// answer writes nothing if it returns an error.
+func (h *Handler) answer(w http.ResponseWriter, r *http.Request) (Outcome, error) {
+	q, err := Parse(r.URL.RawQuery, time.Now(), h.options.Ignore...)
+	if err != nil {
+		return "", err
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), h.options.Timeout)
+	defer cancel()
+	select {
+	case h.running <- struct{}{}:
+		defer func() { <-h.running }()
+	case <-ctx.Done():
+		return "", ctx.Err()
+	}
+	result, err := Run(ctx, h.store, q, h.options.MemoryLimit)
+	if err != nil {
+		return "", err
+	}
+	outcome := OutcomeOK
+	if result.Truncated {
+		outcome = OutcomeTruncated
+	}
+	w.Header().Set("Content-Type", "application/octet-stream")
+	w.Header().Set("Content-Disposition", `attachment; filename="profile.pb.gz"`)
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	if err := result.Pprof().Write(w); err != nil {
+		return OutcomeCanceled, nil // The client is gone, and cannot be told.
+	}
+	return outcome, nil
+}
+
+func (h *Handler) explain(err error) (Outcome, int, error) {
+	const narrow = "shorten the range, add a filter, or raise"
+	if _, ok := errors.AsType[*ParameterError](err); ok {
+		return OutcomeBadRequest, http.StatusBadRequest, err
+	}
+	if _, ok := errors.AsType[*NoMatchError](err); ok {
+		return OutcomeNoMatch, http.StatusNotFound, err
+	}
+	switch {
+	case errors.Is(err, store.ErrTooManySeries):
+		return OutcomeTooLarge, http.StatusUnprocessableEntity, fmt.Errorf("%w: %s query::memory_limit_mib", err, narrow)
+	case errors.Is(err, context.DeadlineExceeded):
+		return OutcomeTimeout, http.StatusServiceUnavailable, fmt.Errorf("the query took more than %v: %s query::timeout", h.options.Timeout, narrow)
+	case errors.Is(err, context.Canceled):
+		return OutcomeCanceled, http.StatusServiceUnavailable, errors.New("the query was canceled")
+	}
+	return OutcomeFailed, http.StatusInternalServerError, fmt.Errorf("cannot read the store: %w", err)
+}
+
+// Error replies with plain text, and the header without which go tool pprof would not show it.
+func Error(w http.ResponseWriter, status int, text string) {
+	w.Header().Set("X-Go-Pprof", "1")
+	http.Error(w, text, status)
+}

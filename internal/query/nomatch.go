@@ -1,0 +1,64 @@
+package query
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/store"
+)
+
+// NoMatchError means that a selection is empty. Its text says what the store does hold.
+type NoMatchError struct {
+	name     string
+	side     Side
+	selected store.Selected
+	holdings []store.Holding
+}
+
+// Error quotes everything that a workload chose, since it ends up on a terminal.
+func (e *NoMatchError) Error() string {
+	var b strings.Builder
+	sampleType := strings.TrimSuffix(e.side.Type+"/"+e.side.Unit, "/")
+	fmt.Fprintf(&b, "the %s matches no profile: type %q from %s to %s", e.name, sampleType, formatTime(e.side.From), formatTime(e.side.To))
+	keys := slices.Sorted(maps.Keys(e.side.Globs))
+	for _, key := range keys {
+		fmt.Fprintf(&b, ", %q in %q", key, e.side.Globs[key])
+	}
+	if len(e.holdings) == 0 {
+		b.WriteString("\nThe store is empty. The first profiles arrive after one collection interval.")
+		return b.String()
+	}
+
+	b.WriteString("\nThe store holds:")
+	for _, h := range e.holdings {
+		fmt.Fprintf(&b, "\n  type %q in %q from %s to %s, profiles: %d", h.Type.Name, h.Type.Unit, formatTime(h.Start), formatTime(h.End), h.Profiles)
+	}
+	unknownKey := false
+	for _, key := range keys {
+		if values := e.selected.Values[key]; len(values) > 0 {
+			fmt.Fprintf(&b, "\nValues of %q in the range: %s", key, list(values))
+		} else {
+			unknownKey = true
+		}
+	}
+	if unknownKey && len(e.selected.Keys) > 0 {
+		fmt.Fprintf(&b, "\nAttributes in the range: %s", list(e.selected.Keys))
+	}
+	if e.selected.DamagedFiles > 0 {
+		fmt.Fprintf(&b, "\nDamaged files skipped: %d", e.selected.DamagedFiles)
+	}
+	return b.String()
+}
+
+func list(set map[string]bool) string {
+	var items []string
+	for _, s := range slices.Sorted(maps.Keys(set)) {
+		items = append(items, fmt.Sprintf("%.200q", s))
+	}
+	if len(set) == store.MaxExamples {
+		items = append(items, "...")
+	}
+	return strings.Join(items, ", ")
+}
