@@ -1,0 +1,111 @@
+package identity
+
+import (
+	"maps"
+	"path"
+	"strings"
+)
+
+// Attribute names, from the semantic conventions where there is one.
+const (
+	ContainerID      = "container.id"
+	ContainerName    = "container.name"
+	PodUID           = "k8s.pod.uid"
+	ECSTaskID        = "aws.ecs.task.id"
+	SystemdUnit      = "systemd.unit"
+	NomadAllocID     = "nomad.alloc.id"
+	NomadTaskName    = "nomad.task.name"
+	MesosContainerID = "mesos.container.id"
+)
+
+// Workload is the thing that a person would name.
+type Workload struct {
+	// Root is the path of the workload's own cgroup. Cgroups below it belong to it.
+	Root string
+	// Service is the best name that the path gives. It is never empty.
+	Service    string
+	Attributes map[string]string
+
+	weight int
+}
+
+// The weights rank one task's cgroups across v1 hierarchies. A task that an
+// orchestrator started may also sit in that orchestrator's own systemd unit.
+const (
+	unitWeight      = 1
+	anonymousWeight = 50
+	containerWeight = 100
+)
+
+// match is what one path segment names.
+type match struct {
+	service    string
+	attributes map[string]string
+	weight     int
+	// inherits keeps the enclosing workload's attributes: a container stays
+	// in its pod, and a unit in its container.
+	inherits bool
+}
+
+// A layout looks at one segment of a path, given the segments above it.
+type layout func(above []string, segment string) (match, bool)
+
+// systemd comes last, because the others' cgroups are often units too.
+var layouts = []layout{kubernetesPod, container, lxc, ecs, nomad, mesos, slurm, systemdUnit}
+
+// FromPath returns the innermost workload that an absolute cgroup path names.
+// A path that names none is a workload of its own.
+func FromPath(cgroupPath string) Workload {
+	w := Workload{Root: cgroupPath, Service: path.Base(cgroupPath)}
+	if w.Service == "/" {
+		w.Service = "root"
+	}
+	segments := strings.Split(cgroupPath, "/")
+	end := 0
+	for i, segment := range segments {
+		end += len(segment)
+		for _, recognise := range layouts {
+			if m, ok := recognise(segments[:i], segment); ok {
+				w = w.enter(m, cgroupPath[:end])
+				break
+			}
+		}
+		end++
+	}
+	return w
+}
+
+func (w Workload) enter(m match, root string) Workload {
+	attributes := map[string]string{}
+	if m.inherits {
+		maps.Copy(attributes, w.Attributes)
+		delete(attributes, SystemdUnit)
+	}
+	maps.Copy(attributes, m.attributes)
+	return Workload{Root: root, Service: m.service, Attributes: attributes, weight: w.weight + m.weight}
+}
+
+// MoreSpecific reports whether w says more about a task than other does, where
+// the task is in both. The order is total, so the choice is the same every time.
+func (w *Workload) MoreSpecific(other *Workload) bool {
+	if w.weight != other.weight {
+		return w.weight > other.weight
+	}
+	if a, b := depth(w.Root), depth(other.Root); a != b {
+		return a > b
+	}
+	return w.Root < other.Root
+}
+
+func depth(cgroupPath string) int {
+	return strings.Count(strings.TrimSuffix(cgroupPath, "/"), "/")
+}
+
+func parent(above []string) string {
+	if len(above) == 0 {
+		return ""
+	}
+	return above[len(above)-1]
+}
+
+const uuidPattern = `[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}`
