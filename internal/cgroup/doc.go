@@ -1,0 +1,2 @@
+// Package cgroup finds the mounted cgroup hierarchies and lists what is in them.
+package cgroup

@@ -1,0 +1,113 @@
+package cgroup
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/moby/sys/mountinfo"
+	"golang.org/x/sys/unix"
+)
+
+// Mode says which versions of cgroups are mounted.
+type Mode string
+
+// The modes.
+const (
+	V1     Mode = "v1"
+	V2     Mode = "v2"
+	Hybrid Mode = "hybrid"
+)
+
+// Mounts are the hierarchies that define targets: the v2 tree where there is
+// one, and otherwise every v1 hierarchy.
+type Mounts struct {
+	Mode        Mode
+	Hierarchies []Hierarchy
+}
+
+// IsV1 reports whether there is no v2 tree.
+func (m Mounts) IsV1() bool { return m.Mode == V1 }
+
+// FindMounts looks in root/sys/fs/cgroup, and then anywhere below root.
+func FindMounts(root string) (Mounts, error) {
+	table, err := mountinfo.GetMounts(mountinfo.FSTypeFilter("cgroup", "cgroup2"))
+	if err != nil {
+		return Mounts{}, fmt.Errorf("cannot list mounts: %w", err)
+	}
+	membership, err := os.ReadFile("/proc/self/cgroup")
+	if err != nil {
+		return Mounts{}, fmt.Errorf("this kernel has no cgroups (it needs CONFIG_CGROUPS): %w", err)
+	}
+
+	usual := filepath.Join(root, "sys/fs/cgroup")
+	candidates := []string{usual}
+	children, _ := os.ReadDir(usual)
+	for _, child := range children {
+		candidates = append(candidates, filepath.Join(usual, child.Name()))
+	}
+	var elsewhere []string
+	for _, m := range table {
+		if strings.HasPrefix(m.Mountpoint, strings.TrimSuffix(root, "/")+"/") {
+			elsewhere = append(elsewhere, m.Mountpoint)
+		}
+	}
+	for _, dirs := range [][]string{candidates, elsewhere} {
+		if mounts := classify(dirs, table, string(membership)); len(mounts.Hierarchies) > 0 {
+			return mounts, nil
+		}
+	}
+	return Mounts{}, fmt.Errorf("no cgroup filesystem is mounted at %s: mount one (mount -t cgroup2 none %[1]s), "+
+		"or in a container mount the host's /sys and /proc below one directory and set root_path to it", usual)
+}
+
+// classify goes by each directory's device, so that symlinks and covered mounts need no care.
+func classify(dirs []string, table []*mountinfo.Info, membership string) Mounts {
+	var v1, v2 []Hierarchy
+	for _, dir := range dirs {
+		var st unix.Stat_t
+		if unix.Stat(dir, &st) != nil {
+			continue
+		}
+		i := slices.IndexFunc(table, func(m *mountinfo.Info) bool {
+			return unix.Mkdev(uint32(m.Major), uint32(m.Minor)) == st.Dev
+		})
+		if i < 0 {
+			continue
+		}
+		if table[i].FSType == "cgroup2" {
+			v2 = append(v2, Hierarchy{Dir: dir, Root: NewID(0, st.Ino)})
+			continue
+		}
+		number, ok := hierarchyNumber(membership, table[i].VFSOptions)
+		if ok && !slices.ContainsFunc(v1, func(h Hierarchy) bool { return h.Number == number }) {
+			v1 = append(v1, Hierarchy{Dir: dir, Number: number, Root: NewID(number, st.Ino)})
+		}
+	}
+	switch {
+	case len(v2) == 0:
+		return Mounts{V1, v1}
+	case len(v1) == 0:
+		return Mounts{V2, v2[:1]}
+	default:
+		return Mounts{Hybrid, v2[:1]}
+	}
+}
+
+// hierarchyNumber finds the line of /proc/self/cgroup that names a controller of a v1 mount.
+func hierarchyNumber(membership, mountOptions string) (uint16, bool) {
+	options := strings.Split(mountOptions, ",")
+	for line := range strings.Lines(membership) {
+		number, rest, _ := strings.Cut(line, ":")
+		controllers, _, _ := strings.Cut(rest, ":")
+		first, _, _ := strings.Cut(controllers, ",")
+		if first != "" && slices.Contains(options, first) {
+			n, err := strconv.ParseUint(number, 10, 16)
+			return uint16(n), err == nil
+		}
+	}
+	return 0, false
+}

@@ -1,0 +1,171 @@
+package target
+
+import (
+	"path"
+	"sync"
+	"sync/atomic"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/cgroup"
+	"github.com/otelcol-perf/otelcol-perf/internal/identity"
+)
+
+const (
+	// MaxCgroups is how many cgroups are tracked. Samples from others are counted as lost.
+	MaxCgroups = 65536
+	// maxPath bounds what a tenant can make us hold. A deeper cgroup is treated as its parent.
+	maxPath = 2048
+)
+
+// Cgroup is what discovery decided about one cgroup.
+type Cgroup struct {
+	ID cgroup.ID
+	// Target is nil if the cgroup is not profiled.
+	Target *Target
+	// ExcludedAt is the topmost excluded cgroup at or above this one, if any.
+	ExcludedAt *Cgroup
+
+	name, path string
+	workload   *identity.Workload
+	removed    atomic.Bool
+	expiring   bool
+}
+
+// Removed reports whether the cgroup is gone.
+func (c *Cgroup) Removed() bool { return c.removed.Load() }
+
+// Discovery mirrors the cgroup tree, from scans and from the kernel's reports
+// of new and removed cgroups. It is safe for concurrent use.
+type Discovery struct {
+	mounts cgroup.Mounts
+	filter Filter
+	host   *Host
+
+	mu      sync.Mutex
+	cgroups map[cgroup.ID]*Cgroup
+	targets map[string]*Target
+}
+
+// NewDiscovery returns a Discovery that knows nothing until its first Scan.
+func NewDiscovery(mounts cgroup.Mounts, filter Filter, host Host) *Discovery {
+	return &Discovery{
+		mounts: mounts, filter: filter, host: &host,
+		cgroups: map[cgroup.ID]*Cgroup{}, targets: map[string]*Target{},
+	}
+}
+
+// Mounts returns the hierarchies that are mirrored.
+func (d *Discovery) Mounts() cgroup.Mounts { return d.mounts }
+
+// Created records a new cgroup. One outside the mounted tree is ignored.
+func (d *Discovery) Created(entry cgroup.Entry) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.cgroups[entry.Parent] != nil && d.cgroups[entry.ID] == nil {
+		d.add(entry)
+	}
+}
+
+// Removed records that a cgroup is gone. It can still be resolved for a while,
+// because its last task runs on briefly after leaving it.
+func (d *Discovery) Removed(id cgroup.ID) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if c := d.cgroups[id]; c != nil {
+		d.remove(c)
+	}
+}
+
+// Lookup returns a cgroup, or nil if it is not known.
+func (d *Discovery) Lookup(id cgroup.ID) *Cgroup {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.cgroups[id]
+}
+
+// Resolve returns the most specific of a running task's cgroups, or nil if none
+// is known, and whether its cgroup in every mounted hierarchy is.
+func (d *Discovery) Resolve(ids []cgroup.ID) (best *Cgroup, allKnown bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.resolve(ids)
+}
+
+// Targets returns the targets that exist and have been seen to hold a task. It
+// also forgets cgroups that were already gone at the previous call.
+func (d *Discovery) Targets() []*Target {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for id, c := range d.cgroups {
+		if c.expiring {
+			delete(d.cgroups, id)
+		}
+		c.expiring = c.Removed()
+	}
+	var targets []*Target
+	for _, t := range d.targets {
+		if t.active {
+			targets = append(targets, t)
+		}
+	}
+	return targets
+}
+
+func (d *Discovery) resolve(ids []cgroup.ID) (best *Cgroup, allKnown bool) {
+	known := 0
+	for _, id := range ids {
+		if c := d.cgroups[id]; c != nil {
+			if known++; best == nil || moreSpecific(c, best) {
+				best = c
+			}
+		}
+	}
+	if best != nil && best.Target != nil {
+		best.Target.active = true
+	}
+	return best, known == len(d.mounts.Hierarchies)
+}
+
+func moreSpecific(a, b *Cgroup) bool {
+	if a.workload.Root == b.workload.Root {
+		return len(a.path) > len(b.path)
+	}
+	return a.workload.MoreSpecific(b.workload)
+}
+
+func (d *Discovery) add(entry cgroup.Entry) {
+	if len(d.cgroups) >= MaxCgroups {
+		return
+	}
+	c := &Cgroup{ID: entry.ID, name: entry.Name, path: "/"}
+	if parent := d.cgroups[entry.Parent]; parent != nil {
+		c.path, c.ExcludedAt = parent.path, parent.ExcludedAt
+		if len(c.path)+len(entry.Name) < maxPath {
+			c.path = path.Join(c.path, entry.Name)
+		}
+	}
+	workload := identity.FromPath(c.path)
+	c.workload = &workload
+	d.cgroups[entry.ID] = c
+
+	if c.ExcludedAt == nil && d.filter.Exclude.Match(c.path) {
+		c.ExcludedAt = c
+	}
+	if c.ExcludedAt != nil || !d.filter.Include.Match(c.path) && !d.filter.Include.Match(workload.Root) {
+		return
+	}
+	if d.targets[workload.Root] == nil {
+		d.targets[workload.Root] = New(workload, d.host)
+	}
+	c.Target = d.targets[workload.Root]
+	c.workload = &c.Target.workload
+	c.Target.cgroups++
+}
+
+func (d *Discovery) remove(c *Cgroup) {
+	if c.removed.Swap(true) || c.Target == nil {
+		return
+	}
+	if c.Target.cgroups--; c.Target.cgroups == 0 {
+		delete(d.targets, c.Target.Path())
+	}
+}

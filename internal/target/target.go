@@ -1,0 +1,65 @@
+package target
+
+import (
+	"maps"
+	"strings"
+
+	"github.com/google/uuid"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/identity"
+)
+
+// The attributes that every target has.
+const (
+	CgroupPath        = "cgroup.path"
+	HostName          = "host.name"
+	ServiceName       = "service.name"
+	ServiceInstanceID = "service.instance.id"
+)
+
+// instanceNamespace is the UUID namespace that the semantic conventions give for service.instance.id.
+var instanceNamespace = uuid.MustParse("4d63009a-8d0f-11ee-aad7-4c796ed8e320")
+
+// Host is what all targets of a machine share.
+type Host struct {
+	Name string
+	// MachineID tells apart hosts of one name. It is exported only as part of a hash.
+	MachineID string
+	// Attributes are added to every target, and win over discovered ones.
+	Attributes map[string]string
+}
+
+// Target is one workload. A cgroup that is removed and made again is a new Target.
+type Target struct {
+	workload identity.Workload
+	host     *Host
+
+	// Guarded by the Discovery.
+	cgroups int
+	active  bool
+}
+
+// New returns the target of a workload.
+func New(workload identity.Workload, host *Host) *Target {
+	return &Target{workload: workload, host: host}
+}
+
+// Path is the target's own cgroup, as the kernel spells it.
+func (t *Target) Path() string { return t.workload.Root }
+
+// Labels returns the target's resource attributes, as valid UTF-8.
+func (t *Target) Labels() map[string]string {
+	instance := strings.Join([]string{t.host.MachineID, t.host.Name, t.Path()}, "\x00")
+	labels := map[string]string{
+		CgroupPath:        t.Path(),
+		HostName:          t.host.Name,
+		ServiceName:       t.workload.Service,
+		ServiceInstanceID: uuid.NewSHA1(instanceNamespace, []byte(instance)).String(),
+	}
+	maps.Copy(labels, t.workload.Attributes)
+	maps.Copy(labels, t.host.Attributes)
+	for key, value := range labels {
+		labels[key] = strings.ToValidUTF8(value, "\uFFFD")
+	}
+	return labels
+}
