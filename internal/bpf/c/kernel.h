@@ -1,0 +1,91 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+//
+// The little of the kernel that the programs use. It is declared here, and not
+// taken from system headers, so that the objects depend on the compiler alone.
+#pragma once
+
+typedef unsigned char u8;
+typedef unsigned short u16;
+typedef unsigned int u32;
+typedef unsigned long long u64;
+typedef _Bool bool;
+
+#define true 1
+#define false 0
+#define SEC(name) __attribute__((section(name), used))
+#define INLINE static inline __attribute__((always_inline))
+#define offsetof __builtin_offsetof
+
+// Keeps the compiler from moving a bounds check away from where the verifier needs it.
+#define OPAQUE(variable) asm volatile("" : "+r"(variable))
+
+#define MAP_NUMBER(name, value) int (*name)[value]
+#define MAP_TYPE(name, type) typeof(type) *name
+
+enum { MAP_HASH = 1, MAP_ARRAY = 2, MAP_PERCPU_ARRAY = 6, MAP_RINGBUF = 27 };
+enum { RING_NO_WAKEUP = 1, RING_FORCE_WAKEUP = 2 };
+enum { RING_AVAILABLE = 0, RING_SIZE = 1 };
+enum { STACK_USER = 1 << 8 };
+enum { PF_KTHREAD = 0x00200000 };
+
+static void *(*const bpf_map_lookup_elem)(void *map, const void *key) = (void *)1;
+static u64 (*const bpf_ktime_get_ns)(void) = (void *)5;
+static u64 (*const bpf_get_current_pid_tgid)(void) = (void *)14;
+static long (*const bpf_get_current_comm)(void *to, u32 size) = (void *)16;
+static struct task_struct *(*const bpf_get_current_task)(void) = (void *)35;
+static long (*const bpf_get_stack)(void *context, void *to, u32 size, u64 flags) = (void *)67;
+static u64 (*const bpf_get_current_cgroup_id)(void) = (void *)80;
+static long (*const bpf_probe_read_kernel)(void *to, u32 size, const void *from) = (void *)113;
+static long (*const bpf_probe_read_kernel_str)(void *to, u32 size, const void *from) = (void *)115;
+static long (*const bpf_ringbuf_output)(void *ring, void *data, u64 size, u64 flags) = (void *)130;
+static void *(*const bpf_ringbuf_reserve)(void *ring, u64 size, u64 flags) = (void *)131;
+static void (*const bpf_ringbuf_submit)(void *data, u64 flags) = (void *)132;
+static u64 (*const bpf_ringbuf_query)(void *ring, u64 what) = (void *)134;
+
+// The context of a perf_event program, which is stable ABI.
+struct sample_context {
+#if defined(__TARGET_ARCH_x86)
+	u64 registers[21];
+#elif defined(__TARGET_ARCH_arm64)
+	u64 registers[34];
+#endif
+	u64 period;
+};
+
+// READ gives a field of a kernel structure, or zero if it cannot be read.
+#define READ(pointer, field) ({ \
+	typeof((pointer)->field) value_; \
+	bpf_probe_read_kernel(&value_, sizeof(value_), &(pointer)->field); \
+	value_; \
+})
+
+// The loader takes the offsets of these fields from the running kernel's BTF.
+#define RELOCATED __attribute__((preserve_access_index))
+#define KERNEL_SIZEOF(type) __builtin_preserve_type_info(*(type *)0, 1)
+
+struct list_head { struct list_head *next; } RELOCATED;
+struct kernfs_node { const char *name; u64 id; } RELOCATED;
+struct cgroup_root { int hierarchy_id; } RELOCATED;
+struct cgroup_subsys_state { struct cgroup *cgroup; struct cgroup_subsys_state *parent; } RELOCATED;
+struct cgroup { struct cgroup_subsys_state self; struct kernfs_node *kn; struct cgroup_root *root; } RELOCATED;
+struct css_set { struct cgroup *dfl_cgrp; struct list_head cgrp_links; } RELOCATED;
+struct cgrp_cset_link { struct cgroup *cgrp; struct list_head cgrp_link; } RELOCATED;
+
+struct ns_common { unsigned int inum; } RELOCATED;
+struct pid_namespace { struct ns_common ns; } RELOCATED;
+struct upid { int nr; struct pid_namespace *ns; } RELOCATED;
+struct pid { unsigned int level; struct upid numbers[1]; } RELOCATED;
+
+struct inode { unsigned long i_ino; u32 i_generation; } RELOCATED;
+struct file { struct inode *f_inode; } RELOCATED;
+struct mm_struct { unsigned long start_code; struct file *exe_file; } RELOCATED;
+
+struct task_struct {
+	unsigned int flags;
+	struct mm_struct *mm;
+	struct task_struct *group_leader;
+	struct pid *thread_pid;
+	u64 start_time;
+	u64 self_exec_id;
+	struct css_set *cgroups;
+} RELOCATED;

@@ -1,0 +1,133 @@
+package perf
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"golang.org/x/sys/unix"
+)
+
+// Options configure Events.
+type Options struct {
+	// Root is where the host's /sys is mounted.
+	Root     string
+	Samplers []Sampler
+	// Program is the BPF program that takes each sample.
+	Program int
+	// Waiter is woken when a CPU's side-band ring is filling.
+	Waiter *Waiter
+}
+
+// Events is the set of per-CPU events. It is not safe for concurrent use.
+type Events struct {
+	options Options
+	cpus    map[int]*cpu
+	// pending[next:] are read but not yet handed out, in time order.
+	pending []Record
+	next    int
+}
+
+// NewEvents returns a set that is empty until FollowCPUs.
+func NewEvents(options Options) *Events {
+	return &Events{options: options, cpus: map[int]*cpu{}}
+}
+
+// FollowCPUs makes sure that every online CPU has working events, and that no
+// other has any. A CPU that fails is tried again by the next call.
+func (e *Events) FollowCPUs() error {
+	online, err := OnlineCPUs(e.options.Root)
+	if err != nil {
+		return err
+	}
+	e.Poll()
+	for number, c := range e.cpus {
+		if !slices.Contains(online, number) || !c.running() {
+			c.close()
+			delete(e.cpus, number)
+		}
+	}
+	var failed []int
+	var cause error
+	for _, number := range online {
+		if e.cpus[number] != nil {
+			continue
+		}
+		// ENODEV means that the CPU has just gone offline.
+		if err := e.add(number); err != nil && !errors.Is(err, unix.ENODEV) {
+			failed, cause = append(failed, number), err
+		}
+		// Whatever processes did on this CPU until now went unrecorded.
+		now := Now()
+		e.pending = append(e.pending, Record{Kind: Gap, Time: now, Until: now})
+	}
+	if cause != nil {
+		return fmt.Errorf("not sampling CPUs %v: %w", failed, cause)
+	}
+	return nil
+}
+
+func (e *Events) add(number int) error {
+	c, err := openCPU(number, e.options.Samplers, e.options.Program)
+	if err != nil {
+		return err
+	}
+	if err := e.options.Waiter.Add(c.fds[0]); err != nil {
+		c.close()
+		return err
+	}
+	e.cpus[number] = c
+	return nil
+}
+
+// CPUs is the number of CPUs that have events.
+func (e *Events) CPUs() int { return len(e.cpus) }
+
+// Poll reads every CPU's records, and returns a time up to which they are
+// complete: any record that led to a sample taken by then is now pending.
+func (e *Events) Poll() (horizon uint64) {
+	horizon = Now()
+	e.pending, e.next = slices.Delete(e.pending, 0, e.next), 0
+	before := len(e.pending)
+	for _, c := range e.cpus {
+		e.pending = c.ring.read(e.pending)
+	}
+	if len(e.pending) > before {
+		slices.SortStableFunc(e.pending, func(a, b Record) int { return cmp.Compare(a.Time, b.Time) })
+	}
+	return horizon
+}
+
+// Next hands out the oldest pending record, unless it is later than until. It
+// is valid up to the next Poll.
+func (e *Events) Next(until uint64) *Record {
+	if e.next == len(e.pending) || e.pending[e.next].Time > until {
+		return nil
+	}
+	e.next++
+	return &e.pending[e.next-1]
+}
+
+// Replaced reports whether a record not yet handed out gives this pid another
+// program, so that /proc no longer describes the one that Next has reached.
+func (e *Events) Replaced(pid uint32) bool {
+	e.Poll()
+	return slices.ContainsFunc(e.pending, func(r Record) bool {
+		return r.PID == pid && (r.Kind == Exec || r.Kind == Fork)
+	})
+}
+
+// Close stops the events. Their last records stay pending.
+func (e *Events) Close() {
+	for _, c := range e.cpus {
+		for _, fd := range c.fds[1:] {
+			_ = unix.IoctlSetInt(fd, unix.PERF_EVENT_IOC_DISABLE, 0) // closing stops it in any case
+		}
+	}
+	e.Poll()
+	for _, c := range e.cpus {
+		c.close()
+	}
+	clear(e.cpus)
+}
