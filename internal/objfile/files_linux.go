@@ -1,0 +1,138 @@
+package objfile
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/guard"
+	"github.com/otelcol-perf/otelcol-perf/internal/perf"
+)
+
+const (
+	// MaxOpen is how many files are held at once.
+	MaxOpen = 4096
+	// callTimeout bounds opening, checking or closing one file.
+	callTimeout = time.Second
+	// maxIdle is how long a live process's file is held with no sample in it.
+	maxIdle = uint64(time.Minute)
+)
+
+// ErrTooMany means that MaxOpen files are in use.
+var ErrTooMany = errors.New("too many files are in use")
+
+// Owner is the process that a file was opened for.
+type Owner interface{ Gone() bool }
+
+// Mapped describes one mapping of a file, with the ways to reach it.
+type Mapped struct {
+	Source     Source
+	Start, End uint64
+	// Time is when it was mapped, on the kernel's monotonic clock.
+	Time uint64
+	// PIDs are the sampled thread, its process and their ancestors; zero where unknown.
+	PIDs [5]uint32
+	// Scope is equal for the mappings of one cgroup.
+	Scope uint64
+	Owner Owner
+}
+
+// key has a scope only on btrfs, where snapshots repeat inode numbers.
+type key struct {
+	source Source
+	scope  uint64
+}
+
+type held struct {
+	file             *File
+	key              key
+	owner            Owner
+	verifiedAt, used uint64
+}
+
+// Files holds mapped files open from their first sample until their names have
+// been read. An open file pins its mount, so it is held longer only while the
+// process, which pins the mount anyway, lives. Not safe for concurrent use.
+type Files struct {
+	proc    string
+	guard   guard.Guard
+	current map[key]*held
+	all     []*held
+}
+
+// NewFiles returns an empty set that reaches processes through the given /proc.
+func NewFiles(proc string) *Files {
+	return &Files{proc: proc, current: map[key]*held{}}
+}
+
+// Open returns the file behind a mapping. It stays open until a Sweep with a later time.
+func (fs *Files) Open(m Mapped) (*File, error) {
+	now := perf.Now()
+	for _, k := range []key{{source: m.Source}, {m.Source, m.Scope}} {
+		// While the file is open its inode cannot be used again, but it can be overwritten.
+		if h := fs.current[k]; h != nil && (m.Time <= h.verifiedAt || fs.verify(h, now)) {
+			h.used = now
+			return h.file, nil
+		}
+	}
+	if len(fs.all) >= MaxOpen {
+		return nil, ErrTooMany
+	}
+	mappedAt := perf.WallTime(m.Time)
+	found, err := guard.Call(&fs.guard, m.Source.Device, callTimeout,
+		func() (located, error) { return locate(fs.proc, m, mappedAt) },
+		func(late located) { _ = late.file.disk.Close() })
+	if err != nil {
+		return nil, err
+	}
+	found.file.Device = m.Source.Device
+	h := &held{file: found.file, key: key{source: m.Source}, owner: m.Owner, verifiedAt: now, used: now}
+	if found.ambiguous {
+		h.key.scope = m.Scope
+	}
+	fs.current[h.key] = h
+	fs.all = append(fs.all, h)
+	return h.file, nil
+}
+
+func (fs *Files) verify(h *held, now uint64) bool {
+	if fs.call(h, h.file.Verify) != nil {
+		delete(fs.current, h.key)
+		return false
+	}
+	h.verifiedAt = now
+	return true
+}
+
+func (fs *Files) call(h *held, fn func() error) error {
+	_, err := guard.Call(&fs.guard, h.file.Device, callTimeout, func() (struct{}, error) { return struct{}{}, fn() }, nil)
+	return err
+}
+
+// Sweep closes what is no longer worth holding, among the files that Open has
+// not returned since the given time.
+func (fs *Files) Sweep(since uint64) {
+	crowded := len(fs.all) > MaxOpen/2
+	fs.closeIf(func(h *held) bool {
+		return h.used < since && (crowded || h.owner.Gone() || since-h.used > maxIdle || fs.current[h.key] != h)
+	})
+}
+
+// Close closes every file.
+func (fs *Files) Close() { fs.closeIf(func(*held) bool { return true }) }
+
+func (fs *Files) closeIf(unwanted func(*held) bool) {
+	fs.all = slices.DeleteFunc(fs.all, func(h *held) bool {
+		if !unwanted(h) {
+			return false
+		}
+		if fs.current[h.key] == h {
+			delete(fs.current, h.key)
+		}
+		// A file on a hung mount stays on the list, for the next sweep to try again.
+		return !errors.Is(fs.call(h, h.file.disk.Close), guard.ErrStuck)
+	})
+}
+
+// Len is the number of open files.
+func (fs *Files) Len() int { return len(fs.all) }

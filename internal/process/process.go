@@ -1,0 +1,39 @@
+package process
+
+// Image tells apart the programs that one pid can stand for over time.
+type Image struct {
+	StartTime uint64
+	ExecCount uint32
+}
+
+// Process is one program run by one process.
+type Process struct {
+	PID uint32
+	// Executable is the program's file name, or empty if it is not known.
+	Executable string
+	// Ancestors are the pids of the parent and its forebears, where known.
+	Ancestors [3]uint32
+
+	space *space
+	// image is set by the first sample, since side-band records do not carry it.
+	image Image
+	// followedSince is when records for it began to be applied.
+	followedSince uint64
+	// completeSince is when its mappings were last known in full, or zero for never.
+	completeSince uint64
+	// origin is the ancestor that it shares unknown mappings with.
+	origin *Process
+
+	lastRead, lastSample uint64
+	awaitsExecutable     bool
+	threaded, gone       bool
+}
+
+// Find returns the mapping that holds an address, or nil.
+func (p *Process) Find(address uint64) *Mapping { return p.space.find(address) }
+
+// Mappings lists the mappings in address order. The caller must not change the list.
+func (p *Process) Mappings() []*Mapping { return p.space.mappings }
+
+// Gone reports whether the process has ended, or runs another program.
+func (p *Process) Gone() bool { return p.gone }

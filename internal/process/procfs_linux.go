@@ -1,0 +1,66 @@
+package process
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/guard"
+	"github.com/otelcol-perf/otelcol-perf/internal/objfile"
+	"github.com/otelcol-perf/otelcol-perf/internal/perf"
+)
+
+// readTimeout bounds a read of /proc, which waits for the process's own memory lock.
+const readTimeout = time.Second
+
+// ProcFS is the System of a real machine.
+type ProcFS struct {
+	// Dir is a /proc of the agent's own pid namespace.
+	Dir string
+	// Replaced reports whether records not yet applied give a pid another program.
+	Replaced func(pid uint32) bool
+
+	guard guard.Guard
+}
+
+// Snapshot implements System.
+func (fs *ProcFS) Snapshot(pid, tid uint32) (Snapshot, error) {
+	snapshot, err := guard.Call(&fs.guard, uint64(pid), readTimeout, func() (Snapshot, error) {
+		// The main thread shows no mappings once it has exited, so ask the sampled one first.
+		snapshot, err := fs.read(fmt.Sprintf("%s/%d/task/%d", fs.Dir, pid, tid))
+		if err != nil && tid != pid {
+			return fs.read(fmt.Sprintf("%s/%d", fs.Dir, pid))
+		}
+		return snapshot, err
+	}, nil)
+	if err == nil && fs.Replaced(pid) {
+		return Snapshot{}, fmt.Errorf("process %d runs another program by now", pid)
+	}
+	return snapshot, err
+}
+
+func (fs *ProcFS) read(dir string) (Snapshot, error) {
+	snapshot := Snapshot{Time: perf.Now()}
+	maps, err := os.Open(dir + "/maps")
+	if err != nil {
+		return snapshot, err
+	}
+	defer maps.Close()
+	if snapshot.Mappings, err = parseMaps(maps, snapshot.Time, DefaultLimits.Mappings); err != nil {
+		return snapshot, fmt.Errorf("%s: %w", maps.Name(), err)
+	}
+	// This comes last because it fails if the process ended during the read, which cuts the list short.
+	executable, err := os.Readlink(dir + "/exe")
+	snapshot.Executable = path.Base(objfile.TrimDeleted(executable))
+	return snapshot, err
+}
+
+// Exists implements System.
+func (*ProcFS) Exists(pid uint32) bool {
+	_, err := unix.Getpgid(int(pid))
+	return !errors.Is(err, unix.ESRCH)
+}

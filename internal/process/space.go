@@ -1,0 +1,66 @@
+package process
+
+import (
+	"slices"
+	"sort"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/objfile"
+)
+
+// Mapping is a range of executable memory. It never changes once made.
+type Mapping struct {
+	Start, End, Offset uint64
+	// Source has no inode for anonymous memory and the vDSO.
+	Source objfile.Source
+	// Time is when the mapping was made, or first seen.
+	Time uint64
+}
+
+// space is a sorted list of mappings, shared between a process and its forks
+// until one of them changes it.
+type space struct {
+	mappings []*Mapping
+	users    int
+}
+
+// firstEndingAfter is the index of the first mapping that ends after an address.
+func (s *space) firstEndingAfter(address uint64) int {
+	return sort.Search(len(s.mappings), func(i int) bool { return s.mappings[i].End > address })
+}
+
+func (s *space) find(address uint64) *Mapping {
+	if i := s.firstEndingAfter(address); i < len(s.mappings) && s.mappings[i].Start <= address {
+		return s.mappings[i]
+	}
+	return nil
+}
+
+// insert adds a mapping over whatever was in its range. The kernel reports no
+// unmapping, so this is also how an old mapping goes.
+func (s *space) insert(m *Mapping) {
+	from := s.firstEndingAfter(m.Start)
+	to := from
+	for to < len(s.mappings) && s.mappings[to].Start < m.End {
+		to++
+	}
+	pieces := make([]*Mapping, 0, 3)
+	if from < to && s.mappings[from].Start < m.Start {
+		before := *s.mappings[from]
+		before.End = m.Start
+		pieces = append(pieces, &before)
+	}
+	pieces = append(pieces, m)
+	if from < to && s.mappings[to-1].End > m.End {
+		after := *s.mappings[to-1]
+		after.Offset += m.End - after.Start
+		after.Start = m.End
+		pieces = append(pieces, &after)
+	}
+	s.mappings = slices.Replace(s.mappings, from, to, pieces...)
+}
+
+func (s *space) remove(start uint64) {
+	if i := s.firstEndingAfter(start); i < len(s.mappings) && s.mappings[i].Start == start {
+		s.mappings = slices.Delete(s.mappings, i, i+1)
+	}
+}
