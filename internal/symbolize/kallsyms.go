@@ -1,0 +1,140 @@
+package symbolize
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"sort"
+	"strconv"
+	"strings"
+	"unsafe"
+)
+
+// The names of kernel code that is not a module.
+const (
+	KernelImage = "[kernel.kallsyms]"
+	KernelBPF   = "[bpf]"
+)
+
+// maxGeneratedCode bounds a BPF program or trampoline, whose size kallsyms does not give.
+const maxGeneratedCode = 1 << 20
+
+// ErrKernelHidden means that kallsyms shows no addresses.
+var ErrKernelHidden = errors.New("kernel addresses are hidden: grant CAP_SYSLOG, and set kernel.kptr_restrict to 0 or 1")
+
+// KernelSymbol is a place in the kernel. It holds no address of the running
+// kernel, since that would give away its randomised layout.
+type KernelSymbol struct {
+	// Name is empty if no function covers the address.
+	Name string
+	// Module is KernelImage, KernelBPF, or a module's name in brackets.
+	Module string
+	// Offset counts from the start of the image, the module or the BPF program.
+	Offset uint64
+}
+
+type kallsyms struct {
+	functions []kernelFunction
+	names     []byte
+	owners    []string
+	image     span
+	modules   map[string]span
+}
+
+type kernelFunction struct {
+	address       uint64
+	name          uint32
+	length, owner uint16
+}
+
+type span struct{ start, end uint64 }
+
+func (s span) holds(address uint64) bool { return s.start <= address && address < s.end }
+
+func (k *kallsyms) bytes() int {
+	return cap(k.functions)*int(unsafe.Sizeof(kernelFunction{})) + cap(k.names)
+}
+
+// parseKallsyms reads lines of "address type name", with a tab and "[owner]" outside the image.
+func parseKallsyms(r io.Reader, modules map[string]span) (*kallsyms, error) {
+	k := &kallsyms{owners: []string{KernelImage}, modules: modules}
+	owners := map[string]uint16{"": 0}
+	lines := bufio.NewScanner(r)
+	lines.Buffer(make([]byte, 64<<10), 64<<10)
+	for lines.Scan() && len(k.functions) < maxFunctions {
+		digits, rest, _ := bytes.Cut(lines.Bytes(), []byte(" "))
+		address, err := strconv.ParseUint(string(digits), 16, 64)
+		if err != nil || len(rest) < 3 {
+			return nil, fmt.Errorf("kallsyms has the line %q", lines.Text())
+		}
+		name, owner, _ := bytes.Cut(rest[2:], []byte("\t"))
+		switch string(name) {
+		case "_stext":
+			k.image.start = address
+		case "_etext":
+			k.image.end = address
+		}
+		if !strings.ContainsRune("tTwW", rune(rest[0])) || isKernelMarker(name) {
+			continue
+		}
+		if _, known := owners[string(owner)]; !known {
+			owners[string(owner)] = uint16(len(k.owners))
+			k.owners = append(k.owners, string(owner))
+		}
+		k.functions = append(k.functions, kernelFunction{address, uint32(len(k.names)), uint16(len(name)), owners[string(owner)]})
+		k.names = append(k.names, name...)
+	}
+	if err := lines.Err(); err != nil {
+		return nil, fmt.Errorf("cannot read kallsyms: %w", err)
+	}
+	if k.image.start == 0 {
+		return nil, ErrKernelHidden
+	}
+	// Of the symbols at one address, the kernel lists the best first.
+	slices.SortStableFunc(k.functions, func(a, b kernelFunction) int { return cmp.Compare(a.address, b.address) })
+	k.functions = slices.Clone(slices.CompactFunc(k.functions, func(a, b kernelFunction) bool { return a.address == b.address }))
+	k.names = slices.Clone(k.names)
+	return k, nil
+}
+
+// isKernelMarker is true for symbols that mark padding or the bounds of a section.
+func isKernelMarker(name []byte) bool {
+	return bytes.HasPrefix(name, []byte("__pfx_")) || bytes.HasPrefix(name, []byte("__cfi_")) || bytes.HasPrefix(name, []byte("$")) ||
+		bytes.HasSuffix(name, []byte("_text_start")) || bytes.HasSuffix(name, []byte("_text_end"))
+}
+
+func (k *kallsyms) lookup(address uint64) KernelSymbol {
+	after := sort.Search(len(k.functions), func(i int) bool { return k.functions[i].address > address })
+	if after == 0 {
+		return KernelSymbol{Module: KernelImage}
+	}
+	fn := k.functions[after-1]
+	owner := k.owners[fn.owner]
+	extent, isModule := k.modules[owner]
+	if owner == KernelImage {
+		extent = k.image
+	} else if !isModule {
+		extent = span{fn.address, fn.address + maxGeneratedCode}
+	}
+	if !extent.holds(address) {
+		return KernelSymbol{Module: KernelImage}
+	}
+	return KernelSymbol{Name: string(k.names[fn.name:][:fn.length]), Module: owner, Offset: address - extent.start}
+}
+
+// parseModules reads /proc/modules, whose lines are "name size users dependants state address".
+func parseModules(text string) map[string]span {
+	modules := map[string]span{}
+	for line := range strings.Lines(text) {
+		if fields := strings.Fields(line); len(fields) >= 6 {
+			size, _ := strconv.ParseUint(fields[1], 10, 64)
+			start, _ := strconv.ParseUint(fields[5], 0, 64)
+			modules["["+fields[0]+"]"] = span{start, start + size}
+		}
+	}
+	return modules
+}

@@ -1,0 +1,61 @@
+package symbolize
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/objfile"
+)
+
+var kernelID = objfile.ContentID{Hash: "kernel"}
+
+// hiddenKernel is cached in place of the symbols, or each interval would read them again in vain.
+type hiddenKernel struct{}
+
+func (hiddenKernel) bytes() int { return 0 }
+
+// Kernel names kernel addresses. There is one KernelSymbol for each, even with
+// an error. With no addresses it only reads the symbols, and reports whether it could.
+func (s *Symbolizer) Kernel(addresses []uint64) ([]KernelSymbol, error) {
+	index, err := s.kernelIndex(addresses)
+	symbols := make([]KernelSymbol, len(addresses))
+	for i, address := range addresses {
+		symbols[i] = index.lookup(address)
+	}
+	return symbols, err
+}
+
+func (s *Symbolizer) kernelIndex(addresses []uint64) (*kallsyms, error) {
+	switch cached := s.cache.get(kernelID).(type) {
+	case hiddenKernel:
+		return &kallsyms{}, ErrKernelHidden
+	case *kallsyms:
+		inModule := slices.ContainsFunc(addresses, func(address uint64) bool { return !cached.image.holds(address) })
+		if !inModule || maps.Equal(cached.modules, s.modules()) {
+			return cached, nil
+		}
+	}
+	file, err := os.Open(filepath.Join(s.proc, "kallsyms"))
+	if err != nil {
+		return &kallsyms{}, fmt.Errorf("cannot read the kernel's symbols: %w", err)
+	}
+	defer file.Close()
+	index, err := parseKallsyms(file, s.modules())
+	if errors.Is(err, ErrKernelHidden) {
+		s.cache.put(kernelID, hiddenKernel{})
+	}
+	if err != nil {
+		return &kallsyms{}, err
+	}
+	s.cache.put(kernelID, index)
+	return index, nil
+}
+
+func (s *Symbolizer) modules() map[string]span {
+	text, _ := os.ReadFile(filepath.Join(s.proc, "modules")) // a kernel without modules has no such file
+	return parseModules(string(text))
+}

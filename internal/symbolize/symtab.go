@@ -1,0 +1,167 @@
+package symbolize
+
+import (
+	"bytes"
+	"cmp"
+	"debug/elf"
+	"math"
+	"slices"
+	"sort"
+	"strings"
+	"unsafe"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/objfile"
+)
+
+const (
+	// maxSymbols limits a symbol table's entries of all kinds, and maxFunctions those that are indexed.
+	maxSymbols   = 8 << 20
+	maxFunctions = 2 << 20
+	// maxName is where a function's name is cut.
+	maxName = 4096
+	// maxOverlap is how many symbols before an address are looked at, for aliases and nesting.
+	maxOverlap = 16
+	chunkBytes = 96 << 10 // a multiple of every entry size
+)
+
+// symtab indexes the functions of an ELF symbol table.
+type symtab struct {
+	functions []function
+	names     objfile.Section
+}
+
+type function struct {
+	address    uint64
+	size, name uint32
+}
+
+func (t *symtab) bytes() int { return cap(t.functions) * int(unsafe.Sizeof(function{})) }
+
+// readSymtab reads the full table if there is one, or else the dynamic one, which is part of it.
+func readSymtab(e *objfile.ELF) (symtab, error) {
+	var firstErr error
+	for _, kind := range []elf.SectionType{elf.SHT_SYMTAB, elf.SHT_DYNSYM} {
+		if i := slices.IndexFunc(e.Sections, func(s objfile.Section) bool { return s.Type == kind }); i >= 0 {
+			t, err := indexSymbols(e, e.Sections[i])
+			if firstErr = cmp.Or(firstErr, err); err == nil {
+				return t, firstErr
+			}
+		}
+	}
+	return symtab{}, firstErr
+}
+
+func indexSymbols(e *objfile.ELF, table objfile.Section) (symtab, error) {
+	if int(table.Link) >= len(e.Sections) {
+		return symtab{}, objfile.Malformed("%s links to section %d of %d", table.Name, table.Link, len(e.Sections))
+	}
+	t := symtab{names: e.Sections[table.Link]}
+	entrySize := 8 + 2*e.WordSize
+	if !e.Holds(t.names.Offset, t.names.Size) || table.Size/uint64(entrySize) > maxSymbols {
+		return symtab{}, objfile.Malformed("%s has %d bytes, and %d of names", table.Name, table.Size, t.names.Size)
+	}
+	err := eachChunk(e, table.Offset, table.Size, func(_ uint64, chunk []byte) bool {
+		for ; len(chunk) >= entrySize; chunk = chunk[entrySize:] {
+			if fn, ok := parseSymbol(e.Fields(chunk)); ok {
+				t.functions = append(t.functions, fn)
+			}
+		}
+		return len(t.functions) <= maxFunctions
+	})
+	if err != nil {
+		return symtab{}, err
+	}
+	if len(t.functions) > maxFunctions {
+		return symtab{}, objfile.Malformed("%s has more than %d functions", table.Name, maxFunctions)
+	}
+	slices.SortFunc(t.functions, func(a, b function) int {
+		return cmp.Or(cmp.Compare(a.address, b.address), cmp.Compare(b.size, a.size), cmp.Compare(a.name, b.name))
+	})
+	t.functions = slices.Clone(t.functions)
+	return t, nil
+}
+
+func parseSymbol(f objfile.Fields) (function, bool) {
+	var address, size, info, section uint64
+	name := f.Uint(4)
+	if f.WordSize == 4 {
+		address, size = f.Word(), f.Word()
+	}
+	info, _, section = f.Uint(1), f.Uint(1), f.Uint(2)
+	if f.WordSize == 8 {
+		address, size = f.Word(), f.Word()
+	}
+	kind := elf.ST_TYPE(uint8(info))
+	// Without a size there is no telling a function's code from its neighbour's.
+	ok := (kind == elf.STT_FUNC || kind == elf.STT_GNU_IFUNC) && section != uint64(elf.SHN_UNDEF) && size != 0 && size <= math.MaxUint32
+	return function{address: address, size: uint32(size), name: uint32(name)}, ok
+}
+
+func (t *symtab) dropRange(start, end uint64) {
+	kept := slices.DeleteFunc(t.functions, func(fn function) bool { return start <= fn.address && fn.address < end })
+	t.functions = append([]function(nil), kept...)
+}
+
+// lookup returns the innermost function around an address, and an address up
+// to which that answer holds. Of aliases it prefers the public name.
+func (t *symtab) lookup(e *objfile.ELF, address uint64) (name string, end uint64, err error) {
+	after := sort.Search(len(t.functions), func(i int) bool { return t.functions[i].address > address })
+	var found function
+	for _, fn := range slices.Backward(t.functions[max(0, after-maxOverlap):after]) {
+		if address-fn.address >= uint64(fn.size) {
+			continue
+		}
+		if name != "" && (fn.address != found.address || fn.size != found.size) {
+			break
+		}
+		alias, err := readName(e, t.names.Offset+uint64(fn.name), t.names.Offset+t.names.Size)
+		if err != nil {
+			return "", 0, err
+		}
+		alias, _, _ = strings.Cut(alias, "@") // a symbol version
+		if alias != "" && (name == "" || comparePublic(alias, name) < 0) {
+			name, found = alias, fn
+		}
+	}
+	end = found.address + uint64(found.size)
+	if after < len(t.functions) {
+		end = min(end, t.functions[after].address)
+	}
+	return name, end, nil
+}
+
+func comparePublic(a, b string) int {
+	underscores := func(s string) int { return len(s) - len(strings.TrimLeft(s, "_")) }
+	return cmp.Or(cmp.Compare(underscores(a), underscores(b)), cmp.Compare(len(a), len(b)), strings.Compare(a, b))
+}
+
+// readName reads a string that ends before limit.
+func readName(e *objfile.ELF, offset, limit uint64) (string, error) {
+	if offset >= limit {
+		return "", objfile.Malformed("a name at offset %d lies outside its table", offset)
+	}
+	for size := uint64(128); ; size = maxName {
+		data, err := e.Bytes(offset, min(size, limit-offset), maxName)
+		if name, _, ended := bytes.Cut(data, []byte{0}); err != nil || ended || size == maxName {
+			return string(name), err
+		}
+	}
+}
+
+// eachChunk reads a range piece by piece, until visit returns false.
+func eachChunk(e *objfile.ELF, offset, size uint64, visit func(offset uint64, chunk []byte) bool) error {
+	if !e.Holds(offset, size) {
+		return objfile.Malformed("a table of %d bytes at offset %d lies outside the file", size, offset)
+	}
+	buffer := make([]byte, min(size, chunkBytes))
+	for end := offset + size; offset < end; offset += chunkBytes {
+		chunk := buffer[:min(end-offset, chunkBytes)]
+		if n, err := e.ReadAt(chunk, int64(offset)); n < len(chunk) {
+			return err
+		}
+		if !visit(offset, chunk) {
+			break
+		}
+	}
+	return nil
+}
