@@ -1,0 +1,138 @@
+// Package aggregate counts one interval's samples by stack, before anything is
+// named, so that each distinct address is symbolized once. Adding a sample
+// allocates nothing once a table has grown to fit the load.
+package aggregate
+
+import (
+	"hash/maphash"
+	"slices"
+	"unsafe"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/objfile"
+	"github.com/otelcol-perf/otelcol-perf/internal/target"
+)
+
+// ModuleKind says what a frame's address means.
+type ModuleKind uint8
+
+const (
+	// UserFile is a mapped file or the vDSO. Addresses are file offsets.
+	UserFile ModuleKind = iota
+	// UserOther is user code with no file. Addresses are zero.
+	UserOther
+	// Kernel is what kallsyms describes. Addresses are the kernel's own.
+	Kernel
+	// KernelProgram is a BPF program or trampoline, known by its name. Addresses are offsets into it.
+	KernelProgram
+)
+
+// Module is a body of code.
+type Module struct {
+	Kind ModuleKind
+	Name string
+	// File is nil if a UserFile could not be opened.
+	File *objfile.File
+}
+
+// Frame is one address in one module.
+type Frame struct {
+	// Module is an index into Table.Modules, as wide as Address so that frames hash quickly.
+	Module  uint64
+	Address uint64
+}
+
+// Task is who was sampled.
+type Task struct {
+	Target *target.Target
+	// PID is zero for a process outside the agent's pid namespace.
+	PID        uint32
+	ThreadName [16]byte
+	Executable string
+}
+
+// Stack is the samples of one task with one list of frames.
+type Stack struct {
+	// Task is an index into Table.Tasks.
+	Task uint32
+	// Samples is how many were taken, and Value the sum of their periods.
+	Samples uint32
+	Value   uint64
+
+	from, to uint32
+}
+
+// Limits bound a Table.
+type Limits struct {
+	Stacks int
+	// Frames limits distinct frames, and Depth the sum of all stacks' depths.
+	Frames, Depth int
+}
+
+// DefaultLimits keep a table under about 40 MiB.
+var DefaultLimits = Limits{Stacks: 65536, Frames: 262144, Depth: 2 << 20}
+
+// Table is one interval's samples.
+type Table struct {
+	Modules Set[Module]
+	Frames  Set[Frame]
+	Tasks   Set[Task]
+	Stacks  []Stack
+	// Unopened says why a UserFile has no File, by its index in Modules.
+	Unopened map[uint32]error
+
+	limits Limits
+	frames []uint32
+	byHash map[uint64]uint32
+	hash   func([]uint32) uint64
+}
+
+// NewTable returns an empty table.
+func NewTable(limits Limits) *Table {
+	seed := maphash.MakeSeed()
+	return &Table{Unopened: map[uint32]error{}, limits: limits, byHash: map[uint64]uint32{}, hash: func(frames []uint32) uint64 {
+		return maphash.Bytes(seed, unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(frames))), 4*len(frames)))
+	}}
+}
+
+// Load is how full the table is. At 1 or more, nothing may be added to it.
+func (t *Table) Load() float64 {
+	return max(
+		float64(len(t.Stacks))/float64(t.limits.Stacks),
+		float64(len(t.Frames.Items))/float64(t.limits.Frames),
+		float64(len(t.frames))/float64(t.limits.Depth),
+	)
+}
+
+// Add counts one sample, whose frames are indices into Frames, leaf first.
+func (t *Table) Add(task Task, frames []uint32, value uint64) {
+	index := t.Tasks.Index(task)
+	// The hash only says where to look: on a collision, the next number is tried.
+	for hash := t.hash(frames) + uint64(index)<<32; ; hash++ {
+		i, taken := t.byHash[hash]
+		if !taken {
+			t.byHash[hash] = uint32(len(t.Stacks))
+			from := uint32(len(t.frames))
+			t.frames = append(t.frames, frames...)
+			t.Stacks = append(t.Stacks, Stack{Task: index, Samples: 1, Value: value, from: from, to: uint32(len(t.frames))})
+			return
+		}
+		if s := &t.Stacks[i]; s.Task == index && slices.Equal(t.FramesOf(*s), frames) {
+			s.Samples++
+			s.Value += value
+			return
+		}
+	}
+}
+
+// FramesOf returns a stack's indices into Frames, leaf first.
+func (t *Table) FramesOf(s Stack) []uint32 { return t.frames[s.from:s.to] }
+
+// Reset empties the table and keeps its memory.
+func (t *Table) Reset() {
+	t.Modules.reset()
+	t.Frames.reset()
+	t.Tasks.reset()
+	t.Stacks, t.frames = t.Stacks[:0], t.frames[:0]
+	clear(t.byHash)
+	clear(t.Unopened)
+}

@@ -1,0 +1,147 @@
+package report
+
+import (
+	"bytes"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/google/uuid"
+	"go.opentelemetry.io/collector/pdata/pcommon"
+	"go.opentelemetry.io/collector/pdata/pprofile"
+	"go.opentelemetry.io/otel/attribute"
+	semconv "go.opentelemetry.io/otel/semconv/v1.43.0"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/aggregate"
+	"github.com/otelcol-perf/otelcol-perf/internal/otlpprofile"
+	"github.com/otelcol-perf/otelcol-perf/internal/target"
+)
+
+// Upper bounds on encoded sizes, besides text.
+const (
+	sampleBytes    = 48
+	attributeBytes = 16
+	resourceBytes  = 256
+)
+
+// writer builds one message.
+type writer struct {
+	reporter   *Reporter
+	table      *aggregate.Table
+	names      naming
+	start, end time.Time
+
+	message    Message
+	dictionary *otlpprofile.Dictionary
+	samples    pprofile.SampleSlice
+	bytes      int
+
+	// The dictionary's indices for what is in this message already; zero is none yet.
+	locations []int32
+	mappings  map[*mapping]int32
+	tasks     map[uint32][]int32
+	stack     []int32
+}
+
+func newWriter(r *Reporter, table *aggregate.Table, names naming, start, end time.Time) *writer {
+	profiles := pprofile.NewProfiles()
+	return &writer{
+		reporter: r, table: table, names: names, start: start, end: end,
+		message: Message{Profiles: profiles}, dictionary: otlpprofile.NewDictionary(profiles.Dictionary()),
+		locations: make([]int32, len(names.frames)), mappings: map[*mapping]int32{}, tasks: map[uint32][]int32{},
+	}
+}
+
+// size is at least the encoded size: an entry takes more memory in the dictionary than on the wire.
+func (w *writer) size() int { return w.bytes + w.dictionary.Size() }
+
+func (w *writer) startTarget(t *target.Target, err error) {
+	w.message.Parts = append(w.message.Parts, Part{Target: t, Err: err})
+	resource := w.message.Profiles.ResourceProfiles().AppendEmpty()
+	labels := t.Labels()
+	for _, key := range slices.Sorted(maps.Keys(labels)) {
+		resource.Resource().Attributes().PutStr(key, labels[key])
+		w.bytes += attributeBytes + len(key) + len(labels[key])
+	}
+	w.bytes += resourceBytes
+
+	scope := resource.ScopeProfiles().AppendEmpty()
+	scope.Scope().SetName(w.reporter.Scope)
+	scope.Scope().SetVersion(w.reporter.Version)
+	profile := scope.Profiles().AppendEmpty()
+	sampler := w.reporter.Sampler
+	for _, valueType := range []pprofile.ValueType{profile.SampleType(), profile.PeriodType()} {
+		valueType.SetTypeStrindex(w.dictionary.String(sampler.Event.SampleType))
+		valueType.SetUnitStrindex(w.dictionary.String(sampler.Event.Unit))
+	}
+	profile.SetPeriod(sampler.Period())
+	// The duration is on the monotonic clock, so a step of the wall clock only moves the interval.
+	duration := w.end.Sub(w.start)
+	profile.SetTime(pcommon.NewTimestampFromTime(w.end.Add(-duration)))
+	profile.SetDurationNano(uint64(duration))
+	profile.SetProfileID(pprofile.ProfileID(uuid.New()))
+	w.samples = profile.Samples()
+}
+
+func (w *writer) addStack(stack aggregate.Stack) {
+	w.stack = w.stack[:0]
+	for _, frame := range w.table.FramesOf(stack) {
+		if w.locations[frame] == 0 {
+			w.locations[frame] = w.location(w.names.frames[frame])
+		}
+		// Where the kernel's symbols are hidden, its whole stack is one frame.
+		if n := len(w.stack); n == 0 || w.stack[n-1] != w.locations[frame] || w.names.frames[frame].function != unknownKernelCode {
+			w.stack = append(w.stack, w.locations[frame])
+		}
+	}
+	sample := w.samples.AppendEmpty()
+	sample.SetStackIndex(w.dictionary.Stack(w.stack))
+	sample.Values().Append(int64(stack.Value))
+	sample.AttributeIndices().Append(w.taskAttributes(stack.Task)...)
+	w.bytes += sampleBytes
+	w.message.Parts[len(w.message.Parts)-1].Samples += uint64(stack.Samples)
+}
+
+func (w *writer) location(f namedFrame) int32 {
+	function := w.dictionary.Function(otlpprofile.Function{Name: f.function})
+	return w.dictionary.Location(otlpprofile.Location{
+		Mapping:    w.mapping(f.mapping),
+		Address:    f.address,
+		Lines:      []otlpprofile.Line{{Function: function}},
+		Attributes: []int32{w.dictionary.StringAttribute(string(semconv.ProfileFrameTypeKey), f.frameType)},
+	})
+}
+
+func (w *writer) mapping(m *mapping) int32 {
+	if w.mappings[m] == 0 {
+		// has_functions keeps pprof from looking for the file on the viewer's machine.
+		attributes := []int32{w.dictionary.BoolAttribute(string(semconv.PprofMappingHasFunctionsKey), true)}
+		attributes = w.appendText(attributes, semconv.ProcessExecutableBuildIDGNUKey, m.ids.GNU)
+		attributes = w.appendText(attributes, semconv.ProcessExecutableBuildIDGoKey, m.ids.Go)
+		attributes = w.appendText(attributes, semconv.ProcessExecutableBuildIDHtlhashKey, m.ids.HeadTailLength)
+		w.mappings[m] = w.dictionary.Mapping(otlpprofile.Mapping{Start: m.start, Limit: m.limit, Offset: m.offset, File: m.file, Attributes: attributes})
+	}
+	return w.mappings[m]
+}
+
+func (w *writer) taskAttributes(index uint32) []int32 {
+	attributes, ok := w.tasks[index]
+	if !ok {
+		task := w.table.Tasks.Items[index]
+		attributes = w.appendText(nil, semconv.ProcessExecutableNameKey, task.Executable)
+		if task.PID != 0 {
+			attributes = append(attributes, w.dictionary.IntAttribute(string(semconv.ProcessPIDKey), int64(task.PID), ""))
+		}
+		attributes = w.appendText(attributes, semconv.ThreadNameKey, string(bytes.TrimRight(task.ThreadName[:], "\x00")))
+		w.tasks[index] = attributes
+	}
+	return attributes
+}
+
+// appendText leaves out what is not known.
+func (w *writer) appendText(attributes []int32, key attribute.Key, value string) []int32 {
+	if value == "" {
+		return attributes
+	}
+	return append(attributes, w.dictionary.StringAttribute(string(key), value))
+}
