@@ -8,6 +8,9 @@ dist:
   output_path: ./cmd/otelcol-perf
 
 receivers:
+  - gomod: github.com/otelcol-perf/otelcol-perf v0.0.0
+    import: github.com/otelcol-perf/otelcol-perf/receiver/perfreceiver
+    path: .
   - gomod: go.opentelemetry.io/collector/receiver/otlpreceiver v0.165.0
 
 processors:
@@ -17,6 +20,9 @@ processors:
   - gomod: github.com/open-telemetry/opentelemetry-collector-contrib/processor/transformprocessor v0.165.0
 
 exporters:
+  - gomod: github.com/otelcol-perf/otelcol-perf v0.0.0
+    import: github.com/otelcol-perf/otelcol-perf/exporter/pprofexporter
+    path: .
   - gomod: go.opentelemetry.io/collector/exporter/otlpexporter v0.165.0
   - gomod: go.opentelemetry.io/collector/exporter/otlphttpexporter v0.165.0
   - gomod: go.opentelemetry.io/collector/exporter/debugexporter v0.165.0
@@ -30,6 +36,9 @@ extensions:
   - gomod: github.com/open-telemetry/opentelemetry-collector-contrib/extension/bearertokenauthextension v0.165.0
 
 providers:
+  - gomod: github.com/otelcol-perf/otelcol-perf v0.0.0
+    import: github.com/otelcol-perf/otelcol-perf/provider/builtinprovider
+    path: .
   - gomod: go.opentelemetry.io/collector/confmap/provider/envprovider v1.71.0
   - gomod: go.opentelemetry.io/collector/confmap/provider/fileprovider v1.71.0
   - gomod: go.opentelemetry.io/collector/confmap/provider/yamlprovider v1.71.0

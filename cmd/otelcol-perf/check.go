@@ -1,0 +1,62 @@
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"text/tabwriter"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/machine"
+)
+
+// The generated main has no place for another subcommand, so this one runs before it.
+func init() {
+	if len(os.Args) < 2 {
+		return
+	}
+	switch os.Args[1] {
+	case "check":
+		os.Exit(check(os.Args[2:], os.Stdout))
+	case "help", "--help", "-h":
+		fmt.Print("Profile this machine:   otelcol-perf --config builtin:local\nSee what it supports:   otelcol-perf check\n\n")
+	}
+}
+
+// check prints what this machine supports, and returns 1 if it cannot be profiled.
+func check(arguments []string, out io.Writer) (exitCode int) {
+	flags := flag.NewFlagSet("otelcol-perf check", flag.ContinueOnError)
+	root := flags.String("root-path", "/", "where the host's /proc and /sys are mounted")
+	if err := flags.Parse(arguments); errors.Is(err, flag.ErrHelp) {
+		return 0
+	} else if err != nil {
+		return 2
+	}
+	if flags.NArg() > 0 {
+		fmt.Fprintf(flags.Output(), "unexpected argument %q\n", flags.Arg(0))
+		flags.Usage()
+		return 2
+	}
+
+	findings := machine.Check(*root)
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	for _, f := range findings {
+		state := "ok"
+		if f.Fatal() {
+			state = "MISSING"
+		} else if f.Cost != "" {
+			state = "limited"
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s\n", state, f.Subject, f.Detail)
+		if f.Cost != "" {
+			fmt.Fprintf(table, "\t\tcost: %s\n", f.Cost)
+		}
+	}
+	if err := table.Flush(); err != nil || findings.Err() != nil {
+		fmt.Fprintln(out, "\nThis machine cannot be profiled until what is missing is supplied.")
+		return 1
+	}
+	fmt.Fprintln(out, "\nThis machine can be profiled.")
+	return 0
+}

@@ -1,0 +1,115 @@
+//go:build linux && (amd64 || arm64)
+
+package perfreceiver
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+
+	"go.opentelemetry.io/collector/pdata/pprofile"
+	"go.opentelemetry.io/collector/receiver"
+	"go.opentelemetry.io/collector/receiver/receiverhelper"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+	"go.uber.org/zap"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/guard"
+	"github.com/otelcol-perf/otelcol-perf/internal/objfile"
+	"github.com/otelcol-perf/otelcol-perf/internal/report"
+	"github.com/otelcol-perf/otelcol-perf/internal/sampler"
+	"github.com/otelcol-perf/otelcol-perf/receiver/perfreceiver/internal/metadata"
+)
+
+// delivery is what became of one interval's samples.
+type delivery struct {
+	delivered, failed uint64
+	err               error
+	files             []*report.FileError
+}
+
+func (d *delivery) add(samples uint64, err error) {
+	if err == nil {
+		d.delivered += samples
+	} else {
+		d.failed, d.err = d.failed+samples, err
+	}
+}
+
+// telemetry is the receiver's account of itself, in metrics and in the log.
+type telemetry struct {
+	metrics  *metadata.TelemetryBuilder
+	exports  *receiverhelper.ObsReport
+	logger   *zap.Logger
+	receiver attribute.KeyValue
+}
+
+func newTelemetry(settings receiver.Settings) (*telemetry, error) {
+	metrics, err := metadata.NewTelemetryBuilder(settings.TelemetrySettings)
+	if err != nil {
+		return nil, err
+	}
+	exports, err := receiverhelper.NewObsReport(receiverhelper.ObsReportSettings{ReceiverID: settings.ID, ReceiverCreateSettings: settings})
+	if err != nil {
+		return nil, err
+	}
+	return &telemetry{metrics: metrics, exports: exports, logger: settings.Logger, receiver: attribute.String("receiver", settings.ID.String())}, nil
+}
+
+func (t *telemetry) shutdown() { t.metrics.Shutdown() }
+
+// observeExport keeps the counts that every Collector receiver has.
+func (t *telemetry) observeExport(ctx context.Context, profiles pprofile.Profiles, export func(context.Context, pprofile.Profiles) error) error {
+	ctx, count := t.exports.StartProfilesOp(ctx), profiles.SampleCount()
+	err := export(ctx, profiles)
+	t.exports.EndProfilesOp(ctx, metadata.Type.String(), count, err)
+	return err
+}
+
+// record adds zeros too, so that an alert on a rate has a series before the first loss.
+func (t *telemetry) record(interval *sampler.Interval, d delivery, targets, cacheBytes int) {
+	ctx, own := context.Background(), metric.WithAttributes(t.receiver)
+	add := func(counter metric.Int64Counter, key, value string, n uint64) {
+		counter.Add(ctx, int64(n), metric.WithAttributes(t.receiver, attribute.String(key, value)))
+	}
+	t.metrics.PerfSamplesTaken.Add(ctx, int64(interval.Taken()), own)
+	t.metrics.PerfSamplesDelivered.Add(ctx, int64(d.delivered), own)
+	add(t.metrics.PerfSamplesLost, "reason", "ring_full", interval.Lost.RingFull)
+	add(t.metrics.PerfSamplesLost, "reason", "unknown_cgroup", interval.Lost.UnknownCgroup)
+	add(t.metrics.PerfSamplesLost, "reason", "table_full", interval.Lost.TableFull)
+	add(t.metrics.PerfSamplesLost, "reason", "export_failed", d.failed)
+	add(t.metrics.PerfRecordsDropped, "kind", "cgroup_event", interval.CgroupEventsLost)
+	add(t.metrics.PerfRecordsDropped, "kind", "side_band_overflow", interval.SideBandGaps)
+	add(t.metrics.PerfRecordsDropped, "kind", "process", interval.ProcessRecordsDropped)
+	t.metrics.PerfTargets.Record(ctx, int64(targets), own)
+	t.metrics.PerfSymbolCacheSize.Record(ctx, int64(cacheBytes), own)
+
+	for _, file := range d.files {
+		add(t.metrics.PerfFilesUnreadable, "reason", fileReason(file), 1)
+		t.logger.Debug("Some frames have no names", zap.Error(file))
+	}
+	if lost := interval.Taken() - d.delivered; lost > 0 {
+		t.logger.Warn("Samples were lost", zap.Uint64("lost", lost), zap.Uint64("taken", interval.Taken()),
+			zap.Uint64("ring_full", interval.Lost.RingFull), zap.Uint64("unknown_cgroup", interval.Lost.UnknownCgroup),
+			zap.Uint64("table_full", interval.Lost.TableFull), zap.Uint64("export_failed", d.failed), zap.Error(d.err))
+	}
+}
+
+func fileReason(err error) string {
+	for _, known := range []struct {
+		err    error
+		reason string
+	}{
+		{objfile.ErrNotFound, "gone"},
+		{fs.ErrPermission, "denied"},
+		{objfile.ErrMalformed, "malformed"},
+		{objfile.ErrChanged, "changed"},
+		{guard.ErrStuck, "timeout"},
+		{objfile.ErrTooMany, "limit"},
+	} {
+		if errors.Is(err, known.err) {
+			return known.reason
+		}
+	}
+	return "other"
+}
