@@ -18,8 +18,6 @@ const (
 	maxSampleTypes = 64
 	// maxTypeLength bounds a sample type's name and unit together.
 	maxTypeLength = 1024
-	// maxDictionaryMemory bounds the dictionaries of all open files together.
-	maxDictionaryMemory = 4 << 20
 )
 
 // ErrRefused marks an error in the message itself, which sending it again cannot cure.
@@ -84,7 +82,6 @@ func (s *Store) Append(ctx context.Context, pd pprofile.Profiles) (Appended, err
 		return Appended{}, fmt.Errorf("cannot store profiles in %s: %w", s.dir, err)
 	}
 	s.commit(batches)
-	s.keepDictionaryMemory()
 	_ = s.keepSize() // The profiles are stored whatever this says; Maintain reports it.
 	return result, nil
 }
@@ -216,25 +213,5 @@ func (s *Store) commit(batches []*batch) {
 	defer s.mu.Unlock()
 	for _, b := range batches {
 		b.stream.writer.segment.extent = b.after
-	}
-}
-
-// keepDictionaryMemory has the largest dictionaries forget until the rest fit.
-func (s *Store) keepDictionaryMemory() {
-	for {
-		var largest *dictionary
-		total := 0
-		for _, st := range s.streams {
-			if w := st.writer; w != nil {
-				total += w.dictionary.memory
-				if largest == nil || w.dictionary.memory > largest.memory {
-					largest = w.dictionary
-				}
-			}
-		}
-		if total <= maxDictionaryMemory {
-			return
-		}
-		largest.forget()
 	}
 }

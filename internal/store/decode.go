@@ -12,8 +12,8 @@ import (
 	"github.com/otelcol-perf/otelcol-perf/internal/otlpprofile"
 )
 
-// digest identifies content across files, whose ids differ. It has 128 bits and
-// a seed that is random for each query, so equal digests are equal content.
+// digest identifies content. It has 128 bits and a random seed, and is never
+// stored, so equal digests are taken for equal content.
 type digest = xxh3.Uint128
 
 // decoder reads the dictionary of one segment. Entries stay encoded until a
@@ -27,6 +27,7 @@ type decoder struct {
 	entries    [tableCount][]entry
 	sampleKeys map[string]bool
 	size       int // of what was loaded
+	content    [tableCount][]byte
 }
 
 type entry struct {
@@ -38,6 +39,16 @@ type entry struct {
 
 // maxDecoded is the most dictionary that a writer can have put in one segment.
 const maxDecoded = maxSegmentDictionary + 2*maxPayload
+
+// reset prepares for another segment, and keeps the memory of the last.
+func (d *decoder) reset() {
+	clear(d.strings)
+	d.err, d.strings, d.sampleKeys, d.size = nil, d.strings[:0], map[string]bool{}, 0
+	for t := range d.entries {
+		clear(d.entries[t])
+		d.entries[t] = d.entries[t][:0]
+	}
+}
 
 func (d *decoder) fail(format string, args ...any) {
 	if d.err == nil {
@@ -70,6 +81,9 @@ func (d *decoder) loadEntry(t table, b []byte) {
 	if err != nil || id.num != entryID || id.n != uint64(len(d.entries[t])+1) {
 		d.fail("the ids of field %d do not count up from 1", tableFields[t])
 		return
+	}
+	if n := len(d.entries[t]); n == cap(d.entries[t]) {
+		d.entries[t] = slices.Grow(d.entries[t], n) // append would grow by a quarter, and copy five times over
 	}
 	d.entries[t] = append(d.entries[t], entry{encoded: rest})
 }
@@ -162,7 +176,7 @@ func (d *decoder) digest(t table, id uint64) digest {
 	if e.digest != (digest{}) {
 		return e.digest
 	}
-	b := make([]byte, 0, 256)
+	b := d.content[t][:0]
 	for f := range fields(e.encoded, &d.err) {
 		b = binary.AppendUvarint(b, uint64(f.num))
 		switch {
@@ -181,7 +195,7 @@ func (d *decoder) digest(t table, id uint64) digest {
 			b = binary.AppendUvarint(b, f.n)
 		}
 	}
-	e.digest = xxh3.Hash128Seed(b, d.seed)
+	d.content[t], e.digest = b, xxh3.Hash128Seed(b, d.seed)
 	return e.digest
 }
 

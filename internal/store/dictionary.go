@@ -1,25 +1,23 @@
 package store
 
 import (
-	"strings"
+	"math/rand/v2"
 
+	"github.com/zeebo/xxh3"
 	"google.golang.org/protobuf/encoding/protowire"
 )
 
 // dictionary gives ids to the strings, mappings, functions, locations and
-// series of one segment, and encodes each when it is first seen.
-//
-// It is only a cache of what the file holds: after forget, an entry is written
-// again under a new id, and the file stays valid.
+// series of one segment, and encodes each that its cache does not know.
 type dictionary struct {
-	strings    map[string]uint64
-	entries    map[string]uint64 // by table and encoding
-	sampleKeys map[uint64]bool
-	memory     int // roughly, of the maps
+	cache *idCache
+	// seed sets this dictionary's entries apart from the others in the cache.
+	seed   uint64
+	cached int
 
 	written, next counts
 	pending       []byte // what next has and written has not
-	key           []byte
+	scratch       []byte
 }
 
 type table byte
@@ -30,6 +28,10 @@ const (
 	locations
 	serieses
 	tableCount
+
+	// These two have no entries with ids, only keys in the cache.
+	texts      = tableCount
+	sampleKeys = tableCount + 1
 )
 
 var tableFields = [tableCount]protowire.Number{profileMapping, profileFunction, profileLocation, profileSeries}
@@ -40,18 +42,14 @@ type counts struct {
 	bytes   int
 }
 
-// mapEntryCost is what a map spends on an entry, beyond its key's bytes.
-const mapEntryCost = 48
-
-func newDictionary() *dictionary {
-	d := &dictionary{}
-	d.forget()
-	return d
+func newDictionary(cache *idCache) *dictionary {
+	return &dictionary{cache: cache, seed: rand.Uint64()}
 }
 
+// forget leaves this dictionary's entries in the cache to be pushed out.
 func (d *dictionary) forget() {
-	d.strings, d.entries, d.sampleKeys = map[string]uint64{}, map[string]uint64{}, map[uint64]bool{}
-	d.memory = 0
+	d.cache.live -= d.cached
+	d.seed, d.cached = rand.Uint64(), 0
 }
 
 // commit notes that the pending entries are in the file.
@@ -68,43 +66,59 @@ func (d *dictionary) rollBack() {
 	}
 }
 
+// key returns the cache key of the entry of t that content identifies.
+func (d *dictionary) key(t table, content []byte) digest {
+	return inTable(t, xxh3.Hash128Seed(content, d.seed))
+}
+
+func inTable(t table, key digest) digest {
+	key.Hi += uint64(t)
+	return key
+}
+
+func (d *dictionary) remember(key digest, id uint64) uint64 {
+	d.cache.put(key, id)
+	d.cached++
+	return id
+}
+
 func (d *dictionary) text(s string) uint64 {
 	if s == "" {
 		return 0
 	}
-	id, ok := d.strings[s]
-	if !ok {
-		d.next.strings++
-		id = d.next.strings
-		d.strings[strings.Clone(s)] = id
-		d.memory += len(s) + mapEntryCost
-		d.pending = putString(d.pending, profileString, s)
+	key := inTable(texts, xxh3.HashString128Seed(s, d.seed))
+	if id := d.cache.get(key); id != 0 {
+		return id
 	}
-	return id
+	d.pending = putString(d.pending, profileString, s)
+	d.next.strings++
+	return d.remember(key, d.next.strings)
 }
 
-// entry returns the id of the entry whose other fields are encoded in body.
+// add gives the next id to the entry whose other fields are encoded in body.
+func (d *dictionary) add(t table, key digest, body []byte) uint64 {
+	d.next.entries[t]++
+	d.scratch = append(putUint(d.scratch[:0], entryID, d.next.entries[t]), body...)
+	d.pending = putBytes(d.pending, tableFields[t], d.scratch)
+	return d.remember(key, d.next.entries[t])
+}
+
+// entry returns the id of an entry that is identified by its encoding.
 func (d *dictionary) entry(t table, body []byte) uint64 {
-	d.key = append(append(d.key[:0], byte(t)), body...)
-	id, ok := d.entries[string(d.key)]
-	if !ok {
-		d.next.entries[t]++
-		id = d.next.entries[t]
-		d.entries[string(d.key)] = id
-		d.memory += len(d.key) + mapEntryCost
-		d.key = append(putUint(d.key[:0], entryID, id), body...)
-		d.pending = putBytes(d.pending, tableFields[t], d.key)
+	key := d.key(t, body)
+	if id := d.cache.get(key); id != 0 {
+		return id
 	}
-	return id
+	return d.add(t, key, body)
 }
 
 // sampleKey notes that samples have an attribute with this key. A query on any
 // other key can pass over a profile by its series alone.
-func (d *dictionary) sampleKey(key string) {
-	if id := d.text(key); !d.sampleKeys[id] {
-		d.sampleKeys[id] = true
-		d.memory += mapEntryCost
+func (d *dictionary) sampleKey(name string) {
+	if key := inTable(sampleKeys, xxh3.HashString128Seed(name, d.seed)); d.cache.get(key) == 0 {
+		id := d.text(name)
 		d.pending = putUintAlways(d.pending, profileSampleKey, id)
+		d.remember(key, 1)
 	}
 }
 

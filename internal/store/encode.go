@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"encoding/binary"
 	"fmt"
 	"math"
 	"slices"
@@ -32,10 +33,10 @@ type incoming struct {
 	record   record
 }
 
-// memo maps the indices of a message's table to values, of which 0 is "not yet known".
-type memo []uint64
+// memo maps the indices of a message's table to values. The zero value is "not yet known".
+type memo[T any] []T
 
-func (m *memo) reset(n int) {
+func (m *memo[T]) reset(n int) {
 	n = max(n, 1)
 	*m = slices.Grow(reuse(*m), n)[:n]
 	clear(*m)
@@ -49,15 +50,17 @@ type encoder struct {
 	dict   *dictionary
 
 	// The ids in dict of the message's entries.
-	mappings, functions, locations memo
+	mappings, locations memo[uint64]
+	// Digests of the content of the message's entries.
+	functionKeys, attributeKeys memo[digest]
 	// The encoded labels of the message's attributes, as ranges of labelBytes.
-	attributes memo
+	attributes memo[uint64]
 	labelBytes []byte
 
-	copied                       []copiedLabel
-	labels                       []otlpprofile.Label
-	entry, stack, sample         []byte
-	payload, meta, members, file []byte
+	copied                        []copiedLabel
+	labels                        []otlpprofile.Label
+	content, entry, stack, sample []byte
+	payload, meta, members, file  []byte
 }
 
 type copiedLabel struct {
@@ -85,7 +88,8 @@ func (e *encoder) encodeHeader(h header, d *dictionary, t otlpprofile.Tables, fi
 func (e *encoder) encode(d *dictionary, t otlpprofile.Tables, profiles []incoming, span int64) ([]byte, error) {
 	e.dict, e.tables = d, t
 	e.mappings.reset(t.MappingTable().Len())
-	e.functions.reset(t.FunctionTable().Len())
+	e.functionKeys.reset(t.FunctionTable().Len())
+	e.attributeKeys.reset(t.AttributeTable().Len())
 	e.locations.reset(t.LocationTable().Len())
 	e.attributes.reset(t.AttributeTable().Len())
 	e.labelBytes, e.payload, e.meta, e.members = e.labelBytes[:0], e.payload[:0], e.meta[:0], e.members[:0]
@@ -126,8 +130,10 @@ func (e *encoder) encode(d *dictionary, t otlpprofile.Tables, profiles []incomin
 
 // release lets go of the message, and of any buffer that it made large.
 func (e *encoder) release() {
-	e.tables, e.dict, e.labels = otlpprofile.Tables{}, nil, nil
-	for _, b := range []*[]byte{&e.labelBytes, &e.entry, &e.stack, &e.sample, &e.payload, &e.members, &e.file} {
+	e.tables, e.dict = otlpprofile.Tables{}, nil
+	e.labels = reuse(e.labels)
+	clear(e.labels[:cap(e.labels)])
+	for _, b := range []*[]byte{&e.labelBytes, &e.content, &e.entry, &e.stack, &e.sample, &e.payload, &e.members, &e.file} {
 		*b = reuse(*b)
 	}
 	if e.body.Cap() > maxKept {
@@ -246,31 +252,71 @@ func (e *encoder) attribute(i int32) []byte {
 	return e.labelBytes[e.attributes[i]>>32 : e.attributes[i]&math.MaxUint32]
 }
 
+// location returns the id of a location. Most are in the file already, so it
+// looks them up by content, which takes one probe, before it encodes anything.
 func (e *encoder) location(i int32) uint64 {
 	l := e.tables.Location(i)
-	mapping := e.mapping(l.MappingIndex())
-	b := putUint(putUint(e.entry[:0], locationMapping, mapping), locationAddress, l.Address())
-	for _, line := range l.Lines().All() {
+	mapping, lines, attributes := e.mapping(l.MappingIndex()), l.Lines(), l.AttributeIndices()
+	b := binary.AppendUvarint(e.entry[:0], mapping)
+	b = binary.AppendUvarint(binary.LittleEndian.AppendUint64(b, l.Address()), uint64(lines.Len()))
+	for j := range lines.Len() {
+		line := lines.At(j)
+		b = appendDigest(b, e.functionKey(line.FunctionIndex()))
+		b = binary.AppendVarint(binary.AppendVarint(b, line.Line()), line.Column())
+	}
+	for j := range attributes.Len() {
+		b = appendDigest(b, e.attributeKey(attributes.At(j)))
+	}
+	e.entry = b
+	key := e.dict.key(locations, b)
+	if id := e.dict.cache.get(key); id != 0 {
+		return id
+	}
+
+	b = putUint(putUint(b[:0], locationMapping, mapping), locationAddress, l.Address())
+	for _, line := range lines.All() {
 		var room [40]byte
 		encoded := putUint(room[:0], lineFunction, e.function(line.FunctionIndex()))
 		encoded = putUint(putUint(encoded, lineLine, uint64(line.Line())), lineColumn, uint64(line.Column()))
 		b = putBytes(b, locationLine, encoded)
 	}
-	e.labels = e.tables.AppendAttributes(e.labels[:0], l.AttributeIndices())
+	e.labels = e.tables.AppendAttributes(e.labels[:0], attributes)
 	b = putBool(b, locationIsFolded, otlpprofile.IsFolded(e.labels))
 	e.entry = e.putLabels(b, locationAttribute, e.labels...)
-	return e.dict.entry(locations, e.entry)
+	return e.dict.add(locations, key, e.entry)
+}
+
+func (e *encoder) attributeKey(i int32) digest {
+	if e.attributeKeys[i] == (digest{}) {
+		e.content = e.content[:0]
+		e.labels = e.tables.AppendAttribute(e.labels[:0], i)
+		for _, l := range e.labels {
+			e.content = appendLabelText(e.content, l)
+		}
+		e.attributeKeys[i] = e.dict.key(texts, e.content)
+	}
+	return e.attributeKeys[i]
+}
+
+func (e *encoder) functionKey(i int32) digest {
+	if e.functionKeys[i] == (digest{}) {
+		f := e.tables.Function(i)
+		e.content = appendText(appendText(appendText(e.content[:0], f.Name), f.SystemName), f.File)
+		e.content = binary.AppendVarint(e.content, f.StartLine)
+		e.functionKeys[i] = e.dict.key(functions, e.content)
+	}
+	return e.functionKeys[i]
 }
 
 func (e *encoder) function(i int32) uint64 {
-	if e.functions[i] == 0 {
-		f, d := e.tables.Function(i), e.dict
-		var room [48]byte
-		b := putUint(putUint(room[:0], functionName, d.text(f.Name)), functionSystemName, d.text(f.SystemName))
-		b = putUint(putUint(b, functionFile, d.text(f.File)), functionStartLine, uint64(f.StartLine))
-		e.functions[i] = d.entry(functions, b)
+	d, key := e.dict, e.functionKey(i)
+	if id := d.cache.get(key); id != 0 {
+		return id
 	}
-	return e.functions[i]
+	f := e.tables.Function(i)
+	b := putUint(putUint(e.content[:0], functionName, d.text(f.Name)), functionSystemName, d.text(f.SystemName))
+	e.content = putUint(putUint(b, functionFile, d.text(f.File)), functionStartLine, uint64(f.StartLine))
+	return d.add(functions, key, e.content)
 }
 
 func (e *encoder) mapping(i int32) uint64 {

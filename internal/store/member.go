@@ -125,6 +125,7 @@ type memberReader struct {
 	meta     []byte
 	source   bytes.Reader
 	inflate  io.ReadCloser
+	probe    [1]byte
 }
 
 // scanReadAhead suits reading a whole file, where members can be tiny.
@@ -199,6 +200,10 @@ func (r *memberReader) payload(m member, buf []byte) ([]byte, error) {
 	buf = slices.Grow(buf[:0], int(length))[:length]
 	if _, err := io.ReadFull(r.inflate, buf); err != nil {
 		return nil, &damageError{m.start, err}
+	}
+	// A trailer of zeros would otherwise pass, as that of an empty payload.
+	if n, err := r.inflate.Read(r.probe[:]); n != 0 || !errors.Is(err, io.EOF) {
+		return nil, &damageError{m.start, errors.New("the payload does not end where its trailer says")}
 	}
 	if crc32.ChecksumIEEE(buf) != binary.LittleEndian.Uint32(trailer) {
 		return nil, &damageError{m.start, errChecksum}

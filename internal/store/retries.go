@@ -107,8 +107,8 @@ func (r *recent) addFile(path string, size int64) error {
 // contents and never indices, which change when a sender batches differently.
 type fingerprinter struct {
 	tables             otlpprofile.Tables
-	stacks, locations  memo
-	attributes         memo
+	stacks, locations  memo[uint64]
+	attributes         memo[uint64]
 	labels             []otlpprofile.Label
 	profile, stack, at []byte
 }

@@ -52,7 +52,7 @@ type seriesState struct {
 // costs only its own; any other damage costs the rest of the file.
 func (sc *scan) segment(ctx context.Context, r *memberReader, t SampleType) (damage, err error) {
 	sc.fileType, sc.series = t, map[uint64]*seriesState{}
-	sc.decoder = &decoder{seed: sc.merger.seed, out: sc.merger.dict, sampleKeys: map[string]bool{}}
+	sc.decoder.reset()
 	clear(sc.cache)
 	for at := int64(0); at < r.size; {
 		if err := ctx.Err(); err != nil {

@@ -69,20 +69,7 @@ func (e *MixedUnitsError) Error() string {
 // has the dictionary dict. Each sample gets the attributes of its resource and
 // profile, beside its own. Select sees the appends that returned before it began.
 func (s *Store) Select(ctx context.Context, sel Selection, dict *otlpprofile.Dictionary, dst pprofile.Profile) (Selected, error) {
-	sc := &scan{
-		Selection: sel,
-		from:      unixNanos(sel.From),
-		to:        unixNanos(sel.To),
-		result:    Selected{Keys: map[string]bool{}, Values: map[string]map[string]bool{}},
-		merger: merger{
-			dict: dict, out: dst.Samples(), seed: rand.Uint64(), limit: sel.MemoryLimit, used: -dict.Size(),
-			rows: map[digest]int32{}, labelSets: map[digest]bool{},
-		},
-		cache: map[digest]int32{},
-	}
-	for _, f := range sel.Filters {
-		sc.result.Values[f.Key] = map[string]bool{}
-	}
+	sc := newScan(sel, dict, dst)
 	for _, c := range s.candidates(sc) {
 		damage, err := s.scanFile(ctx, sc, c)
 		if err != nil {
@@ -104,6 +91,25 @@ func (s *Store) Select(ctx context.Context, sel Selection, dict *otlpprofile.Dic
 	dst.SetTime(pcommon.Timestamp(sc.matched.start))
 	dst.SetDurationNano(uint64(sc.matched.end - sc.matched.start))
 	return sc.result, nil
+}
+
+func newScan(sel Selection, dict *otlpprofile.Dictionary, dst pprofile.Profile) *scan {
+	sc := &scan{
+		Selection: sel,
+		from:      unixNanos(sel.From),
+		to:        unixNanos(sel.To),
+		result:    Selected{Keys: map[string]bool{}, Values: map[string]map[string]bool{}},
+		merger: merger{
+			dict: dict, out: dst.Samples(), seed: rand.Uint64(), limit: sel.MemoryLimit, used: -dict.Size(),
+			rows: map[digest]int32{}, labelSets: map[digest]bool{},
+		},
+		cache: map[digest]int32{},
+	}
+	sc.decoder = &decoder{seed: sc.merger.seed, out: dict}
+	for _, f := range sel.Filters {
+		sc.result.Values[f.Key] = map[string]bool{}
+	}
+	return sc
 }
 
 // unixNanos is t.UnixNano for any t, held within what a profile can have.

@@ -44,6 +44,7 @@ type Store struct {
 	lastSequence uint64
 	lastAppend   []*segment
 	encoder      encoder
+	ids          idCache
 
 	// mu guards the list and the extents in it. They change only with writeMu
 	// held too, so either lock is enough to read them.

@@ -50,10 +50,10 @@ func (s *Store) prepare(st *stream, t otlpprofile.Tables, first incoming, now ti
 		case err != nil || !os.SameFile(info, w.identity):
 			s.warn(w.segment, errors.New("it was removed while in use"))
 			s.unlist(w.segment)
-			_ = w.file.Close()
+			st.closeWriter()
 		case info.Size() != w.segment.committed:
 			s.warn(w.segment, errors.New("it was changed while in use"))
-			_ = w.file.Close()
+			st.closeWriter()
 		case s.isFull(w, now), w.segment.warned.Load(): // What follows damage may be unreadable.
 			if err := s.finish(st); err != nil {
 				return err
@@ -62,15 +62,18 @@ func (s *Store) prepare(st *stream, t otlpprofile.Tables, first incoming, now ti
 			return nil
 		}
 	}
+	d := newDictionary(&s.ids)
 	var err error
-	st.writer, err = s.newWriter(st.sampleType, t, first, now)
+	if st.writer, err = s.newWriter(st.sampleType, d, t, first, now); err != nil {
+		d.forget()
+	}
 	return err
 }
 
-func (s *Store) newWriter(sampleType SampleType, t otlpprofile.Tables, first incoming, now time.Time) (*writer, error) {
+func (s *Store) newWriter(sampleType SampleType, d *dictionary, t otlpprofile.Tables, first incoming, now time.Time) (*writer, error) {
 	s.lastSequence++
 	seg := &segment{name: nameSegment(sampleType, now, s.lastSequence), sequence: s.lastSequence, sampleType: sampleType}
-	w := &writer{segment: seg, dictionary: newDictionary(), created: now, timeNanos: first.record.start}
+	w := &writer{segment: seg, dictionary: d, created: now, timeNanos: first.record.start}
 	head := s.encoder.encodeHeader(header{formatVersion, seg.sequence, sampleType}, w.dictionary, t, first)
 	if err := createFile(s.dir, seg.name, head); err != nil {
 		return nil, err
@@ -103,7 +106,12 @@ func (s *Store) finish(st *stream) error {
 	s.mu.Lock()
 	w.segment.size += added
 	s.mu.Unlock()
-	st.writer = nil
-	_ = w.file.Close() // Every append has been flushed, and the seal is optional.
+	st.closeWriter()
 	return nil
+}
+
+func (st *stream) closeWriter() {
+	_ = st.writer.file.Close() // Every append has been flushed, and the seal is optional.
+	st.writer.dictionary.forget()
+	st.writer = nil
 }

@@ -1,0 +1,183 @@
+package store
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.opentelemetry.io/collector/pdata/pprofile"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/store/storetest"
+)
+
+// unsealed returns the name and bytes of a file with three appends, and where each ends.
+func unsealed(t *testing.T) (name string, content []byte, ends []int) {
+	s := openStore(t, t.TempDir(), Options{})
+	for i := range 3 {
+		s.add(numbered(i))
+		content = readFile(t, segmentFiles(t, s.dir)[0])
+		ends = append(ends, len(content))
+	}
+	return filepath.Base(segmentFiles(t, s.dir)[0]), content, ends
+}
+
+func openFile(t *testing.T, dir, name string, content []byte) *testStore {
+	for _, file := range segmentFiles(t, dir) {
+		require.NoError(t, os.Remove(file))
+	}
+	require.NoError(t, os.WriteFile(filepath.Join(dir, name), content, 0o600))
+	return openStore(t, dir, Options{})
+}
+
+func TestAnAppendTornAtAnyByteIsCutOff(t *testing.T) {
+	name, content, ends := unsealed(t)
+	dir := t.TempDir()
+	for size := ends[1] + 1; size < ends[2]; size++ {
+		// A power cut can leave the length on disk without the data.
+		zeroed := append(slices.Clone(content[:size]), make([]byte, ends[2]-size)...)
+		for _, torn := range [][]byte{content[:size], zeroed} {
+			if slices.Equal(torn, content) {
+				continue
+			}
+			s := openFile(t, dir, name, torn)
+			require.Equal(t, sumsOf(0, 1), s.fold(all("cpu")), size)
+			require.Equal(t, sumsOf(0, 1), foldFiles(t, dir, "cpu"), size)
+			require.Len(t, s.damage, 1)
+			require.NoError(t, s.Close())
+		}
+	}
+	s := openFile(t, dir, name, content[:ends[2]-1])
+	assert.Equal(t, Appended{Stored: 1, Duplicates: 1}, s.add(numbered(1), numbered(2)))
+	s = s.reopen()
+	assert.Equal(t, sumsOf(0, 1, 2), s.fold(all("cpu")))
+	assert.Empty(t, s.damage)
+}
+
+func TestDamageAtAnyByteInventsNothingAndCutsNothing(t *testing.T) {
+	name, content, ends := unsealed(t)
+	dir, keptTheLast := t.TempDir(), false
+	for at := range ends[1] {
+		damaged := slices.Clone(content)
+		damaged[at] ^= 0x10
+		s := openFile(t, dir, name, damaged)
+		got := s.fold(all("cpu"))
+		require.Equal(t, got, s.fold(all("cpu")))
+		require.Subset(t, sumsOf(0, 1, 2), got, at)
+		if at >= ends[0] {
+			require.Subset(t, got, sumsOf(0), at)
+		}
+		if len(got) < 3 {
+			require.Len(t, s.damage, 1, "one warning for byte %d", at)
+			require.Contains(t, s.damage[0], name)
+			keptTheLast = keptTheLast || got["api main;step2"] == 1
+		}
+		require.NoError(t, s.Close())
+		require.Equal(t, damaged, readFile(t, filepath.Join(dir, name))[:len(damaged)], at)
+	}
+	assert.True(t, keptTheLast, "damaged samples cost only their own member")
+}
+
+func TestADamagedFileCostsNoOther(t *testing.T) {
+	s := openStore(t, t.TempDir(), Options{})
+	s.add(numbered(0))
+	s.now = s.now.Add(maxSegmentAge)
+	s.add(numbered(1))
+	open := segmentFiles(t, s.dir)[1]
+	content := readFile(t, open)
+	clear(content[len(content)/2:])
+	require.NoError(t, os.WriteFile(open, content, 0o600))
+
+	p, selected := s.query(all("cpu"))
+	assert.Equal(t, sumsOf(0), storetest.Fold(p))
+	assert.Equal(t, 1, selected.DamagedFiles)
+	s.add(numbered(2))
+	assert.Equal(t, sumsOf(0, 2), s.fold(all("cpu")), "appends do not go behind the damage")
+}
+
+func FuzzOpen(f *testing.F) {
+	for _, file := range segmentFiles(f, goldenDir) {
+		f.Add(readFile(f, file))
+	}
+	f.Fuzz(func(t *testing.T, content []byte) {
+		s := openFile(t, t.TempDir(), "cpu-20260101T000000Z-000001.pb.gz", content)
+		s.fold(all("cpu"))
+		p := numbered(0)
+		p.Service = "after"
+		s.add(p)
+		require.Equal(t, sums{"after main;step0": 1}, s.fold(all("cpu", equals("service.name", "after"))))
+	})
+}
+
+const (
+	victimDirEnv  = "STORE_TEST_VICTIM_DIR"
+	victimNextEnv = "STORE_TEST_VICTIM_NEXT"
+)
+
+// twoTypes returns the i-th message of a stream that writes to two files at a time.
+func twoTypes(i int) pprofile.Profiles {
+	other := numbered(i)
+	other.Type = "off_cpu"
+	return storetest.Message(numbered(i), other)
+}
+
+// appendForever is the process that is killed. It prints each number once that is acknowledged.
+func appendForever(t *testing.T, dir string) {
+	next, err := strconv.Atoi(os.Getenv(victimNextEnv))
+	require.NoError(t, err)
+	fmt.Println("ready")
+	s := openStore(t, dir, Options{})
+	for ; ; next++ {
+		if next%7 == 0 {
+			s.now = s.now.Add(maxSegmentAge)
+		}
+		s.addMessage(twoTypes(next))
+		fmt.Println(next)
+	}
+}
+
+func TestKillingTheWriterLosesNothingAndCountsNothingTwice(t *testing.T) {
+	if dir := os.Getenv(victimDirEnv); dir != "" {
+		appendForever(t, dir)
+	}
+	dir, next := t.TempDir(), 0
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 100 {
+		ctx, kill := context.WithCancel(t.Context())
+		cmd := exec.CommandContext(ctx, os.Args[0], "-test.run=^"+t.Name()+"$")
+		// As a sender would, it starts again from the first message that was not acknowledged.
+		cmd.Env = append(os.Environ(), victimDirEnv+"="+dir, fmt.Sprint(victimNextEnv, "=", next))
+		out, err := cmd.StdoutPipe()
+		require.NoError(t, err)
+		require.NoError(t, cmd.Start())
+		wait := random.IntN(8)
+		for lines := bufio.NewScanner(out); lines.Scan(); wait-- {
+			if wait == 0 {
+				// The delay moves the kill around within an append, or within Open.
+				time.AfterFunc(time.Duration(random.IntN(2000))*time.Microsecond, kill)
+			}
+			if lines.Text() != "ready" {
+				require.Equal(t, strconv.Itoa(next), lines.Text())
+				next++
+			}
+		}
+		require.Error(t, cmd.Wait())
+		kill()
+	}
+	s := openStore(t, dir, Options{})
+	s.addMessage(twoTypes(next))
+	require.Greater(t, next, 100)
+	for _, sampleType := range []string{"cpu", "off_cpu"} {
+		assert.Equal(t, sumsOf(upTo(next+1)...), s.fold(all(sampleType)))
+		assert.Equal(t, sumsOf(upTo(next+1)...), foldFiles(t, dir, sampleType))
+	}
+}

@@ -1,0 +1,179 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.opentelemetry.io/collector/pdata/pprofile"
+	"pgregory.net/rapid"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/otlpprofile"
+	"github.com/otelcol-perf/otelcol-perf/internal/store/storetest"
+)
+
+// The model is a list of profiles, filtered and summed in the plainest way.
+func TestSelectAgreesWithAModel(t *testing.T) {
+	services, threads := rapid.SampledFrom([]string{"api", "db", "é\n"}), rapid.SampledFrom([]string{"", "main", "gc"})
+	sample := rapid.Custom(func(t *rapid.T) storetest.Sample {
+		names := rapid.SliceOfN(rapid.SampledFrom([]string{"a", "b", "sys_c", "?"}), 1, 4).Draw(t, "stack")
+		return storetest.Sample{Stack: strings.Join(names, ";"), Value: rapid.Int64Range(-5, 1<<40).Draw(t, "value"), Thread: threads.Draw(t, "thread")}
+	})
+	moment := rapid.Map(rapid.IntRange(0, 20), func(i int) time.Time { return epoch.Add(time.Duration(i) * 5 * time.Second) })
+	rapid.Check(t, func(rt *rapid.T) {
+		s := openStore(t, t.TempDir(), Options{})
+		defer func() { require.NoError(rt, s.Close()) }()
+		var model []storetest.Profile
+		for range rapid.IntRange(1, 5).Draw(rt, "messages") {
+			before := len(model)
+			for range rapid.IntRange(0, 4).Draw(rt, "profiles") {
+				model = append(model, storetest.Profile{
+					Service: services.Draw(rt, "service"), Type: rapid.SampledFrom([]string{"cpu", "cpu", "off_cpu"}).Draw(rt, "type"),
+					Start: moment.Draw(rt, "start"), ID: [16]byte{1, byte(len(model))}, Samples: rapid.SliceOfN(sample, 0, 5).Draw(rt, "samples"),
+				})
+			}
+			s.add(model[before:]...)
+			switch rapid.IntRange(0, 3).Draw(rt, "then") {
+			case 0:
+				s = s.reopen()
+			case 1:
+				s.now = s.now.Add(maxSegmentAge)
+			}
+		}
+		expect := func(sel Selection, service, thread string) sums {
+			want := sums{}
+			for _, p := range model {
+				if end := p.Start.Add(storetest.Interval); p.Type != "cpu" || !end.After(sel.From) || end.After(sel.To) || service != "" && p.Service != service {
+					continue
+				}
+				for _, sample := range p.Samples {
+					if thread == "" || sample.Thread == thread {
+						want[p.Service+" "+sample.Stack] += sample.Value
+					}
+				}
+			}
+			return want
+		}
+		require.Equal(rt, expect(all("cpu"), "", ""), foldFiles(t, s.dir, "cpu"))
+		for range 4 {
+			sel, service, thread := all("cpu"), "", threads.Draw(rt, "thread filter")
+			if rapid.Bool().Draw(rt, "by time") {
+				sel.From, sel.To = moment.Draw(rt, "from"), moment.Draw(rt, "to")
+			}
+			if rapid.Bool().Draw(rt, "by service") {
+				service = services.Draw(rt, "service filter")
+				sel.Filters = append(sel.Filters, equals("systemd.unit", service+".service"))
+			}
+			if thread != "" {
+				sel.Filters = append(sel.Filters, equals("thread.name", thread))
+			}
+			require.Equal(rt, expect(sel, service, thread), s.fold(sel))
+		}
+		require.Empty(rt, s.damage)
+	})
+}
+
+func TestAProfileThatEndsInTheFutureIsOngoing(t *testing.T) {
+	s := openStore(t, t.TempDir(), Options{})
+	s.add(numbered(0), numbered(1))
+	sel := all("cpu")
+	sel.To = epoch.Add(time.Second)
+	assert.Empty(t, s.fold(sel))
+	sel.Ongoing = true
+	assert.Equal(t, sumsOf(0), s.fold(sel))
+}
+
+func TestAProfileWithoutATimeEndsWhenItArrives(t *testing.T) {
+	s := openStore(t, t.TempDir(), Options{})
+	s.add(storetest.Profile{})
+	assert.True(t, s.Holdings()[0].End.Equal(s.now))
+}
+
+func TestUnitsAreNeverAddedUp(t *testing.T) {
+	s := openStore(t, t.TempDir(), Options{})
+	other := numbered(1)
+	other.Unit = "count"
+	s.add(numbered(0), other)
+	_, _, err := selectOTLP(t.Context(), s.Store, all("cpu"))
+	require.ErrorContains(t, err, `"cpu/nanoseconds" and "cpu/count"`)
+	sel := all("cpu")
+	sel.Unit = "count"
+	assert.Equal(t, sumsOf(1), s.fold(sel))
+}
+
+func TestAResultAtItsMemoryLimitKeepsExactTotals(t *testing.T) {
+	s := openStore(t, t.TempDir(), Options{})
+	want := sums{}
+	for i := range 3 {
+		p := storetest.Profile{Service: fmt.Sprint("service", i), Start: epoch}
+		for j := range 2000 {
+			p.Samples = append(p.Samples, storetest.Sample{Stack: fmt.Sprintf("main;caller%d;leaf%d", j, j%5), Value: int64(j)})
+			want[fmt.Sprintf("%s leaf%d", p.Service, j%5)] += int64(j)
+		}
+		s.add(p)
+	}
+	sel := all("cpu")
+	sel.MemoryLimit = 1 << 20
+	p, selected := s.query(sel)
+	assert.Less(t, len(p.Sample), 1000)
+	got, truncated := sums{}, int64(0)
+	for key, value := range storetest.Fold(p) {
+		service, stack, _ := strings.Cut(key, " ")
+		got[service+" "+stack[strings.LastIndex(stack, ";")+1:]] += value
+		if strings.HasPrefix(stack, TruncatedFrame) {
+			truncated += value
+		}
+	}
+	assert.Equal(t, want, got)
+	assert.Positive(t, truncated)
+	assert.Equal(t, truncated, selected.Truncated)
+
+	sel.MemoryLimit = 1000
+	_, _, err := selectOTLP(t.Context(), s.Store, sel)
+	assert.ErrorIs(t, err, ErrTooManySeries)
+}
+
+func TestSelectStopsWhenCanceled(t *testing.T) {
+	s := openStore(t, t.TempDir(), Options{})
+	s.add(numbered(0))
+	s.add(numbered(1))
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	_, _, err := selectOTLP(ctx, s.Store, all("cpu", Filter{"service.name", func(string) bool { cancel(); return true }}))
+	assert.ErrorIs(t, err, context.Canceled)
+}
+
+// Checksums keep random bytes from the decoder, so this frames them properly.
+func FuzzSelect(f *testing.F) {
+	golden := readFile(f, segmentFiles(f, goldenDir)[0])
+	r := &memberReader{file: strings.NewReader(string(golden)), size: int64(len(golden))}
+	var dictionary []byte
+	for at := int64(0); at < r.size; {
+		m, err := r.member(at)
+		require.NoError(f, err)
+		payload, err := r.payload(m, nil)
+		require.NoError(f, err)
+		if at = m.end; m.kind == kindSamples {
+			f.Add(dictionary, append([]byte(nil), m.meta...), payload)
+		} else {
+			dictionary = append(dictionary, payload...)
+		}
+	}
+	var frames framer
+	f.Fuzz(func(t *testing.T, dictionary, index, samples []byte) {
+		file := frames.appendMember(nil, kindDictionary, 0, nil, dictionary)
+		file = frames.appendMember(file, kindSamples, flagCommit, index[:min(len(index), 60_000)], samples)
+		pd := pprofile.NewProfiles()
+		dst := pd.ResourceProfiles().AppendEmpty().ScopeProfiles().AppendEmpty().Profiles().AppendEmpty()
+		sc := newScan(all("cpu"), otlpprofile.NewDictionary(pd.Dictionary()), dst)
+		_, err := sc.segment(t.Context(), &memberReader{file: strings.NewReader(string(file)), size: int64(len(file))}, SampleType{})
+		require.NoError(t, err, "bad bytes are damage, which fails no query")
+		sc.merger.finish()
+		require.NoError(t, otlpprofile.Validate(pd))
+		require.NoError(t, toPprof(pd).CheckValid())
+	})
+}
