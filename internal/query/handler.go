@@ -4,8 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"time"
+
+	"github.com/google/pprof/profile"
+	"github.com/klauspost/compress/gzip"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/store"
 )
@@ -88,10 +92,19 @@ func (h *Handler) answer(w http.ResponseWriter, r *http.Request) (Outcome, error
 	w.Header().Set("Content-Type", "application/octet-stream")
 	w.Header().Set("Content-Disposition", `attachment; filename="profile.pb.gz"`)
 	w.Header().Set("X-Content-Type-Options", "nosniff")
-	if err := result.Pprof().Write(w); err != nil {
+	if err := write(w, result.Pprof()); err != nil {
 		return OutcomeCanceled, nil // The client is gone, and cannot be told.
 	}
 	return outcome, nil
+}
+
+// write is p.Write at a level of compression that takes a fraction of the time.
+func write(w io.Writer, p *profile.Profile) error {
+	zw, err := gzip.NewWriterLevel(w, gzip.BestSpeed)
+	if err != nil {
+		return err
+	}
+	return errors.Join(p.WriteUncompressed(zw), zw.Close())
 }
 
 func (h *Handler) explain(err error) (Outcome, int, error) {

@@ -1,0 +1,62 @@
+package pprofexporter
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.opentelemetry.io/collector/confmap"
+)
+
+func loadConfig(t *testing.T, yaml string) (*Config, error) {
+	t.Helper()
+	retrieved, err := confmap.NewRetrievedFromYAML([]byte(yaml))
+	require.NoError(t, err)
+	conf, err := retrieved.AsConf()
+	require.NoError(t, err)
+	config := NewFactory().CreateDefaultConfig()
+	if err := conf.Unmarshal(&config); err != nil {
+		return nil, err
+	}
+	return config.(*Config), confmap.Validate(config)
+}
+
+func TestEveryKeyIsOptional(t *testing.T) {
+	config, err := loadConfig(t, "{}")
+	require.NoError(t, err)
+	assert.Equal(t, "./profiles", config.Directory)
+	assert.Empty(t, config.Server.NetAddr.Endpoint)
+}
+
+func TestEveryKeyIsRead(t *testing.T) {
+	config, err := loadConfig(t, `{directory: /data, endpoint: "[::1]:4319", read_timeout: 3s,
+		retention: {max_age: 2h, max_size_mib: 10}, query: {timeout: 5s, memory_limit_mib: 32}}`)
+	require.NoError(t, err)
+	want := createDefaultConfig().(*Config)
+	want.Directory, want.Server.NetAddr.Endpoint, want.Server.ReadTimeout = "/data", "[::1]:4319", 3*time.Second
+	want.Retention = RetentionConfig{MaxAge: 2 * time.Hour, MaxSizeMiB: 10}
+	want.Query = QueryConfig{Timeout: 5 * time.Second, MemoryLimitMiB: 32}
+	assert.Equal(t, want, config)
+}
+
+func TestAWrongConfigurationNamesTheKey(t *testing.T) {
+	for yaml, want := range map[string]string{
+		`directory: ""`:                   "directory: must be a path",
+		`directroy: x`:                    "invalid keys: directroy",
+		`retention: {age: 1h}`:            "invalid keys: age",
+		`tls: {cert: x}`:                  "invalid keys: cert",
+		`endpoint: localhost`:             "endpoint: must be host:port",
+		`endpoint: "localhost:99999"`:     "endpoint: must be host:port",
+		`endpoint: "http://localhost:80"`: "endpoint: must be host:port",
+		`retention: {max_age: 0s}`:        "retention::max_age: must be 1m or more",
+		`retention: {max_age: soon}`:      "max_age",
+		`retention: {max_size_mib: -1}`:   "retention::max_size_mib: must be from 1 to",
+		`query: {timeout: 30}`:            "query::timeout: must be 1s or more",
+		`query: {timeout: 10m}`:           "write_timeout: must be longer than query::timeout",
+		`query: {memory_limit_mib: 1}`:    "query::memory_limit_mib: must be from 16 to",
+	} {
+		_, err := loadConfig(t, yaml)
+		assert.ErrorContains(t, err, want, yaml)
+	}
+}

@@ -1,0 +1,192 @@
+package query
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/google/pprof/profile"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/store"
+	"github.com/otelcol-perf/otelcol-perf/internal/store/storetest"
+)
+
+type sums = map[string]int64
+
+type fixture struct {
+	*Handler
+	dir     string
+	outcome Outcome
+}
+
+func newFixture(t *testing.T, profiles ...storetest.Profile) *fixture {
+	f := &fixture{dir: t.TempDir()}
+	s, err := store.Open(f.dir, store.Options{})
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, s.Close()) })
+	_, err = s.Append(t.Context(), storetest.Message(profiles...))
+	require.NoError(t, err)
+	f.Handler = NewHandler(s, Options{Timeout: time.Minute, MemoryLimit: 64 << 20, OnDone: func(o Outcome) { f.outcome = o }})
+	return f
+}
+
+func shop(t *testing.T) *fixture {
+	recent, old := time.Now().Add(-time.Minute), time.Now().Add(-time.Hour)
+	return newFixture(t,
+		storetest.Profile{Service: "api", Start: old, Samples: []storetest.Sample{{Stack: "main;serve", Value: 100}}},
+		storetest.Profile{Service: "api", Start: recent, Attributes: map[string]string{"profile.name": "cpu"}, Samples: []storetest.Sample{
+			{Stack: "main;serve", Value: 1, Thread: "http", PID: 10}, {Stack: "main;gc", Value: 2, Thread: "gc/1", PID: 11},
+		}},
+		storetest.Profile{Service: "db\x1b[31m", Start: recent, Samples: []storetest.Sample{{Stack: "main;?", Value: 4, Thread: "sql"}}},
+		storetest.Profile{Service: "api", Type: "off_cpu", Start: recent, Samples: []storetest.Sample{{Stack: "main;wait", Value: 8}}},
+	)
+}
+
+func (f *fixture) get(ctx context.Context, query string) *httptest.ResponseRecorder {
+	w := httptest.NewRecorder()
+	f.ServeHTTP(w, httptest.NewRequestWithContext(ctx, http.MethodGet, "/pprof?"+query, nil))
+	return w
+}
+
+func (f *fixture) profile(t *testing.T, query string) *profile.Profile {
+	t.Helper()
+	w := f.get(t.Context(), query)
+	require.Equal(t, http.StatusOK, w.Code, w.Body.String())
+	p, err := profile.Parse(w.Body)
+	require.NoError(t, err)
+	return p
+}
+
+func TestSelections(t *testing.T) {
+	f := shop(t)
+	const serve, gc, db = "api main;serve", "api main;gc", "db\x1b[31m main;?"
+	for query, want := range map[string]sums{
+		"":                                   {serve: 1, gc: 2, db: 4},
+		"from=-2h":                           {serve: 101, gc: 2, db: 4},
+		"from=-2h&to=-30m":                   {serve: 100},
+		"type=off_cpu":                       {"api main;wait": 8},
+		"service.name=api":                   {serve: 1, gc: 2},
+		"cgroup.path=*db*":                   {db: 4},
+		"profile.name=cpu":                   {serve: 1, gc: 2},
+		"thread.name=gc*":                    {gc: 2},
+		"process.pid=10":                     {serve: 1},
+		"thread.name=sql&thread.name=http":   {serve: 1, db: 4},
+		"thread.name=*&service.name=d*":      {db: 4},
+		"from=-2h&thread.name=*&host.name=*": {serve: 1, gc: 2, db: 4},
+	} {
+		assert.Equal(t, want, storetest.Fold(f.profile(t, query)), query)
+		assert.Equal(t, OutcomeOK, f.outcome)
+	}
+}
+
+func TestADiffIsWhatPprofMakesOfItsTwoSides(t *testing.T) {
+	f := shop(t)
+	main, base := f.profile(t, "service.name=api"), f.profile(t, "service.name=api&from=-2h&to=-30m")
+	base.SetLabel("pprof::base", []string{"true"})
+	base.Scale(-1)
+	want, err := profile.Merge([]*profile.Profile{main, base})
+	require.NoError(t, err)
+	got := f.profile(t, "service.name=api&base.from=-2h&base.to=-30m")
+	rows := func(p *profile.Profile) (out []string) {
+		for _, s := range p.Sample {
+			out = append(out, fmt.Sprint(s.Location[0].Line[0].Function.Name, s.Value, s.Label, s.NumLabel))
+		}
+		return out
+	}
+	assert.ElementsMatch(t, rows(want), rows(got))
+	assert.Equal(t, sums{"api main;serve": -99, "api main;gc": 2}, storetest.Fold(got))
+	assert.Equal(t, main.DurationNanos, got.DurationNanos)
+}
+
+func TestErrorsExplainThemselvesToPprof(t *testing.T) {
+	f := shop(t)
+	for _, test := range []struct {
+		query  string
+		status int
+		want   string
+	}{
+		{"from=soon", 400, `parameter "from": "soon" is not a time`},
+		{"base.type=off_cpu", 400, `parameter "base.type": "off_cpu/nanoseconds" cannot be subtracted from "cpu/nanoseconds"`},
+		{"type=heap", 404, `type "off_cpu" in "nanoseconds" from 20`},
+		{"type=../../etc/passwd", 404, "The store holds:"},
+		{"from=-3h&to=-2h", 404, "profiles: 3"},
+		{"service.name=web", 404, `Values of "service.name" in the range: "api", "db\x1b[31m"`},
+		{"thread.name=none", 404, `Values of "thread.name" in the range: "gc/1", "http", "sql"`},
+		{"service=api", 404, `"service.name", "systemd.unit", "thread.name"`},
+		{"base.service.name=web", 404, "the base matches no profile"},
+	} {
+		w := f.get(t.Context(), test.query)
+		assert.Equal(t, test.status, w.Code, test.query)
+		assert.Contains(t, w.Body.String(), test.want, test.query)
+		assert.NotContains(t, w.Body.String(), "\x1b")
+		assert.NotEmpty(t, w.Header().Get("X-Go-Pprof"))
+		assert.Contains(t, w.Header().Get("Content-Type"), "text/plain")
+	}
+	assert.Contains(t, newFixture(t).get(t.Context(), "").Body.String(), "The store is empty")
+}
+
+func TestMixedUnitsAskForOne(t *testing.T) {
+	f := newFixture(t, storetest.Profile{}, storetest.Profile{Unit: "count"})
+	w := f.get(t.Context(), "")
+	assert.Equal(t, http.StatusBadRequest, w.Code)
+	assert.Contains(t, w.Body.String(), `parameter "type": both "cpu/nanoseconds" and "cpu/count" match`)
+	assert.Equal(t, "count", f.profile(t, "type=cpu/count").SampleType[0].Unit)
+}
+
+func TestAResultSaysWhatItLacks(t *testing.T) {
+	big := storetest.Profile{Service: "api"}
+	for i := range 1000 {
+		big.Samples = append(big.Samples, storetest.Sample{Stack: fmt.Sprint("main;f", i), Value: 1})
+	}
+	f := newFixture(t, big)
+	f.options.MemoryLimit = 100 << 10
+	p := f.profile(t, "")
+	var total int64
+	for value := range maps.Values(storetest.Fold(p)) {
+		total += value
+	}
+	assert.EqualValues(t, 1000, total)
+	assert.Contains(t, p.Comments[0], "is under [truncated]")
+	assert.Equal(t, OutcomeTruncated, f.outcome)
+
+	f.options.MemoryLimit = 100
+	assert.Equal(t, http.StatusUnprocessableEntity, f.get(t.Context(), "").Code)
+
+	f = shop(t)
+	_, err := f.store.Append(t.Context(), storetest.Message(big))
+	require.NoError(t, err)
+	files, err := filepath.Glob(filepath.Join(f.dir, "cpu-*"))
+	require.NoError(t, err)
+	info, err := os.Stat(files[0])
+	require.NoError(t, err)
+	require.NoError(t, os.Truncate(files[0], info.Size()-1))
+	assert.Contains(t, f.profile(t, "").Comments[0], "skipped damaged data in 1 of")
+}
+
+func TestAQueryThatMustWaitTimesOutOrIsCanceled(t *testing.T) {
+	f := shop(t)
+	for range maxRunning {
+		f.running <- struct{}{}
+	}
+	canceled, cancel := context.WithCancel(t.Context())
+	cancel()
+	f.get(canceled, "")
+	assert.Equal(t, OutcomeCanceled, f.outcome)
+
+	f.options.Timeout = time.Millisecond
+	w := f.get(t.Context(), "")
+	assert.Equal(t, http.StatusServiceUnavailable, w.Code)
+	assert.Contains(t, w.Body.String(), "query::timeout")
+
+	<-f.running
+	f.options.Timeout = time.Minute
+	f.profile(t, "")
+}
