@@ -43,7 +43,7 @@ func TestEveryKeyIsRead(t *testing.T) {
 func TestAWrongConfigurationNamesTheKey(t *testing.T) {
 	for yaml, want := range map[string]string{
 		`directory: ""`:                   "directory: must be a path",
-		`directroy: x`:                    "invalid keys: directroy",
+		`folder: x`:                       "invalid keys: folder",
 		`retention: {age: 1h}`:            "invalid keys: age",
 		`tls: {cert: x}`:                  "invalid keys: cert",
 		`endpoint: localhost`:             "endpoint: must be host:port",

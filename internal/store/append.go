@@ -49,8 +49,8 @@ type Appended struct {
 // nil the profiles are on disk and visible to Select; on an error none of them
 // is. A profile that was stored lately is recognised and not stored again.
 func (s *Store) Append(ctx context.Context, pd pprofile.Profiles) (Appended, error) {
-	if err := otlpprofile.Validate(pd); err != nil {
-		return Appended{}, fmt.Errorf("%w: %w", ErrRefused, err)
+	if err := admit(pd); err != nil {
+		return Appended{}, err
 	}
 	s.writeMu.Lock()
 	defer s.writeMu.Unlock()
@@ -96,10 +96,7 @@ func (s *Store) split(pd pprofile.Profiles, now time.Time) (batches []*batch, re
 	byType := map[SampleType]*batch{}
 	for in := range allProfiles(pd) {
 		t := typeOf(in.profile, tables)
-		st, err := s.stream(t, now)
-		if err != nil {
-			return nil, result, err
-		}
+		st := s.stream(t, now)
 		in.record.fingerprint = fingerprints.of(in)
 		if st.recent.has(in.record.fingerprint) {
 			result.Duplicates++
@@ -152,18 +149,14 @@ func (s *Store) checkTypes(pd pprofile.Profiles, tables otlpprofile.Tables) erro
 	return nil
 }
 
-func (s *Store) stream(t SampleType, now time.Time) (*stream, error) {
+func (s *Store) stream(t SampleType, now time.Time) *stream {
 	st := s.streams[t]
 	if st == nil {
-		recent, err := s.loadRecent(t)
-		if err != nil {
-			return nil, err
-		}
-		st = &stream{sampleType: t, recent: recent}
+		st = &stream{sampleType: t, recent: s.loadRecent(t)}
 		s.streams[t] = st
 	}
 	st.used = now
-	return st, nil
+	return st
 }
 
 // timeOf returns a profile's start and duration. One that has no time is taken to end now.

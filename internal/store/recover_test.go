@@ -104,6 +104,19 @@ func TestADamagedFileCostsNoOther(t *testing.T) {
 	assert.Equal(t, sumsOf(0, 2), s.fold(all("cpu")), "appends do not go behind the damage")
 }
 
+func TestAnUnreadableFileCostsNoOther(t *testing.T) {
+	s := openStore(t, t.TempDir(), Options{})
+	s.add(numbered(0))
+	s = s.reopen()
+	file := segmentFiles(t, s.dir)[0]
+	require.NoError(t, os.Remove(file))
+	require.NoError(t, os.Mkdir(file, 0o700))
+	s.add(numbered(1))
+	p, selected := s.query(all("cpu"))
+	assert.Equal(t, sumsOf(1), storetest.Fold(p))
+	assert.Equal(t, 1, selected.DamagedFiles)
+}
+
 func FuzzOpen(f *testing.F) {
 	for _, file := range segmentFiles(f, goldenDir) {
 		f.Add(readFile(f, file))

@@ -2,8 +2,6 @@ package store
 
 import (
 	"encoding/binary"
-	"errors"
-	"io/fs"
 	"maps"
 	"os"
 	"slices"
@@ -59,7 +57,7 @@ func (r *recent) add(fingerprint uint64) {
 }
 
 // loadRecent learns the latest fingerprints of a sample type from its files.
-func (s *Store) loadRecent(t SampleType) (recent, error) {
+func (s *Store) loadRecent(t SampleType) recent {
 	var newestFirst []*segment
 	var profiles int64
 	for _, seg := range slices.Backward(s.segments) {
@@ -70,13 +68,11 @@ func (s *Store) loadRecent(t SampleType) (recent, error) {
 	}
 	var r recent
 	for _, seg := range slices.Backward(newestFirst) {
-		if err := r.addFile(s.path(seg), seg.committed); isDamage(err) {
+		if err := r.addFile(s.path(seg), seg.committed); err != nil {
 			s.warn(seg, err)
-		} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return r, err
 		}
 	}
-	return r, nil
+	return r
 }
 
 func (r *recent) addFile(path string, size int64) error {
@@ -126,7 +122,8 @@ func (f *fingerprinter) of(in incoming) uint64 {
 		f.locations.reset(f.tables.LocationTable().Len())
 		f.attributes.reset(f.tables.AttributeTable().Len())
 	}
-	b := append(f.profile[:0], id[:]...)
+	b := f.profile[:0]
+	b = append(b, id[:]...)
 	b = le.AppendUint64(le.AppendUint64(b, uint64(p.Time())), p.DurationNano())
 	b = appendText(b, in.scope.Name())
 	// Sums, so that order does not matter. An id is not trusted alone, because

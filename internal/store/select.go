@@ -147,8 +147,12 @@ func (s *Store) scanFile(ctx context.Context, sc *scan, c candidate) (damage, er
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil // Retention got there first.
 	} else if err != nil {
-		return nil, err
+		return err, nil
 	}
 	defer f.Close()
-	return sc.segment(ctx, &memberReader{file: f, size: c.committed, readAhead: scanReadAhead}, c.segment.sampleType)
+	damage, err = sc.segment(ctx, &memberReader{file: f, size: c.committed, readAhead: scanReadAhead}, c.segment.sampleType)
+	if _, unreadable := errors.AsType[*fs.PathError](err); unreadable {
+		return err, nil // One bad sector must not fail every query.
+	}
+	return damage, err
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -300,7 +301,11 @@ func TestRefusedMessagesStoreNothing(t *testing.T) {
 		samples.At(0).CopyTo(samples.AppendEmpty())
 	}
 
+	repetitive := storetest.Message(storetest.Profile{Attributes: map[string]string{"k": strings.Repeat("v", 1<<20)}})
+	repetitive.ResourceProfiles().At(0).ScopeProfiles().At(0).Profiles().At(0).AttributeIndices().Append(slices.Repeat([]int32{1}, 512)...)
+
 	for want, pd := range map[string]pprofile.Profiles{
+		"512 MiB when spelled out":  repetitive,
 		"stack_index: index 999":    badIndex,
 		"one more than the 64":      storetest.Message(types...),
 		"longer than 1024 bytes":    storetest.Message(storetest.Profile{Type: strings.Repeat("t", 2000)}),
