@@ -65,7 +65,8 @@ type kernelSampleHeader struct {
 	ThreadName       [16]uint8
 	CgroupCount      uint16
 	KernelFrameCount uint16
-	UserFrameCount   uint32
+	UserFrameCount   uint16
+	NewProgram       uint16
 }
 
 // Names of all BPF objects in the ELF.

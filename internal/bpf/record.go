@@ -39,6 +39,9 @@ type Sample struct {
 	// PID and TID are zero for a task outside the agent's pid namespace.
 	PID, TID  uint32
 	ExecCount uint32
+	// NewProgram marks the first sample in a while of a young process of this
+	// program. Later ones may be read only after their processes have ended.
+	NewProgram bool
 	// ThreadName is padded with zeros.
 	ThreadName [16]byte
 	Cgroups    []cgroup.ID
@@ -85,7 +88,7 @@ func (r *Record) decode(data []byte) error {
 	words := unsafe.Slice((*uint64)(first), end)
 	r.Sample = Sample{
 		Time: header.Time, StartTime: header.StartTime, Period: header.Period, PolicyKey: header.PolicyKey,
-		PID: header.Pid, TID: header.Tid, ExecCount: header.ExecCount,
+		PID: header.Pid, TID: header.Tid, ExecCount: header.ExecCount, NewProgram: header.NewProgram != 0,
 		Cgroups: unsafe.Slice((*cgroup.ID)(first), kernelAt), Kernel: words[kernelAt:userAt], User: words[userAt:],
 	}
 	// Some kernels leave the end of an earlier, longer name after the terminator.

@@ -5,6 +5,7 @@ package guard
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 )
@@ -13,24 +14,27 @@ import (
 // earlier ones still have not.
 var ErrStuck = errors.New("did not answer in time")
 
-// A stuck call holds a thread, so their number is limited. Two are allowed per
-// resource, so that one slow file does not shut out its whole device.
+// A stuck call holds a thread, so their number is limited: to one for each
+// resource, and to these for a group and for all.
 const (
-	maxStuckPerResource = 2
-	maxStuck            = 64
+	maxStuckPerGroup = 4
+	maxStuck         = 64
 )
+
+// Resource is what a call waits for: an item, such as a file, in a group whose
+// items tend to hang together, such as a device.
+type Resource struct{ Group, Item uint64 }
 
 // Guard tracks the calls that it has given up on. The zero value is ready.
 type Guard struct {
 	mu    sync.Mutex
-	stuck map[uint64]int
-	total int
+	stuck []Resource
 }
 
 // Call runs fn, which uses the given resource, and waits for up to timeout. If
 // fn succeeds too late, its value goes to discard, which may be nil. A panic in
 // fn is an error, since these calls parse what tenants wrote.
-func Call[T any](g *Guard, resource uint64, timeout time.Duration, fn func() (T, error), discard func(T)) (T, error) {
+func Call[T any](g *Guard, resource Resource, timeout time.Duration, fn func() (T, error), discard func(T)) (T, error) {
 	type outcome struct {
 		value T
 		err   error
@@ -52,7 +56,7 @@ func Call[T any](g *Guard, resource uint64, timeout time.Duration, fn func() (T,
 				if o.err == nil && discard != nil {
 					discard(o.value)
 				}
-				g.count(resource, -1)
+				g.release(resource)
 			}
 		}()
 		o.value, o.err = fn()
@@ -64,26 +68,33 @@ func Call[T any](g *Guard, resource uint64, timeout time.Duration, fn func() (T,
 	case o := <-done:
 		return o.value, o.err
 	case <-timer.C:
-		g.count(resource, +1)
+		g.hold(resource)
 		close(abandoned)
 		return zero, ErrStuck
 	}
 }
 
-func (g *Guard) admits(resource uint64) bool {
+func (g *Guard) admits(resource Resource) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return g.total < maxStuck && g.stuck[resource] < maxStuckPerResource
+	inGroup := 0
+	for _, stuck := range g.stuck {
+		if stuck.Group == resource.Group {
+			inGroup++
+		}
+	}
+	return len(g.stuck) < maxStuck && inGroup < maxStuckPerGroup && !slices.Contains(g.stuck, resource)
 }
 
-func (g *Guard) count(resource uint64, change int) {
+func (g *Guard) hold(resource Resource) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.stuck == nil {
-		g.stuck = map[uint64]int{}
-	}
-	g.total += change
-	if g.stuck[resource] += change; g.stuck[resource] == 0 {
-		delete(g.stuck, resource)
-	}
+	g.stuck = append(g.stuck, resource)
+}
+
+func (g *Guard) release(resource Resource) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	i := slices.Index(g.stuck, resource)
+	g.stuck = slices.Delete(g.stuck, i, i+1)
 }

@@ -6,6 +6,8 @@ import (
 	"io"
 	"os"
 	"strings"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/guard"
 )
 
 // Source is what the kernel says that a mapping was made from. Neither its
@@ -34,8 +36,8 @@ type File struct {
 	*ELF
 	ID       ContentID
 	BuildIDs BuildIDs
-	// Device is the resource to name when guarding a read.
-	Device uint64
+	// Resource is what to name when guarding a read.
+	Resource guard.Resource
 
 	// disk is nil for a file in memory.
 	disk   *os.File

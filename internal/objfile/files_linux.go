@@ -78,14 +78,14 @@ func (fs *Files) Open(m Mapped) (*File, error) {
 	if len(fs.all) >= MaxOpen {
 		return nil, ErrTooMany
 	}
-	mappedAt := perf.WallTime(m.Time)
-	found, err := guard.Call(&fs.guard, m.Source.Device, callTimeout,
+	mappedAt, resource := perf.WallTime(m.Time), guard.Resource{Group: m.Source.Device, Item: m.Source.Inode}
+	found, err := guard.Call(&fs.guard, resource, callTimeout,
 		func() (located, error) { return locate(fs.proc, m, mappedAt) },
 		func(late located) { _ = late.file.disk.Close() })
 	if err != nil {
 		return nil, err
 	}
-	found.file.Device = m.Source.Device
+	found.file.Resource = resource
 	h := &held{file: found.file, key: key{source: m.Source}, owner: m.Owner, verifiedAt: now, used: now}
 	if found.ambiguous {
 		h.key.scope = m.Scope
@@ -105,7 +105,7 @@ func (fs *Files) verify(h *held, now uint64) bool {
 }
 
 func (fs *Files) call(h *held, fn func() error) error {
-	_, err := guard.Call(&fs.guard, h.file.Device, callTimeout, func() (struct{}, error) { return struct{}{}, fn() }, nil)
+	_, err := guard.Call(&fs.guard, h.file.Resource, callTimeout, func() (struct{}, error) { return struct{}{}, fn() }, nil)
 	return err
 }
 

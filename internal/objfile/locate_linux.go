@@ -20,55 +20,75 @@ type located struct {
 	ambiguous bool
 }
 
+// changeTimeLag is how far a file's change time, which is from a coarse clock, may be behind.
+const changeTimeLag = 20 * time.Millisecond
+
+// search is the attempts to reach one mapped file.
+type search struct {
+	Mapped
+	mappedAt time.Time
+	found    located
+	cause    error
+}
+
 // locate opens a mapped file: through a process that maps it, which also
 // reaches a deleted file, or else by its path in a root that it may have had.
 func locate(proc string, m Mapped, mappedAt time.Time) (located, error) {
-	cause := ErrNotFound
-	try := func(fd int, err error, accept func(*unix.Stat_t, int64) bool) (located, bool) {
-		var found located
-		if err == nil {
-			found, err = openIf(fd, accept)
-			_ = unix.Close(fd)
-		}
-		if err != nil && !errors.Is(err, ErrNotFound) && !isAbsent(err) {
-			cause = err
-		}
-		return found, err == nil
-	}
-	// A file changed since it was mapped may be a new one with the old inode number.
-	older := func(st *unix.Stat_t) bool { return !time.Unix(st.Ctim.Unix()).After(mappedAt) }
-
+	s := search{Mapped: m, mappedAt: mappedAt, cause: ErrNotFound}
 	pids := slices.Compact(slices.DeleteFunc(slices.Clone(m.PIDs[:]), func(pid uint32) bool { return pid == 0 }))
-	for _, pid := range pids {
-		for _, name := range []string{fmt.Sprintf("map_files/%x-%x", m.Start, m.End), "exe"} {
-			link := fmt.Sprintf("%s/%d/%s", proc, pid, name)
-			fd, err := unix.Open(link, unix.O_PATH|unix.O_CLOEXEC, 0)
-			if found, ok := try(fd, err, func(st *unix.Stat_t, filesystem int64) bool {
-				// overlayfs gives a copied-up file the inode number of the original.
-				return m.Source.matches(st, filesystem) ||
-					filesystem == unix.OVERLAYFS_SUPER_MAGIC && pid == pids[0] && older(st) && linksTo(link, m.Source.Path)
-			}); ok {
-				return found, nil
-			}
-		}
-	}
 	var roots []string
-	for _, pid := range append(pids, 1) {
-		roots = append(roots, fmt.Sprintf("%s/%d/root", proc, pid))
-	}
-	for _, root := range append(roots, "/") {
-		fd, err := openInRoot(root, m.Source.Path)
-		if found, ok := try(fd, err, func(st *unix.Stat_t, filesystem int64) bool {
-			return m.Source.matches(st, filesystem) && older(st)
-		}); ok {
-			return found, nil
+	for i, pid := range pids {
+		dir := fmt.Sprintf("%s/%d/", proc, pid)
+		if s.tryLink(dir+fmt.Sprintf("map_files/%x-%x", m.Start, m.End), i == 0) || s.tryLink(dir+"exe", i == 0) {
+			return s.found, nil
 		}
+		roots = append(roots, dir+"root")
 	}
-	return located{}, cause
+	if slices.ContainsFunc(append(roots, proc+"/1/root", "/"), s.tryRoot) {
+		return s.found, nil
+	}
+	return located{}, s.cause
+}
+
+// tryLink follows a link in /proc, of the sampled process itself if own is set.
+func (s *search) tryLink(link string, own bool) bool {
+	reference, err := unix.Open(link, unix.O_PATH|unix.O_CLOEXEC, 0)
+	if err != nil {
+		if own && !isAbsent(err) {
+			s.cause = err
+		}
+		return false
+	}
+	return s.tryFile(reference, func(st *unix.Stat_t, filesystem int64) bool {
+		// overlayfs gives a copied-up file the inode number of the original.
+		return s.Source.matches(st, filesystem) ||
+			own && filesystem == unix.OVERLAYFS_SUPER_MAGIC && s.unchanged(st) && linksTo(link, s.Source.Path)
+	})
+}
+
+func (s *search) tryRoot(root string) bool {
+	reference, err := openInRoot(root, s.Source.Path)
+	return err == nil && s.tryFile(reference, func(st *unix.Stat_t, filesystem int64) bool {
+		return s.Source.matches(st, filesystem) && s.unchanged(st)
+	})
+}
+
+// unchanged is false for a file that may be a newer one with the old inode number.
+func (s *search) unchanged(st *unix.Stat_t) bool {
+	return time.Unix(st.Ctim.Unix()).Add(changeTimeLag).Before(s.mappedAt)
+}
+
+func (s *search) tryFile(reference int, accept func(*unix.Stat_t, int64) bool) bool {
+	defer unix.Close(reference) //nolint:errcheck // only a reference to a path
+	var err error
+	if s.found, err = openIf(reference, accept); err != nil && !errors.Is(err, ErrNotFound) {
+		s.cause = err
+	}
+	return err == nil
 }
 
 func isAbsent(err error) bool {
-	return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ESRCH) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP)
+	return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ESRCH)
 }
 
 func linksTo(link, path string) bool {

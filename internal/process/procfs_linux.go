@@ -29,7 +29,7 @@ type ProcFS struct {
 
 // Snapshot implements System.
 func (fs *ProcFS) Snapshot(pid, tid uint32) (Snapshot, error) {
-	snapshot, err := guard.Call(&fs.guard, uint64(pid), readTimeout, func() (Snapshot, error) {
+	snapshot, err := guard.Call(&fs.guard, guard.Resource{Group: uint64(pid)}, readTimeout, func() (Snapshot, error) {
 		// The main thread shows no mappings once it has exited, so ask the sampled one first.
 		snapshot, err := fs.read(fmt.Sprintf("%s/%d/task/%d", fs.Dir, pid, tid))
 		if err != nil && tid != pid {

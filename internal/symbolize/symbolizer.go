@@ -37,7 +37,7 @@ func (s *Symbolizer) Trim() int { return s.cache.trim(time.Now()) }
 // File names virtual addresses in a file, fastest if they are in order. There
 // is one Symbol for each, even with an error: what could be read is still used.
 func (s *Symbolizer) File(file *objfile.File, addresses []uint64) ([]Symbol, error) {
-	symbols, err := guard.Call(&s.guard, file.Device, fileTimeout, func() ([]Symbol, error) {
+	symbols, err := guard.Call(&s.guard, file.Resource, fileTimeout, func() ([]Symbol, error) {
 		index, cached := s.cache.get(file.ID).(*fileIndex)
 		if !cached {
 			index = indexFile(file)

@@ -19,8 +19,11 @@ const (
 	vdso           = "[vdso]"
 )
 
-// maxKnownMappings bounds the memo of which module each mapping is.
-const maxKnownMappings = 16384
+const (
+	// maxKnownMappings bounds the memo of which module each mapping is.
+	maxKnownMappings = 16384
+	maxOpenedAhead   = 64
+)
 
 // Walker adds samples' frames to one table at a time.
 type Walker struct {
@@ -63,7 +66,9 @@ func (w *Walker) Walk(s *bpf.Sample) (frames []uint32, executable string) {
 	default:
 		p := w.processes.Sampled(s.PID, s.TID, process.Image{StartTime: s.StartTime, ExecCount: s.ExecCount}, s.Time)
 		w.walkUser(s, p)
-		executable = p.Executable
+		if executable = p.Executable; s.NewProgram {
+			w.openAhead(s, p)
+		}
 	}
 	if len(w.frames) == 0 {
 		w.addNamed(Unknown)
@@ -122,10 +127,7 @@ func (w *Walker) moduleOf(m *process.Mapping, s *bpf.Sample, p *process.Process)
 	var err error
 	switch {
 	case m.Source.Inode != 0:
-		found.File, err = w.files.Open(objfile.Mapped{
-			Source: m.Source, Start: m.Start, End: m.End, Time: m.Time, Scope: s.PolicyKey, Owner: p,
-			PIDs: [5]uint32{s.TID, s.PID, p.Ancestors[0], p.Ancestors[1], p.Ancestors[2]},
-		})
+		found.File, err = w.open(m, s, p)
 	case m.Source.Path != vdso:
 		found = aggregate.Module{Kind: aggregate.UserOther, Name: Anonymous}
 	case m.Start > math.MaxUint32: // a 32-bit process has a vDSO of its own kind
@@ -140,6 +142,23 @@ func (w *Walker) moduleOf(m *process.Mapping, s *bpf.Sample, p *process.Process)
 	}
 	w.known[m] = module{index: index, hasFile: found.Kind == aggregate.UserFile}
 	return w.known[m]
+}
+
+// openAhead holds a young process's files while they can still be reached.
+func (w *Walker) openAhead(s *bpf.Sample, p *process.Process) {
+	mappings := p.Mappings()
+	for _, m := range mappings[:min(len(mappings), maxOpenedAhead)] {
+		if m.Source.Inode != 0 {
+			_, _ = w.open(m, s, p) // a failure matters only once a sample is in the file
+		}
+	}
+}
+
+func (w *Walker) open(m *process.Mapping, s *bpf.Sample, p *process.Process) (*objfile.File, error) {
+	return w.files.Open(objfile.Mapped{
+		Source: m.Source, Start: m.Start, End: m.End, Time: m.Time, Scope: s.PolicyKey, Owner: p,
+		PIDs: [5]uint32{s.TID, s.PID, p.Ancestors[0], p.Ancestors[1], p.Ancestors[2]},
+	})
 }
 
 func (w *Walker) addNamed(name string) {

@@ -78,7 +78,7 @@ struct pid { unsigned int level; struct upid numbers[1]; } RELOCATED;
 
 struct inode { unsigned long i_ino; u32 i_generation; } RELOCATED;
 struct file { struct inode *f_inode; } RELOCATED;
-struct mm_struct { unsigned long start_code; struct file *exe_file; } RELOCATED;
+struct mm_struct { unsigned long start_code; unsigned long exec_vm; struct file *exe_file; } RELOCATED;
 
 struct task_struct {
 	unsigned int flags;

@@ -22,7 +22,9 @@ struct sample_header {
 	u8 thread_name[16];
 	u16 cgroup_count;
 	u16 kernel_frame_count;
-	u32 user_frame_count;
+	u16 user_frame_count;
+	// Set for a young process whose program, or set of libraries, has not been seen lately.
+	u16 new_program;
 };
 
 struct sample {

@@ -60,19 +60,21 @@ INLINE bool first_sight(u64 hash, u64 time)
 
 // The reader must open a process's files before it is gone, so a new process
 // is worth a wake-up. Young processes of one program in one cgroup share one
-// every few seconds, or a build would cost a wake-up for every sample.
+// every few seconds, or a build would cost a wake-up for every sample. The
+// amount of code mapped tells apart the stages of loading its libraries.
 INLINE bool is_news(struct mm_struct *mm, struct sample *sample)
 {
 	u64 hash = sample->header.policy_key;
-	if (sample->header.time - sample->header.start_time < YOUNG_NS) {
-		struct file *executable = READ(mm, exe_file);
-		struct inode *inode = READ(executable, f_inode);
-		hash = mix(mix(hash, (u64)inode), sample->header.time >> 32);
-		hash = mix(mix(hash, READ(inode, i_ino)), READ(inode, i_generation));
-	} else {
-		hash = mix(mix(hash, sample->header.start_time), sample->header.exec_count);
-	}
-	return first_sight(hash, sample->header.time);
+	u64 time = sample->header.time;
+	if (time - sample->header.start_time >= YOUNG_NS)
+		return first_sight(mix(mix(hash, sample->header.start_time), sample->header.exec_count), time);
+
+	struct file *executable = READ(mm, exe_file);
+	struct inode *inode = READ(executable, f_inode);
+	hash = mix(mix(mix(hash, (u64)inode), READ(inode, i_ino)), READ(inode, i_generation));
+	hash = mix(mix(hash, READ(mm, exec_vm)), time >> 32);
+	sample->header.new_program = first_sight(hash, time);
+	return sample->header.new_program;
 }
 
 // Appends a stack after the first `used` words, and returns its number of frames.
@@ -116,6 +118,7 @@ int take_sample(struct sample_context *context)
 	struct mm_struct *mm = READ(task, mm);
 	bool urgent = false;
 	sample->header.user_frame_count = 0;
+	sample->header.new_program = false;
 	if (mm && !(READ(task, flags) & PF_KTHREAD) && READ(mm, start_code)) {
 		sample->header.user_frame_count = append_stack(context, sample, used, STACK_USER);
 		used += sample->header.user_frame_count;
