@@ -1,0 +1,152 @@
+package testbed
+
+import (
+	"bufio"
+	"crypto/rand"
+	"errors"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/cgroup"
+)
+
+// Cgroup is a cgroup that a test made. It is removed when the test ends.
+type Cgroup struct {
+	// Path is its path in the hierarchy, and Dir its directory.
+	Path, Dir string
+	t         testing.TB
+	v1        bool
+}
+
+// NewCgroup makes a uniquely named cgroup at the top of the tree that defines
+// targets. On a pure v1 machine that is the hierarchy that accounts for CPU time.
+func NewCgroup(t testing.TB) *Cgroup {
+	t.Helper()
+	NeedRoot(t)
+	mounts, err := cgroup.FindMounts("/")
+	require.NoError(t, err)
+	root := &Cgroup{Dir: mounts.Hierarchies[0].Dir, t: t, v1: mounts.IsV1()}
+	for _, h := range mounts.Hierarchies {
+		if strings.Contains(h.Dir, "cpuacct") {
+			root.Dir = h.Dir
+		}
+	}
+	return root.Child("otelcol-perf-test-" + rand.Text()[:8])
+}
+
+// Child makes a cgroup below this one.
+func (c *Cgroup) Child(name string) *Cgroup {
+	c.t.Helper()
+	child := &Cgroup{Path: c.Path + "/" + name, Dir: filepath.Join(c.Dir, name), t: c.t, v1: c.v1}
+	require.NoError(c.t, os.Mkdir(child.Dir, 0o755))
+	c.t.Cleanup(child.Remove)
+	return child
+}
+
+// Remove removes the cgroup once its processes have left it.
+func (c *Cgroup) Remove() {
+	WaitFor(c.t, "the removal of "+c.Dir, func() bool {
+		err := syscall.Rmdir(c.Dir)
+		return err == nil || errors.Is(err, os.ErrNotExist)
+	})
+}
+
+// CPUTime is the kernel's own account of the cgroup.
+func (c *Cgroup) CPUTime() time.Duration {
+	c.t.Helper()
+	file, field, unit := "cpu.stat", 1, time.Microsecond
+	if c.v1 {
+		file, field, unit = "cpuacct.usage", 0, time.Nanosecond
+	}
+	text, err := os.ReadFile(filepath.Join(c.Dir, file))
+	require.NoError(c.t, err)
+	usage, err := strconv.ParseInt(strings.Fields(string(text))[field], 10, 64)
+	require.NoError(c.t, err)
+	return time.Duration(usage) * unit
+}
+
+// Process is a workload that a test started. It is killed when the test ends.
+type Process struct {
+	PID    int
+	t      testing.TB
+	cmd    *exec.Cmd
+	input  io.WriteCloser
+	output *bufio.Reader
+}
+
+// Start runs a program in the cgroup.
+func (c *Cgroup) Start(program string, arguments ...string) *Process {
+	c.t.Helper()
+	return c.StartLogged(os.Stderr, program, arguments...)
+}
+
+// StartLogged is Start with the program's error output sent to a file.
+func (c *Cgroup) StartLogged(log *os.File, program string, arguments ...string) *Process {
+	c.t.Helper()
+	cmd := exec.Command(program, arguments...)
+	if c.v1 {
+		cmd = exec.Command("sh", append([]string{"-c", `echo $$ > "$0" && exec "$@"`, c.Dir + "/cgroup.procs", program}, arguments...)...)
+	} else {
+		dir, err := os.Open(c.Dir)
+		require.NoError(c.t, err)
+		defer dir.Close()
+		cmd.SysProcAttr = &syscall.SysProcAttr{UseCgroupFD: true, CgroupFD: int(dir.Fd())}
+	}
+	cmd.Stderr = log
+	input, err := cmd.StdinPipe()
+	require.NoError(c.t, err)
+	output, err := cmd.StdoutPipe()
+	require.NoError(c.t, err)
+	require.NoError(c.t, cmd.Start())
+	p := &Process{PID: cmd.Process.Pid, t: c.t, cmd: cmd, input: input, output: bufio.NewReaderSize(output, 16)}
+	c.t.Cleanup(p.Kill)
+	return p
+}
+
+// Run runs a program in the cgroup to its end, and returns its pid.
+func (c *Cgroup) Run(program string, arguments ...string) int {
+	c.t.Helper()
+	p := c.Start(program, arguments...)
+	p.Wait()
+	return p.PID
+}
+
+// Waiting returns once the workload has reached a "wait" step.
+func (p *Process) Waiting() *Process {
+	p.t.Helper()
+	line, err := p.output.ReadString('\n')
+	require.NoError(p.t, err)
+	require.Equal(p.t, "waiting\n", line)
+	return p
+}
+
+// Resume ends a "wait" step.
+func (p *Process) Resume() *Process {
+	p.t.Helper()
+	_, err := p.input.Write([]byte{'\n'})
+	require.NoError(p.t, err)
+	return p
+}
+
+// Wait returns once the workload has ended well.
+func (p *Process) Wait() {
+	p.t.Helper()
+	require.NoError(p.t, p.cmd.Wait())
+}
+
+// Kill ends the workload, if it has not ended.
+func (p *Process) Kill() {
+	if p.cmd.ProcessState == nil {
+		_ = p.cmd.Process.Kill()
+		_ = p.cmd.Wait()
+	}
+}

@@ -1,0 +1,118 @@
+package testbed
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/google/pprof/profile"
+	"go.opentelemetry.io/collector/pdata/pcommon"
+	"go.opentelemetry.io/collector/pdata/pprofile"
+)
+
+// Sample is a sample with everything looked up.
+type Sample struct {
+	// Labels are the resource's attributes and the sample's.
+	Labels map[string]string
+	// Functions and Frames list the leaf first.
+	Functions []string
+	Frames    []Frame
+	CPU       time.Duration
+}
+
+// Frame is a location with its mapping.
+type Frame struct {
+	File       string
+	FileOffset uint64
+	// Attributes are the location's and the mapping's.
+	Attributes map[string]string
+}
+
+// Samples is a list of them.
+type Samples []Sample
+
+// FromOTLP flattens a message.
+func FromOTLP(profiles pprofile.Profiles) Samples {
+	d := profiles.Dictionary()
+	text := func(i int32) string { return d.StringTable().At(int(i)) }
+	attributes := func(into map[string]string, indices pcommon.Int32Slice) map[string]string {
+		for _, i := range indices.All() {
+			attribute := d.AttributeTable().At(int(i))
+			into[text(attribute.KeyStrindex())] = attribute.Value().AsString()
+		}
+		return into
+	}
+	var samples Samples
+	for _, resource := range profiles.ResourceProfiles().All() {
+		labels := map[string]string{}
+		for key, value := range resource.Resource().Attributes().All() {
+			labels[key] = value.AsString()
+		}
+		for _, s := range resource.ScopeProfiles().At(0).Profiles().At(0).Samples().All() {
+			sample := Sample{Labels: attributes(maps.Clone(labels), s.AttributeIndices()), CPU: time.Duration(s.Values().At(0))}
+			for _, i := range d.StackTable().At(int(s.StackIndex())).LocationIndices().All() {
+				location := d.LocationTable().At(int(i))
+				mapping := d.MappingTable().At(int(location.MappingIndex()))
+				sample.Functions = append(sample.Functions, text(d.FunctionTable().At(int(location.Lines().At(0).FunctionIndex())).NameStrindex()))
+				sample.Frames = append(sample.Frames, Frame{
+					File:       text(mapping.FilenameStrindex()),
+					FileOffset: location.Address() - mapping.MemoryStart() + mapping.FileOffset(),
+					Attributes: attributes(attributes(map[string]string{}, mapping.AttributeIndices()), location.AttributeIndices()),
+				})
+			}
+			samples = append(samples, sample)
+		}
+	}
+	return samples
+}
+
+// FromPprof flattens a query's result. It gives no Frames, and only labels that are text.
+func FromPprof(p *profile.Profile) Samples {
+	var samples Samples
+	for _, s := range p.Sample {
+		sample := Sample{Labels: map[string]string{}, CPU: time.Duration(s.Value[0])}
+		for key, values := range s.Label {
+			sample.Labels[key] = values[0]
+		}
+		for _, location := range s.Location {
+			sample.Functions = append(sample.Functions, location.Line[0].Function.Name)
+		}
+		samples = append(samples, sample)
+	}
+	return samples
+}
+
+// Where keeps the samples that meet a condition.
+func (ss Samples) Where(keep func(Sample) bool) Samples {
+	return slices.DeleteFunc(slices.Clone(ss), func(s Sample) bool { return !keep(s) })
+}
+
+// With keeps the samples that have a label.
+func (ss Samples) With(key, value string) Samples {
+	return ss.Where(func(s Sample) bool { return s.Labels[key] == value })
+}
+
+// Of keeps the samples of the target with this cgroup path.
+func (ss Samples) Of(cgroupPath string) Samples { return ss.With("cgroup.path", cgroupPath) }
+
+// In keeps the samples that have a function anywhere in their stack. A * at the end of its name matches any rest.
+func (ss Samples) In(function string) Samples {
+	prefix, open := strings.CutSuffix(function, "*")
+	return ss.Where(func(s Sample) bool {
+		return slices.ContainsFunc(s.Functions, func(name string) bool { return name == function || open && strings.HasPrefix(name, prefix) })
+	})
+}
+
+// CPU is the samples' total.
+func (ss Samples) CPU() (total time.Duration) {
+	for _, s := range ss {
+		total += s.CPU
+	}
+	return total
+}
+
+// Share is the part of the total that has a function in its stack, or zero if there is no total.
+func (ss Samples) Share(function string) float64 {
+	return float64(ss.In(function).CPU()) / float64(max(ss.CPU(), 1))
+}

@@ -1,0 +1,115 @@
+// A workload with known functions. Its arguments are steps, done in order:
+//
+//   spin MS       use MS milliseconds of CPU in the function that SPIN names
+//   wait          print "waiting", and read one byte
+//   name TEXT     name the thread
+//   map N         make N executable mappings
+//   exec PATH     run PATH with the remaining steps
+//   dlopen PATH   make later spins call the function "entry" of a library
+//   fork          go on in a child, and wait for it
+//   pid N         go on in a child whose pid is N, and wait for it
+//   leave         go on in a new thread, and end the main one
+//   chroot DIR    change the root
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <linux/sched.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+static volatile long sink;
+
+static long cpu_microseconds(void)
+{
+	struct timespec now;
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+	return now.tv_sec * 1000000 + now.tv_nsec / 1000;
+}
+
+__attribute__((noinline)) void SPIN(long milliseconds)
+{
+	for (long end = cpu_microseconds() + milliseconds * 1000; cpu_microseconds() < end;)
+		for (int i = 0; i < 200000; i++)
+			sink += i;
+}
+
+__attribute__((noinline)) void descend(int depth, long milliseconds)
+{
+	if (depth)
+		descend(depth - 1, milliseconds);
+	else
+		SPIN(milliseconds);
+	sink++;
+}
+
+void entry(long milliseconds) { descend(17, milliseconds); }
+
+static void (*spin)(long) = entry;
+
+static void check(int ok, const char *step)
+{
+	if (!ok) {
+		perror(step);
+		exit(1);
+	}
+}
+
+static void follow(pid_t child, const char *step)
+{
+	int status;
+	check(child >= 0, step);
+	if (child) {
+		check(waitpid(child, &status, 0) == child, step);
+		exit(status != 0);
+	}
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
+}
+
+static void *run(void *arguments)
+{
+	for (char **next = arguments; *next;) {
+		char *step = *next++;
+		if (!strcmp(step, "spin")) {
+			spin(atol(*next++));
+		} else if (!strcmp(step, "wait")) {
+			char byte;
+			check(write(1, "waiting\n", 8) == 8 && read(0, &byte, 1) >= 0, step);
+		} else if (!strcmp(step, "name")) {
+			prctl(PR_SET_NAME, *next++);
+		} else if (!strcmp(step, "map")) {
+			// Neighbours differ in protection, or the kernel would merge them.
+			for (long n = atol(*next++); n > 0; n--)
+				check(mmap(0, 4096, PROT_EXEC | PROT_READ | (n % 2 ? PROT_WRITE : 0), MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED, step);
+		} else if (!strcmp(step, "exec")) {
+			check(execv(*next, next) == 0, step);
+#ifndef STATIC
+		} else if (!strcmp(step, "dlopen")) {
+			void *library = dlopen(*next++, RTLD_NOW | RTLD_DEEPBIND);
+			check(library && (spin = dlsym(library, "entry")), step);
+#endif
+		} else if (!strcmp(step, "fork")) {
+			follow(fork(), step);
+		} else if (!strcmp(step, "pid")) {
+			pid_t pid = atoi(*next++);
+			struct clone_args options = {.exit_signal = SIGCHLD, .set_tid = (unsigned long)&pid, .set_tid_size = 1};
+			follow(syscall(SYS_clone3, &options, sizeof options), step);
+		} else if (!strcmp(step, "leave")) {
+			pthread_t thread;
+			check(pthread_create(&thread, 0, run, next) == 0, step);
+			pthread_exit(0);
+		} else {
+			check(!strcmp(step, "chroot") && chroot(*next++) == 0, step);
+		}
+	}
+	exit(0);
+}
+
+int main(int count, char **arguments) { run(arguments + 1); }

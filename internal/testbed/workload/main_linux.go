@@ -1,0 +1,112 @@
+// Command workload spends CPU time in known functions. It is the workload that
+// needs no C compiler. Its arguments are steps, done in order:
+//
+//	alpha|beta|gamma MS  use MS milliseconds of CPU in that function, twenty calls deep
+//	varied MS            the same in the standard library, with hardly two stacks alike
+//	clock MS             the same in the vDSO
+//	read MS PATH         the same in the kernel, reading a file
+//	load NAME            load a BPF program
+//	bpf MS               use CPU in that program
+//	wait                 print "waiting", and read one byte
+package main
+
+import (
+	"fmt"
+	"log"
+	"os"
+	"runtime"
+	"strconv"
+	"time"
+
+	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/asm"
+	"golang.org/x/sys/unix"
+)
+
+var sink int
+
+func init() { runtime.LockOSThread() }
+
+func main() {
+	arguments := os.Args[1:]
+	next := func() string {
+		argument := arguments[0]
+		arguments = arguments[1:]
+		return argument
+	}
+	var program *ebpf.Program
+	for len(arguments) > 0 {
+		switch step := next(); step {
+		case "wait":
+			fmt.Println("waiting")
+			_, _ = os.Stdin.Read(make([]byte, 1)) // the end of input also ends the wait
+		case "load":
+			program = load(next())
+		case "bpf":
+			spend(next(), func() { must(program.Run(&ebpf.RunOptions{Data: make([]byte, 64), Repeat: 1000})) })
+		case "read":
+			milliseconds, file, buffer := next(), must(os.Open(next())), make([]byte, 1<<20)
+			spend(milliseconds, func() { must(unix.Pread(int(file.Fd()), buffer, 0)) })
+		default:
+			spend(next(), map[string]func(){"alpha": alpha, "beta": beta, "gamma": gamma, "varied": varied, "clock": clock}[step])
+		}
+	}
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		log.Fatal(err)
+	}
+	return value
+}
+
+func cpuTime() time.Duration {
+	var now unix.Timespec
+	must(0, unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &now))
+	return time.Duration(now.Nano())
+}
+
+func spend(milliseconds string, work func()) {
+	for end := cpuTime() + time.Duration(must(strconv.Atoi(milliseconds)))*time.Millisecond; cpuTime() < end; {
+		descend(15, work)
+	}
+}
+
+//go:noinline
+func descend(depth int, work func()) {
+	if depth > 0 {
+		descend(depth-1, work)
+	} else {
+		work()
+	}
+}
+
+func count(step int) {
+	for i := 0; i < 200000*step; i += step {
+		sink += i
+	}
+}
+
+//go:noinline
+func alpha() { count(1) }
+
+//go:noinline
+func beta() { count(2) }
+
+//go:noinline
+func gamma() { count(3) }
+
+func clock() {
+	for range 10000 {
+		sink += time.Now().Nanosecond()
+	}
+}
+
+func load(name string) *ebpf.Program {
+	instructions := asm.Instructions{asm.LoadMem(asm.R0, asm.R1, 0, asm.Word)}
+	for range 1000 {
+		instructions = append(instructions, asm.Mul.Imm(asm.R0, 7))
+	}
+	instructions = append(instructions, asm.Return())
+	return must(ebpf.NewProgram(&ebpf.ProgramSpec{Name: name, Type: ebpf.SocketFilter, License: "Apache-2.0", Instructions: instructions}))
+}

@@ -1,0 +1,80 @@
+//go:build linux && (amd64 || arm64)
+
+package perfreceiver
+
+import (
+	"os"
+	"path/filepath"
+	"strconv"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/zap"
+	"golang.org/x/sys/unix"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/testbed"
+)
+
+func setKernelFile(t *testing.T, path, value string) {
+	old, err := os.ReadFile(path)
+	require.NoError(t, err)
+	require.NoError(t, os.WriteFile(path, []byte(value), 0))
+	t.Cleanup(func() { assert.NoError(t, os.WriteFile(path, old, 0)) })
+}
+
+func TestACPUIsSampledAgainAfterItWasOffline(t *testing.T) {
+	testbed.NeedGuest(t)
+	const online = "/sys/devices/system/cpu/cpu1/online"
+	top, workload := testbed.NewCgroup(t), testbed.GoWorkload(t)
+	setKernelFile(t, online, "0")
+	a := startAgent(t, top)
+
+	// First a CPU that was never seen, then one that goes and comes back within an interval.
+	for round, states := range [][]string{{"1"}, {"0", "1"}} {
+		c := top.Child(strconv.Itoa(round))
+		for _, state := range states {
+			require.NoError(t, os.WriteFile(online, []byte(state), 0))
+		}
+		p := c.Start(workload, "wait", "alpha", "600000").Waiting()
+		var only unix.CPUSet
+		only.Set(1)
+		require.NoError(t, unix.SchedSetaffinity(p.PID, &only))
+		p.Resume()
+		testbed.WaitFor(t, "named samples from the CPU", func() bool { return len(a.delivered().Of(c.Path).In("main.alpha")) > 0 })
+		p.Kill()
+	}
+	assert.Zero(t, a.logs.FilterLevelExact(zap.ErrorLevel).Len())
+	a.finish()
+}
+
+func TestHiddenKernelSymbolsCostOneWarningAndNoTime(t *testing.T) {
+	testbed.NeedGuest(t)
+	top, workload := testbed.NewCgroup(t), testbed.GoWorkload(t)
+	setKernelFile(t, "/proc/sys/kernel/kptr_restrict", "2")
+	a := startAgent(t, top)
+	top.Run(workload, "read", "2500", "/dev/zero")
+	samples := a.finish()
+
+	assertMostlyIn(t, samples.In("[kernel]"), "main.main")
+	assert.InEpsilon(t, top.CPUTime(), samples.CPU(), 0.1)
+	warnings := a.logs.FilterLevelExact(zap.WarnLevel).All()
+	require.Len(t, warnings, 1)
+	assert.Contains(t, warnings[0].Message, "kptr_restrict")
+}
+
+func TestAModuleLoadedLaterHasNames(t *testing.T) {
+	testbed.NeedGuest(t)
+	top, lower := testbed.NewCgroup(t), t.TempDir()
+	testbed.Copy(t, testbed.GoWorkload(t), lower+"/workload")
+	require.NoError(t, os.WriteFile(lower+"/small", []byte("text"), 0o600))
+	testbed.Run(t, "rmmod", "overlay")
+	a := startAgent(t, top)
+	testbed.Run(t, "insmod", "/modules/overlay.ko")
+	root := mountOverlay(t, lower)
+	top.Run(filepath.Join(root, "workload"), "read", "1500", filepath.Join(root, "small"))
+	samples := a.finish()
+
+	assert.Equal(t, "[overlay]", frameOf(t, samples, "ovl_read_iter").File)
+	assertMostlyIn(t, samples, "main.main")
+}

@@ -1,0 +1,128 @@
+//go:build linux && (amd64 || arm64)
+
+package distribution
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/cilium/ebpf"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/testbed"
+)
+
+const (
+	interval = 10 * time.Second
+	// window is whole intervals, and long enough to hold a rescan of the cgroups.
+	window = 6 * interval
+	mib    = 1 << 20
+)
+
+// BenchmarkReady is the CPU time from exec until builtin:local is sampling and serving.
+func BenchmarkReady(b *testing.B) {
+	var total time.Duration
+	const runs = 5
+	for range runs {
+		a := newAgent(b).start("")
+		total += a.cgroup.CPUTime()
+		a.Kill()
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(total.Seconds()/runs, "CPU-s")
+}
+
+// BenchmarkSampling runs builtin:local with every core busy. It counts all the
+// CPU time of the agent's cgroup and of its BPF programs, storing included.
+func BenchmarkSampling(b *testing.B) {
+	testbed.NeedRoot(b)
+	golang, c := testbed.GoWorkload(b), testbed.CWorkload(b, "hot_loop")
+	const forever = "3600000"
+	for _, w := range []struct {
+		name      string
+		frequency int
+		commands  [][]string
+	}{
+		{"20-deep", 99, [][]string{{c, "spin", forever}, {golang, "alpha", forever}}},
+		{"varied", 99, [][]string{{golang, "varied", forever}}},
+		{"forking", 99, [][]string{{"sh", "-c", "while :; do " + c + " spin 1; done"}}},
+		{"20-deep", 19, [][]string{{c, "spin", forever}, {golang, "alpha", forever}}},
+	} {
+		b.Run(fmt.Sprintf("%s/%dHz", w.name, w.frequency), func(b *testing.B) {
+			top := testbed.NewCgroup(b)
+			for i := range runtime.NumCPU() {
+				command := w.commands[i%len(w.commands)]
+				top.Child(fmt.Sprintf("busy-%d.service", i)).Start(command[0], command[1:]...)
+			}
+			cost := measure(b, fmt.Sprintf("samplers: [{frequency: %d}]", w.frequency))
+			b.ReportMetric(float64(cost.bpf.Microseconds())/cost.samples, "BPF-µs/sample")
+			b.ReportMetric(float64(cost.agent.Microseconds())/cost.samples, "agent-µs/sample")
+			b.ReportMetric(float64((cost.bpf+cost.agent).Microseconds())/cost.samples, "µs/sample")
+			b.ReportMetric(cost.samples, "samples")
+		})
+	}
+}
+
+// BenchmarkIdleTargets runs builtin:local with 1,000 targets that do nothing.
+func BenchmarkIdleTargets(b *testing.B) {
+	top := testbed.NewCgroup(b)
+	for i := range 1000 {
+		top.Child(fmt.Sprintf("idle-%d.service", i)).Start("sleep", "3600")
+	}
+	measure(b, "")
+}
+
+type cost struct {
+	agent, bpf time.Duration
+	samples    float64
+}
+
+func measure(b *testing.B, settings string) cost {
+	statistics, err := ebpf.EnableStats(unix.BPF_STATS_RUN_TIME)
+	require.NoError(b, err)
+	defer statistics.Close()
+	a := newAgent(b).start(settings)
+	spent := func() cost {
+		return cost{agent: a.cgroup.CPUTime(), bpf: time.Duration(sumField(b, a.PID, "fdinfo/*", "run_time_ns"))}
+	}
+
+	// The first interval reads the workloads' symbols. The window starts and ends between two exports.
+	time.Sleep(interval + interval/2)
+	samples := a.count("samples_delivered")
+	before, peak := spent(), 0
+	for range window / time.Second {
+		time.Sleep(time.Second)
+		peak = max(peak, sumField(b, a.PID, "status", "RssAnon")<<10)
+	}
+	after := spent()
+	c := cost{after.agent - before.agent, after.bpf - before.bpf, a.count("samples_delivered") - samples}
+	require.Zero(b, a.count("samples_lost"))
+
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(100*(c.agent+c.bpf).Seconds()/window.Seconds(), "%core")
+	b.ReportMetric(float64(peak+sumField(b, a.PID, "fdinfo/*", "memlock"))/mib, "MiB")
+	return c
+}
+
+// sumField adds up a field over a process's files in /proc.
+func sumField(b *testing.B, pid int, pattern, field string) (total int) {
+	files, err := filepath.Glob(fmt.Sprintf("/proc/%d/%s", pid, pattern))
+	require.NoError(b, err)
+	line := regexp.MustCompile(`(?m)^` + field + `:\s+(\d+)`)
+	for _, file := range files {
+		text, _ := os.ReadFile(file)
+		if match := line.FindSubmatch(text); match != nil {
+			value, _ := strconv.Atoi(string(match[1]))
+			total += value
+		}
+	}
+	require.Positive(b, total, field)
+	return total
+}
