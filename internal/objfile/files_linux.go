@@ -133,6 +133,3 @@ func (fs *Files) closeIf(unwanted func(*held) bool) {
 		return !errors.Is(fs.call(h, h.file.disk.Close), guard.ErrStuck)
 	})
 }
-
-// Len is the number of open files.
-func (fs *Files) Len() int { return len(fs.all) }

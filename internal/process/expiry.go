@@ -36,9 +36,6 @@ func (t *Table) Expire(now uint64) {
 	}
 }
 
-// Len is the number of processes and of mappings held.
-func (t *Table) Len() (processes, mappings int) { return len(t.processes), t.mappings }
-
 func (t *Table) forget(p *Process) {
 	if p.gone {
 		return

@@ -91,9 +91,9 @@ func parseSymbol(f objfile.Fields) (function, bool) {
 	if f.WordSize == 8 {
 		address, size = f.Word(), f.Word()
 	}
-	kind := elf.ST_TYPE(uint8(info))
 	// Without a size there is no telling a function's code from its neighbour's.
-	ok := (kind == elf.STT_FUNC || kind == elf.STT_GNU_IFUNC) && section != uint64(elf.SHN_UNDEF) && size != 0 && size <= math.MaxUint32
+	// An indirect function is left out too: its code only picks the real one.
+	ok := elf.ST_TYPE(uint8(info)) == elf.STT_FUNC && section != uint64(elf.SHN_UNDEF) && size != 0 && size <= math.MaxUint32
 	return function{address: address, size: uint32(size), name: uint32(name)}, ok
 }
 

@@ -1,0 +1,140 @@
+//go:build linux
+
+package report
+
+import (
+	"bytes"
+	"debug/elf"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.opentelemetry.io/collector/pdata/pprofile"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/aggregate"
+	"github.com/otelcol-perf/otelcol-perf/internal/identity"
+	"github.com/otelcol-perf/otelcol-perf/internal/objfile"
+	"github.com/otelcol-perf/otelcol-perf/internal/otlpprofile"
+	"github.com/otelcol-perf/otelcol-perf/internal/perf"
+	"github.com/otelcol-perf/otelcol-perf/internal/symbolize"
+	"github.com/otelcol-perf/otelcol-perf/internal/target"
+	"github.com/otelcol-perf/otelcol-perf/internal/testbed"
+)
+
+func newTarget(path string) *target.Target {
+	return target.New(identity.FromPath(path), &target.Host{Name: "node"})
+}
+
+func newReporter(limits symbolize.Limits) *Reporter {
+	return &Reporter{Symbolizer: symbolize.New("/proc", limits), Sampler: perf.Sampler{Event: perf.CPUClock, Frequency: 100}}
+}
+
+func frame(table *aggregate.Table, module aggregate.Module, address uint64) uint32 {
+	return table.Frames.Index(aggregate.Frame{Module: uint64(table.Modules.Index(module)), Address: address})
+}
+
+func messages(t *testing.T, r *Reporter, table *aggregate.Table) (all []Message) {
+	r.Report(table, time.Unix(100, 0), time.Unix(110, 0), func(m Message) {
+		require.NoError(t, otlpprofile.Validate(m.Profiles))
+		all = append(all, m)
+	})
+	return all
+}
+
+func TestOneResourceForEachTarget(t *testing.T) {
+	table, web, db := aggregate.NewTable(aggregate.DefaultLimits), newTarget("/web.service"), newTarget("/db.service")
+	gone := aggregate.Module{Kind: aggregate.UserFile, Name: "/lib/gone.so"}
+	table.Unopened[table.Modules.Index(gone)] = objfile.ErrNotFound
+	jit := aggregate.Module{Kind: aggregate.UserOther, Name: "[anonymous]"}
+	table.Add(aggregate.Task{Target: web, PID: 7}, []uint32{frame(table, gone, 0x1234)}, 10)
+	table.Add(aggregate.Task{Target: db}, []uint32{frame(table, jit, 0)}, 10)
+	table.Add(aggregate.Task{Target: web, PID: 8}, []uint32{frame(table, jit, 0)}, 10)
+
+	all := messages(t, newReporter(symbolize.DefaultLimits), table)
+	require.Len(t, all, 1)
+	assert.Equal(t, []Part{{db, 1, nil}, {web, 2, &FileError{"/lib/gone.so", objfile.ErrNotFound}}}, all[0].Parts)
+	require.Equal(t, 2, all[0].Profiles.ResourceProfiles().Len())
+
+	profile := all[0].Profiles.ResourceProfiles().At(1).ScopeProfiles().At(0).Profiles().At(0)
+	text := all[0].Profiles.Dictionary().StringTable()
+	for _, valueType := range []pprofile.ValueType{profile.SampleType(), profile.PeriodType()} {
+		assert.Equal(t, "cpu/nanoseconds", text.At(int(valueType.TypeStrindex()))+"/"+text.At(int(valueType.UnitStrindex())))
+	}
+	assert.EqualValues(t, 10*time.Millisecond, profile.Period())
+	assert.EqualValues(t, 100*time.Second, profile.Time())
+	assert.EqualValues(t, 10*time.Second, profile.DurationNano())
+
+	samples := testbed.FromOTLP(all[0].Profiles)
+	assert.NotContains(t, samples[0].Labels, "process.pid", "what is not known is absent, not zero")
+	assert.Equal(t, []string{"gone.so+0x1234"}, samples[1].Functions)
+	assert.EqualValues(t, 0x1234, samples[1].Frames[0].FileOffset)
+}
+
+func TestMessagesAreBoundedAndLoseNothing(t *testing.T) {
+	for name, shape := range map[string]struct{ targets, stacks, depth, nameLength int }{
+		"many targets": {20000, 20000, 1, 10},
+		"one target":   {1, 60000, 4, 10},
+		"long names":   {2, 20, 254, 4096},
+	} {
+		table := aggregate.NewTable(aggregate.DefaultLimits)
+		var targets []*target.Target
+		for i := range shape.targets {
+			targets = append(targets, newTarget(fmt.Sprintf("/%d.service", i)))
+		}
+		for i := range shape.stacks {
+			var frames []uint32
+			for j := range shape.depth {
+				program := aggregate.Module{Kind: aggregate.KernelProgram, Name: fmt.Sprintf("%0*d", shape.nameLength, i*shape.depth+j)}
+				frames = append(frames, frame(table, program, 0))
+			}
+			table.Add(aggregate.Task{Target: targets[i%shape.targets]}, frames, 1)
+		}
+
+		all := messages(t, newReporter(symbolize.DefaultLimits), table)
+		assert.Greater(t, len(all), 1, name)
+		var counted uint64
+		var total time.Duration
+		for _, m := range all {
+			total += testbed.FromOTLP(m.Profiles).CPU()
+			for _, part := range m.Parts {
+				counted += part.Samples
+			}
+			assert.Less(t, (&pprofile.ProtoMarshaler{}).ProfilesSize(m.Profiles), 4<<20, name)
+		}
+		assert.EqualValues(t, shape.stacks, counted, name)
+		assert.EqualValues(t, shape.stacks, total, name)
+	}
+}
+
+func TestACacheOfTwoEntriesGivesTheSameOutput(t *testing.T) {
+	table, task := aggregate.NewTable(aggregate.DefaultLimits), aggregate.Task{Target: newTarget("/")}
+	var want []string
+	for i := range 5 {
+		want = append(want, fmt.Sprintf("loop_%d", i))
+		data, err := os.ReadFile(testbed.CWorkload(t, want[i], "-no-pie"))
+		require.NoError(t, err)
+		file, err := objfile.NewFile(bytes.NewReader(data), int64(len(data)))
+		require.NoError(t, err)
+		parsed, err := elf.NewFile(bytes.NewReader(data))
+		require.NoError(t, err)
+		symbols, err := parsed.Symbols()
+		require.NoError(t, err)
+		symbol, text := symbols[slices.IndexFunc(symbols, func(s elf.Symbol) bool { return s.Name == want[i] })], parsed.Section(".text")
+		table.Add(task, []uint32{frame(table, aggregate.Module{Kind: aggregate.UserFile, Name: "/app", File: file}, symbol.Value-text.Addr+text.Offset)}, 1)
+	}
+	large := testbed.FromOTLP(messages(t, newReporter(symbolize.DefaultLimits), table)[0].Profiles)
+	for i, s := range large {
+		assert.Equal(t, want[i], strings.Join(s.Functions, ";"))
+	}
+	for _, limits := range []symbolize.Limits{{Entries: 2, Bytes: 1 << 20}, {Entries: 100, Bytes: 1}} {
+		r := newReporter(limits)
+		for range 3 {
+			assert.Equal(t, large, testbed.FromOTLP(messages(t, r, table)[0].Profiles))
+		}
+	}
+}

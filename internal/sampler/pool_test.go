@@ -1,0 +1,189 @@
+//go:build linux && (amd64 || arm64)
+
+package sampler
+
+import (
+	"errors"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/aggregate"
+	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
+	"github.com/otelcol-perf/otelcol-perf/internal/cgroup"
+	"github.com/otelcol-perf/otelcol-perf/internal/perf"
+	"github.com/otelcol-perf/otelcol-perf/internal/target"
+	"github.com/otelcol-perf/otelcol-perf/internal/testbed"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+var fast = perf.Sampler{Event: perf.CPUClock, Frequency: 499}
+
+// start samples the cgroups below top, except those named secret.
+func start(t *testing.T, top *testbed.Cgroup, options Options) *Pool {
+	mounts, err := cgroup.FindMounts("/")
+	require.NoError(t, err)
+	filter := target.Filter{Include: target.Globs{top.Path + "/**"}, Exclude: target.Globs{"/*/secret"}}
+	options.Root, options.Proc, options.Sampler = "/", "/proc", fast
+	options.Discovery = target.NewDiscovery(mounts, filter, target.Host{})
+	p, err := Start(options)
+	require.NoError(t, err)
+	t.Cleanup(p.Close)
+	return p
+}
+
+// stalled runs a function while the pool reads nothing.
+func (p *Pool) stalled(fn func()) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	fn()
+}
+
+func assertAddsUp(t *testing.T, interval *Interval, c *testbed.Cgroup) {
+	var inTable uint64
+	for _, s := range interval.Table.Stacks {
+		inTable += uint64(s.Samples)
+	}
+	assert.Equal(t, interval.Counted, inTable)
+	assert.InEpsilon(t, c.CPUTime(), int64(interval.Taken())*fast.Period(), 0.15, "%+v", interval)
+}
+
+func TestAFullTableCountsWhatItTurnsAwayAndAsksToBeCollected(t *testing.T) {
+	top, workload := testbed.NewCgroup(t), testbed.GoWorkload(t)
+	p := start(t, top, Options{Table: aggregate.Limits{Stacks: 10, Frames: 1000, Depth: 1000}})
+	top.Run(workload, "varied", "1500")
+	<-p.Filling()
+	interval := p.Collect()
+	assert.Len(t, interval.Table.Stacks, 10)
+	assert.Positive(t, interval.Lost.TableFull)
+	assertAddsUp(t, interval, top)
+}
+
+func TestAFullRingCountsItsLossesAndLostCgroupsAreFoundAgain(t *testing.T) {
+	top, workload := testbed.NewCgroup(t), testbed.GoWorkload(t)
+	p := start(t, top, Options{RingBytes: 64 << 10})
+	var unseen *testbed.Cgroup
+	p.stalled(func() {
+		top.Run(workload, "alpha", "1500")
+		unseen = top.Child("unseen")
+	})
+	p.stalled(p.drain)
+	unseen.Run(workload, "alpha", "200")
+	interval := p.Collect()
+
+	assert.Positive(t, interval.Lost.RingFull)
+	assert.Positive(t, interval.CgroupEventsLost)
+	last := interval.Table.Tasks.Items[len(interval.Table.Tasks.Items)-1]
+	assert.Equal(t, unseen.Path, last.Target.Path())
+	// Until a cgroup's first sample has been read, the kernel cannot know that it is not included.
+	assert.GreaterOrEqual(t, int64(interval.Taken())*fast.Period(), int64(top.CPUTime())*85/100)
+	assert.Zero(t, p.Collect().Lost.RingFull, "a loss is counted once")
+}
+
+func TestTheKernelDropsSamplesBelowAnExcludedCgroup(t *testing.T) {
+	top, workload := testbed.NewCgroup(t), testbed.GoWorkload(t)
+	p := start(t, top, Options{})
+	if p.options.Discovery.Mounts().IsV1() {
+		t.Skip("on v1 each cgroup's first sample is decided in user space")
+	}
+	secret := top.Child("secret")
+	secret.Child("first").Run(workload, "alpha", "100")
+	p.Collect()
+
+	pids := map[uint32]bool{}
+	var excluded, included int
+	p.stalled(func() {
+		excluded = secret.Child("second").Run(workload, "alpha", "100")
+		included = top.Child("public").Run(workload, "alpha", "100")
+		var record bpf.Record
+		for ok, err := true, error(nil); ok; ok, err = p.program.Read(&record) {
+			require.NoError(t, err)
+			pids[record.Sample.PID] = true
+		}
+	})
+	assert.True(t, pids[uint32(included)])
+	assert.False(t, pids[uint32(excluded)])
+}
+
+func TestSyncStartsNewTargetsReleasesVanishedOnesAndLeavesTheRest(t *testing.T) {
+	top, workload := testbed.NewCgroup(t), testbed.GoWorkload(t)
+	p := start(t, top, Options{})
+	sync := func() *Interval {
+		interval := p.Collect()
+		p.Sync(p.options.Discovery.Targets())
+		return interval
+	}
+	staying, leaving := top.Child("a-staying"), top.Child("b-leaving")
+	staying.Run(workload, "alpha", "50")
+	failure := errors.New("no names")
+	p.Reported(sync().Table.Tasks.Items[0].Target, time.Unix(5, 0), true, failure)
+
+	leaving.Run(workload, "alpha", "50")
+	sync()
+	require.Len(t, p.Status(), 2)
+	leaving.Run(workload, "alpha", "50")
+	leaving.Remove()
+	assert.Equal(t, leaving.Path, sync().Table.Tasks.Items[0].Target.Path(), "its last samples are flushed")
+
+	status := p.Status()
+	require.Len(t, status, 1)
+	assert.Equal(t, staying.Path, status[0].Labels[target.CgroupPath])
+	assert.Equal(t, time.Unix(5, 0), status[0].LastProfile)
+	assert.Equal(t, failure, status[0].LastError)
+	p.stalled(func() {
+		for _, c := range p.policies.set {
+			assert.True(t, c.Target == nil || c.Target.Path() != leaving.Path)
+		}
+	})
+}
+
+func TestAProcessWith60000MappingsIsNotReadAgainAndAgain(t *testing.T) {
+	top, program := testbed.NewCgroup(t), testbed.CWorkload(t, "hot_loop")
+	early := top.Start(program, "map", "60000", "wait", "spin", "1000").Waiting()
+	p := start(t, top, Options{})
+	early.Resume().Wait()
+	top.Run(program, "map", "60000", "spin", "1000")
+	interval := p.Collect()
+
+	p.stalled(func() { assert.LessOrEqual(t, p.processes.Stats().Reads, uint64(4)) })
+	assert.Greater(t, interval.Counted, uint64(800))
+	assert.Empty(t, interval.Table.Unopened)
+}
+
+func TestTakingASampleAllocatesNothing(t *testing.T) {
+	top := testbed.NewCgroup(t)
+	worker := top.Start(testbed.GoWorkload(t), "wait", "varied", "500", "wait").Waiting()
+	p := start(t, top, Options{})
+	var samples []bpf.Sample
+	p.stalled(func() {
+		worker.Resume().Waiting()
+		for {
+			var record bpf.Record
+			ok, err := p.program.Read(&record)
+			if require.NoError(t, err); !ok {
+				return
+			}
+			if s := record.Sample; record.Kind == bpf.Sampled && int(s.PID) == worker.PID {
+				s.Cgroups, s.Kernel, s.User = slices.Clone(s.Cgroups), slices.Clone(s.Kernel), slices.Clone(s.User)
+				samples = append(samples, s)
+			}
+		}
+	})
+	require.Greater(t, len(samples), 100)
+	p.Stop()
+	// Every stack is new to the table in each run.
+	allocations := testing.AllocsPerRun(20, func() {
+		p.current.Table.Reset()
+		p.walker.Use(p.current.Table)
+		for i := range samples {
+			p.take(&samples[i])
+		}
+	})
+	assert.Greater(t, len(p.current.Table.Stacks), 50)
+	assert.Zero(t, allocations)
+}
