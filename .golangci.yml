@@ -13,6 +13,8 @@ linters:
     - unconvert
     - usestdlibvars
   settings:
+    misspell:
+      ignore-rules: [rela]
     nolintlint:
       require-explanation: true
       require-specific: true

@@ -59,7 +59,7 @@ func (h Hierarchy) HasTasks(cgroupPath string) bool {
 	if err != nil {
 		return false
 	}
-	defer unix.Close(fd) //nolint:errcheck // read-only
+	defer unix.Close(fd)
 	var first [1]byte
 	n, _ := unix.Read(fd, first[:])
 	return n > 0

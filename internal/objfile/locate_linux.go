@@ -79,7 +79,7 @@ func (s *search) unchanged(st *unix.Stat_t) bool {
 }
 
 func (s *search) tryFile(reference int, accept func(*unix.Stat_t, int64) bool) bool {
-	defer unix.Close(reference) //nolint:errcheck // only a reference to a path
+	defer unix.Close(reference)
 	var err error
 	if s.found, err = openIf(reference, accept); err != nil && !errors.Is(err, ErrNotFound) {
 		s.cause = err
@@ -102,7 +102,7 @@ func openInRoot(root, path string) (int, error) {
 	if err != nil {
 		return -1, err
 	}
-	defer unix.Close(dir) //nolint:errcheck // only a reference to a path
+	defer unix.Close(dir)
 	return unix.Openat2(dir, path, &unix.OpenHow{
 		Flags:   unix.O_PATH | unix.O_CLOEXEC,
 		Resolve: unix.RESOLVE_IN_ROOT | unix.RESOLVE_NO_MAGICLINKS,

@@ -198,7 +198,7 @@ func TestAReadThatNeverReturnsCostsOnlyThatFile(t *testing.T) {
 	// Each later open of the file waits for a permission that is never given.
 	gate, err := unix.FanotifyInit(unix.FAN_CLASS_CONTENT|unix.FAN_CLOEXEC, unix.O_RDONLY)
 	require.NoError(t, err)
-	defer unix.Close(gate) //nolint:errcheck // this lets the stuck calls go
+	defer unix.Close(gate)
 	require.NoError(t, unix.FanotifyMark(gate, unix.FAN_MARK_ADD, unix.FAN_OPEN_PERM, unix.AT_FDCWD, hung))
 
 	a := startAgent(t, top)

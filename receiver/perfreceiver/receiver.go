@@ -101,7 +101,9 @@ func (r *perfReceiver) run(running, exporting context.Context) {
 		case <-r.pool.Filling():
 		case <-running.Done():
 			r.pool.Stop()
-			r.collect(exporting)
+			if err := r.collect(exporting); err != nil {
+				r.settings.Logger.Warn("The last interval was not sampled in full", zap.Error(err))
+			}
 			return
 		}
 		r.reportHealth(r.collect(exporting))

@@ -62,7 +62,7 @@ func TestWhatWasDeliveredSurvivesAKillAndTheLastIntervalSurvivesAStop(t *testing
 func disablePerfEvents(t *testing.T, pid int) {
 	process, err := unix.PidfdOpen(pid, 0)
 	require.NoError(t, err)
-	defer unix.Close(process) //nolint:errcheck // nothing was written
+	defer unix.Close(process)
 	links, err := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", pid))
 	require.NoError(t, err)
 	for _, link := range links {

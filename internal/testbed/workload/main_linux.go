@@ -28,6 +28,7 @@ var sink int
 func init() { runtime.LockOSThread() }
 
 func main() {
+	defer runtime.KeepAlive(&sink)
 	arguments := os.Args[1:]
 	next := func() string {
 		argument := arguments[0]

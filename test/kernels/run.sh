@@ -1,0 +1,26 @@
+#!/bin/bash
+# run.sh [ARCH/KERNEL/CGROUPS]...: runs the tests that use the kernel in QEMU guests.
+# Needs a Debian 12 host with qemu-system-x86, qemu-system-arm, cpio and xz-utils.
+set -euo pipefail
+cd "$(dirname "$0")/../.."
+guests=("$@")
+[ $# -gt 0 ] || guests=(amd64/6.1/v1 amd64/6.1/hybrid amd64/6.12/v2 arm64/6.1/v1 arm64/6.12/v2)
+payload=$(mktemp -d)
+trap 'rm -rf "$payload"' EXIT
+export CGO_ENABLED=0
+
+failed=()
+for guest in "${guests[@]}"; do
+  IFS=/ read -r arch version cgroups <<< "$guest"
+  GOARCH=$arch go build -o "$payload/" ./internal/testbed/workload
+  GOARCH=$arch go test -c -o "$payload/" ./receiver/perfreceiver ./internal/sampler
+  cat > "$payload/run" <<RUN
+export TESTBED_GUEST=1
+status=0
+for tests in ./*.test; do \$tests -test.v -test.run '${RUN:-.}' || status=1; done
+exit \$status
+RUN
+  test/kernels/boot.sh "$arch" "$version" "$cgroups" "$payload" | grep -v '^=== ' || failed+=("$guest")
+done
+[ ${#failed[@]} = 0 ] || { echo "FAILED: ${failed[*]}"; exit 1; }
+echo "ok: ${guests[*]}"
