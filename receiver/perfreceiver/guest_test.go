@@ -11,7 +11,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/zap"
-	"golang.org/x/sys/unix"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/testbed"
 )
@@ -36,11 +35,7 @@ func TestACPUIsSampledAgainAfterItWasOffline(t *testing.T) {
 		for _, state := range states {
 			require.NoError(t, os.WriteFile(online, []byte(state), 0))
 		}
-		p := c.Start(workload, "wait", "alpha", "600000").Waiting()
-		var only unix.CPUSet
-		only.Set(1)
-		require.NoError(t, unix.SchedSetaffinity(p.PID, &only))
-		p.Resume()
+		p := c.Start("taskset", "2", workload, "alpha", "600000")
 		testbed.WaitFor(t, "named samples from the CPU", func() bool { return len(a.delivered().Of(c.Path).In("main.alpha")) > 0 })
 		p.Kill()
 	}
@@ -53,7 +48,7 @@ func TestHiddenKernelSymbolsCostOneWarningAndNoTime(t *testing.T) {
 	top, workload := testbed.NewCgroup(t), testbed.GoWorkload(t)
 	setKernelFile(t, "/proc/sys/kernel/kptr_restrict", "2")
 	a := startAgent(t, top)
-	top.Run(workload, "read", "2500", "/dev/zero")
+	top.Run(workload, "read", "700", "/dev/zero")
 	samples := a.finish()
 
 	assertMostlyIn(t, samples.In("[kernel]"), "main.main")

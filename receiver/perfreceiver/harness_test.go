@@ -147,8 +147,10 @@ func descriptors(t *testing.T) int {
 func assertMostlyIn(t *testing.T, samples testbed.Samples, function string) {
 	t.Helper()
 	if !assert.Greater(t, samples.Share(function), 0.8, "share of %v in %s", samples.CPU(), function) {
-		for _, s := range samples[:min(len(samples), 10)] {
-			t.Log(s.CPU, s.Functions)
+		leaves := map[string]time.Duration{}
+		for _, s := range samples {
+			leaves[s.Functions[0]] += s.CPU
 		}
+		t.Log(leaves)
 	}
 }

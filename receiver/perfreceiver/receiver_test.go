@@ -124,8 +124,7 @@ func TestCgroupsThatLive20msAreAttributedAndLeaveNothingBehind(t *testing.T) {
 	})
 
 	profiled := map[string]time.Duration{}
-	samples := a.finish()
-	for _, s := range samples {
+	for _, s := range a.finish() {
 		profiled[s.Labels["cgroup.path"]] += s.CPU
 	}
 	var attributed, total time.Duration
@@ -133,7 +132,7 @@ func TestCgroupsThatLive20msAreAttributedAndLeaveNothingBehind(t *testing.T) {
 		// One cgroup's excess must not make up for another's lack.
 		attributed, total = attributed+min(profiled[path], cpu), total+cpu
 	}
-	t.Logf("%.1f%% of %v attributed, %.1f%% of it named", 100*attributed.Seconds()/total.Seconds(), total, 100*samples.Share("main.main"))
+	t.Logf("%.1f%% of %v attributed", 100*attributed.Seconds()/total.Seconds(), total)
 	assert.Greater(t, attributed.Seconds()/total.Seconds(), 0.9)
 	assert.Len(t, profiled, count)
 	assert.Zero(t, a.count("files_unreadable"))

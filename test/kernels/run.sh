@@ -14,6 +14,7 @@ for guest in "${guests[@]}"; do
   IFS=/ read -r arch version cgroups <<< "$guest"
   GOARCH=$arch go build -o "$payload/" ./internal/testbed/workload
   GOARCH=$arch go test -c -o "$payload/" ./receiver/perfreceiver ./internal/sampler
+  cp receiver/perfreceiver/metadata.yaml "$payload/"
   cat > "$payload/run" <<RUN
 export TESTBED_GUEST=1
 status=0

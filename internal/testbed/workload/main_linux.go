@@ -25,8 +25,6 @@ import (
 
 var sink int
 
-func init() { runtime.LockOSThread() }
-
 func main() {
 	defer runtime.KeepAlive(&sink)
 	arguments := os.Args[1:]
@@ -63,12 +61,16 @@ func must[T any](value T, err error) T {
 
 func cpuTime() time.Duration {
 	var now unix.Timespec
-	must(0, unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &now))
+	must(0, unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &now))
 	return time.Duration(now.Nano())
 }
 
 func spend(milliseconds string, work func()) {
-	for end := cpuTime() + time.Duration(must(strconv.Atoi(milliseconds)))*time.Millisecond; cpuTime() < end; {
+	duration := time.Duration(must(strconv.Atoi(milliseconds))) * time.Millisecond
+	if os.Getenv("TESTBED_GUEST") != "" {
+		duration *= 4 // on an emulated CPU, starting alone takes 200 ms
+	}
+	for end := cpuTime() + duration; cpuTime() < end; {
 		descend(15, work)
 	}
 }
