@@ -28,8 +28,6 @@ type Machine struct {
 	// Proc is a /proc of the agent's own pid namespace.
 	Proc      string
 	KernelIDs objfile.BuildIDs
-	// Symbolizer has the kernel's symbols loaded, if they can be read.
-	Symbolizer *symbolize.Symbolizer
 }
 
 // Inspect looks at the machine whose /proc and /sys are mounted below root. It loads nothing into the kernel.
@@ -61,9 +59,7 @@ func Inspect(root string) Machine {
 		"a library that was deleted or replaced while in use has no names")
 
 	if m.Proc != "" {
-		m.Symbolizer = symbolize.New(m.Proc, symbolize.DefaultLimits)
-		_, err = m.Symbolizer.Kernel(nil)
-		fs.add("kernel symbols", "readable", err, "time in the kernel shows as one frame, [kernel]")
+		fs.add("kernel symbols", "readable", symbolize.KernelReadable(m.Proc), "time in the kernel shows as one frame, [kernel]")
 	}
 	notes, _ := os.ReadFile(filepath.Join(root, "sys/kernel/notes")) // without it the kernel has no build id
 	m.KernelIDs.AddNotes(notes)

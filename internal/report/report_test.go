@@ -17,6 +17,7 @@ import (
 	"go.opentelemetry.io/collector/pdata/pprofile"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/aggregate"
+	"github.com/otelcol-perf/otelcol-perf/internal/filecache"
 	"github.com/otelcol-perf/otelcol-perf/internal/identity"
 	"github.com/otelcol-perf/otelcol-perf/internal/objfile"
 	"github.com/otelcol-perf/otelcol-perf/internal/otlpprofile"
@@ -30,7 +31,7 @@ func newTarget(path string) *target.Target {
 	return target.New(identity.FromPath(path), &target.Host{Name: "node"})
 }
 
-func newReporter(limits symbolize.Limits) *Reporter {
+func newReporter(limits filecache.Limits) *Reporter {
 	return &Reporter{Symbolizer: symbolize.New("/proc", limits), Sampler: perf.Sampler{Event: perf.CPUClock, Frequency: 100}}
 }
 
@@ -55,7 +56,7 @@ func TestOneResourceForEachTarget(t *testing.T) {
 	table.Add(aggregate.Task{Target: db}, []uint32{frame(table, jit, 0)}, 10)
 	table.Add(aggregate.Task{Target: web, PID: 8}, []uint32{frame(table, jit, 0)}, 10)
 
-	all := messages(t, newReporter(symbolize.DefaultLimits), table)
+	all := messages(t, newReporter(filecache.Within(32<<20)), table)
 	require.Len(t, all, 1)
 	assert.Equal(t, []Part{{db, 1, nil}, {web, 2, &FileError{"/lib/gone.so", objfile.ErrNotFound}}}, all[0].Parts)
 	require.Equal(t, 2, all[0].Profiles.ResourceProfiles().Len())
@@ -95,7 +96,7 @@ func TestMessagesAreBoundedAndLoseNothing(t *testing.T) {
 			table.Add(aggregate.Task{Target: targets[i%shape.targets]}, frames, 1)
 		}
 
-		all := messages(t, newReporter(symbolize.DefaultLimits), table)
+		all := messages(t, newReporter(filecache.Within(32<<20)), table)
 		assert.Greater(t, len(all), 1, name)
 		var counted uint64
 		var total time.Duration
@@ -127,11 +128,11 @@ func TestACacheOfTwoEntriesGivesTheSameOutput(t *testing.T) {
 		symbol, text := symbols[slices.IndexFunc(symbols, func(s elf.Symbol) bool { return s.Name == want[i] })], parsed.Section(".text")
 		table.Add(task, []uint32{frame(table, aggregate.Module{Kind: aggregate.UserFile, Name: "/app", File: file}, symbol.Value-text.Addr+text.Offset)}, 1)
 	}
-	large := testbed.FromOTLP(messages(t, newReporter(symbolize.DefaultLimits), table)[0].Profiles)
+	large := testbed.FromOTLP(messages(t, newReporter(filecache.Within(32<<20)), table)[0].Profiles)
 	for i, s := range large {
 		assert.Equal(t, want[i], strings.Join(s.Functions, ";"))
 	}
-	for _, limits := range []symbolize.Limits{{Entries: 2, Bytes: 1 << 20}, {Entries: 100, Bytes: 1}} {
+	for _, limits := range []filecache.Limits{{Entries: 2, Bytes: 1 << 20}, {Entries: 100, Bytes: 1}} {
 		r := newReporter(limits)
 		for range 3 {
 			assert.Equal(t, large, testbed.FromOTLP(messages(t, r, table)[0].Profiles))

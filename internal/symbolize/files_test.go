@@ -20,7 +20,9 @@ import (
 	"go.uber.org/goleak"
 	"pgregory.net/rapid"
 
+	"github.com/otelcol-perf/otelcol-perf/internal/filecache"
 	"github.com/otelcol-perf/otelcol-perf/internal/objfile"
+	"github.com/otelcol-perf/otelcol-perf/internal/pclntab"
 	"github.com/otelcol-perf/otelcol-perf/internal/testbed"
 )
 
@@ -63,7 +65,7 @@ func assertNames(t *testing.T, file *objfile.File, want []elf.Symbol) {
 		addresses = append(addresses, s.Value, s.Value+s.Size-1)
 		aliases[s.Value] = append(aliases[s.Value], goSpelling.ReplaceAllString(s.Name, ""))
 	}
-	symbols, err := New("", DefaultLimits).File(file, addresses)
+	symbols, err := New("", roomy).File(file, addresses)
 	require.NoError(t, err)
 	for i, symbol := range symbols {
 		require.Contains(t, aliases[want[i/2].Value], goSpelling.ReplaceAllString(symbol.Name, ""), "at %#x", addresses[i])
@@ -80,7 +82,7 @@ func TestCNamesAgreeWithDebugELF(t *testing.T) {
 	data := read(t, libc)
 	all := functions(t, data)
 	malloc := all[slices.IndexFunc(all, func(s elf.Symbol) bool { return s.Name == "__libc_malloc" })]
-	symbols, err := New("", DefaultLimits).File(open(t, data), []uint64{malloc.Value, malloc.Value + malloc.Size})
+	symbols, err := New("", roomy).File(open(t, data), []uint64{malloc.Value, malloc.Value + malloc.Size})
 	require.NoError(t, err)
 	assert.Equal(t, "malloc", symbols[0].Name, "the public alias")
 	assert.NotEqual(t, "malloc", symbols[1].Name, "no name reaches past its function")
@@ -138,7 +140,7 @@ func (r *failingReader) ReadAt(p []byte, offset int64) (int, error) {
 
 func TestAFailedReadIsNotRemembered(t *testing.T) {
 	data := read(t, testbed.CWorkload(t, "loop"))
-	want, file, s := functions(t, data)[0], open(t, data), New("", DefaultLimits)
+	want, file, s := functions(t, data)[0], open(t, data), New("", roomy)
 	reader := &failingReader{file.ReaderAt, true}
 	file.ReaderAt = reader
 	symbols, err := s.File(file, []uint64{want.Value})
@@ -153,13 +155,13 @@ func TestAFailedReadIsNotRemembered(t *testing.T) {
 
 func TestTheCacheIsBoundedAndEmptiesWhenIdle(t *testing.T) {
 	file := open(t, read(t, testbed.CWorkload(t, "loop")))
-	s := New("", Limits{Entries: 4096, Bytes: 100 << 10, Idle: time.Minute})
+	s := New("", filecache.Limits{Entries: 4096, Bytes: 100 << 10, Idle: time.Minute})
 	for file.ID.Inode = range uint64(2000) {
 		_, err := s.File(file, nil)
 		require.NoError(t, err)
 	}
 	assert.InDelta(t, 99<<10, s.Trim(), 1<<10)
-	assert.Zero(t, s.cache.trim(time.Now().Add(2*time.Minute)))
+	assert.Zero(t, s.cache.Trim(time.Now().Add(2*time.Minute)))
 }
 
 // nameAll must not panic, whatever the file holds.
@@ -171,14 +173,14 @@ func nameAll(t require.TestingT, data []byte) {
 	}
 	index := indexFile(file)
 	require.True(t, index.permanent, "%v", index.err)
-	require.LessOrEqual(t, index.bytes(), 1024+2*len(data))
-	addresses := []uint64{0, index.golang.text, index.golang.text + 17}
+	require.LessOrEqual(t, index.Bytes(), 1024+2*len(data))
+	addresses := []uint64{0, goText, goText + 17}
 	for _, fn := range index.native.functions {
 		addresses = append(addresses, fn.address)
 	}
 	symbols, _ := index.lookup(file.ELF, addresses)
 	for _, symbol := range symbols {
-		require.LessOrEqual(t, len(symbol.Name), maxName)
+		require.LessOrEqual(t, len(symbol.Name), objfile.MaxName)
 	}
 }
 
@@ -212,7 +214,7 @@ func BenchmarkIndexGo(b *testing.B) {
 	b.Run("own", func(b *testing.B) {
 		b.ReportAllocs()
 		for b.Loop() {
-			_, err := readPclntab(open(b, data))
+			_, err := pclntab.Read(open(b, data))
 			require.NoError(b, err)
 		}
 	})

@@ -55,7 +55,7 @@ type span struct{ start, end uint64 }
 
 func (s span) holds(address uint64) bool { return s.start <= address && address < s.end }
 
-func (k *kallsyms) bytes() int {
+func (k *kallsyms) Bytes() int {
 	return cap(k.functions)*int(unsafe.Sizeof(kernelFunction{})) + cap(k.names)
 }
 

@@ -9,7 +9,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/filecache"
 )
+
+var roomy = filecache.Within(32 << 20)
 
 const kernelSymbols = `0000000000000000 A fixed_percpu_data
 ffffffff81000000 T startup_64
@@ -32,7 +36,7 @@ func TestKernelAddressesAreNamedAndNeverAfterANeighbour(t *testing.T) {
 	}
 	const overlay = "overlay 8192 1 - Live 0xffffffffc0100000\n"
 	write(kernelSymbols, overlay)
-	s := New(proc, DefaultLimits)
+	s := New(proc, roomy)
 	for address, want := range map[uint64]KernelSymbol{
 		0xffffffff81000001: {"startup_64", KernelImage, 1},
 		0xffffffff81001234: {"vfs_read", KernelImage, 0x1234},

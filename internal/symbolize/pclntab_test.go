@@ -12,6 +12,13 @@ import (
 	"pgregory.net/rapid"
 )
 
+const (
+	magicGo12  = 0xfffffffb
+	magicGo116 = 0xfffffffa
+	magicGo118 = 0xfffffff0
+	magicGo120 = 0xfffffff1
+)
+
 var goFormats = []uint32{magicGo12, magicGo116, magicGo118, magicGo120}
 
 const (
@@ -96,7 +103,7 @@ func TestEveryPclntabFormatAgreesWithDebugGosym(t *testing.T) {
 				want[len(want)-1] = Symbol{Name: fn.Name, Go: true}
 			}
 		}
-		got, err := New("", DefaultLimits).File(open(t, goProgram(magic, names...)), addresses)
+		got, err := New("", roomy).File(open(t, goProgram(magic, names...)), addresses)
 		require.NoError(rt, err)
 		require.Equal(rt, want, got)
 	})

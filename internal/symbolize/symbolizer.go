@@ -5,8 +5,10 @@ import (
 	"errors"
 	"time"
 
+	"github.com/otelcol-perf/otelcol-perf/internal/filecache"
 	"github.com/otelcol-perf/otelcol-perf/internal/guard"
 	"github.com/otelcol-perf/otelcol-perf/internal/objfile"
+	"github.com/otelcol-perf/otelcol-perf/internal/pclntab"
 )
 
 // fileTimeout bounds naming one file's addresses. An index that takes longer
@@ -22,23 +24,24 @@ type Symbol struct {
 // Symbolizer names addresses through one cache, shared by all targets.
 type Symbolizer struct {
 	proc  string
-	cache *cache
+	cache *filecache.Cache
 	guard guard.Guard
 }
 
 // New returns a Symbolizer that reads the kernel's symbols from the given /proc.
-func New(proc string, limits Limits) *Symbolizer {
-	return &Symbolizer{proc: proc, cache: newCache(limits)}
+func New(proc string, limits filecache.Limits) *Symbolizer {
+	return &Symbolizer{proc: proc, cache: filecache.New(limits)}
 }
 
 // Trim drops what has not been used lately, and returns the cache's size in bytes.
-func (s *Symbolizer) Trim() int { return s.cache.trim(time.Now()) }
+func (s *Symbolizer) Trim() int { return s.cache.Trim(time.Now()) }
 
 // File names virtual addresses in a file, fastest if they are in order. There
 // is one Symbol for each, even with an error: what could be read is still used.
 func (s *Symbolizer) File(file *objfile.File, addresses []uint64) ([]Symbol, error) {
 	symbols, err := guard.Call(&s.guard, file.Resource, fileTimeout, func() ([]Symbol, error) {
-		index, cached := s.cache.get(file.ID).(*fileIndex)
+		key := filecache.Key{File: file.ID, Kind: "functions"}
+		index, cached := s.cache.Get(key).(*fileIndex)
 		if !cached {
 			index = indexFile(file)
 		}
@@ -48,7 +51,7 @@ func (s *Symbolizer) File(file *objfile.File, addresses []uint64) ([]Symbol, err
 			return nil, err
 		}
 		if !cached && index.permanent {
-			s.cache.put(file.ID, index)
+			s.cache.Put(key, index)
 		}
 		return symbols, cmp.Or(index.err, err)
 	}, nil)
@@ -59,26 +62,23 @@ func (s *Symbolizer) File(file *objfile.File, addresses []uint64) ([]Symbol, err
 }
 
 type fileIndex struct {
-	golang pclntab
+	golang pclntab.Table
 	native symtab
 	err    error
 	// permanent is false after a failure to read, which may pass.
 	permanent bool
 }
 
-func (x *fileIndex) bytes() int {
+func (x *fileIndex) Bytes() int {
 	const overhead = 512
-	return overhead + x.golang.bytes() + x.native.bytes()
+	return overhead + x.golang.Bytes() + x.native.bytes()
 }
 
 func indexFile(file *objfile.File) *fileIndex {
-	golang, goErr := readPclntab(file)
+	golang, goErr := pclntab.Read(file)
 	native, nativeErr := readSymtab(file.ELF)
 	lasting := func(err error) bool { return err == nil || errors.Is(err, objfile.ErrMalformed) }
-	if len(golang.starts) > 0 {
-		// What remains is a cgo program's C code.
-		native.dropRange(golang.text, golang.text+uint64(golang.starts[len(golang.starts)-1]))
-	}
+	native.drop(golang.Covers) // what remains of a Go program is its C code
 	return &fileIndex{golang: golang, native: native, err: errors.Join(goErr, nativeErr), permanent: lasting(goErr) && lasting(nativeErr)}
 }
 
@@ -93,8 +93,13 @@ func (x *fileIndex) lookup(e *objfile.ELF, addresses []uint64) ([]Symbol, error)
 		}
 		symbol := &symbols[i]
 		var err error
-		symbol.Name, end, err = x.golang.lookup(e, address)
-		if symbol.Go = symbol.Name != ""; !symbol.Go && err == nil {
+		if symbol.Go = x.golang.Covers(address); symbol.Go {
+			var function pclntab.Function
+			if function, err = x.golang.FunctionAt(e, address); err == nil {
+				end = function.End
+				symbol.Name, err = function.Name()
+			}
+		} else {
 			symbol.Name, end, err = x.native.lookup(e, address)
 		}
 		firstErr = cmp.Or(firstErr, err)

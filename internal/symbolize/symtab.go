@@ -1,7 +1,6 @@
 package symbolize
 
 import (
-	"bytes"
 	"cmp"
 	"debug/elf"
 	"math"
@@ -17,11 +16,8 @@ const (
 	// maxSymbols limits a symbol table's entries of all kinds, and maxFunctions those that are indexed.
 	maxSymbols   = 8 << 20
 	maxFunctions = 2 << 20
-	// maxName is where a function's name is cut.
-	maxName = 4096
 	// maxOverlap is how many symbols before an address are looked at, for aliases and nesting.
 	maxOverlap = 16
-	chunkBytes = 96 << 10 // a multiple of every entry size
 )
 
 // symtab indexes the functions of an ELF symbol table.
@@ -60,7 +56,7 @@ func indexSymbols(e *objfile.ELF, table objfile.Section) (symtab, error) {
 	if !e.Holds(t.names.Offset, t.names.Size) || table.Size/uint64(entrySize) > maxSymbols {
 		return symtab{}, objfile.Malformed("%s has %d bytes, and %d of names", table.Name, table.Size, t.names.Size)
 	}
-	err := eachChunk(e, table.Offset, table.Size, func(_ uint64, chunk []byte) bool {
+	err := e.EachChunk(table.Offset, table.Size, func(_ uint64, chunk []byte) bool {
 		for ; len(chunk) >= entrySize; chunk = chunk[entrySize:] {
 			if fn, ok := parseSymbol(e.Fields(chunk)); ok {
 				t.functions = append(t.functions, fn)
@@ -97,8 +93,8 @@ func parseSymbol(f objfile.Fields) (function, bool) {
 	return function{address: address, size: uint32(size), name: uint32(name)}, ok
 }
 
-func (t *symtab) dropRange(start, end uint64) {
-	kept := slices.DeleteFunc(t.functions, func(fn function) bool { return start <= fn.address && fn.address < end })
+func (t *symtab) drop(covered func(address uint64) bool) {
+	kept := slices.DeleteFunc(t.functions, func(fn function) bool { return covered(fn.address) })
 	t.functions = append([]function(nil), kept...)
 }
 
@@ -114,7 +110,7 @@ func (t *symtab) lookup(e *objfile.ELF, address uint64) (name string, end uint64
 		if name != "" && (fn.address != found.address || fn.size != found.size) {
 			break
 		}
-		alias, err := readName(e, t.names.Offset+uint64(fn.name), t.names.Offset+t.names.Size)
+		alias, err := e.String(t.names.Offset+uint64(fn.name), t.names.Offset+t.names.Size)
 		if err != nil {
 			return "", 0, err
 		}
@@ -133,35 +129,4 @@ func (t *symtab) lookup(e *objfile.ELF, address uint64) (name string, end uint64
 func comparePublic(a, b string) int {
 	underscores := func(s string) int { return len(s) - len(strings.TrimLeft(s, "_")) }
 	return cmp.Or(cmp.Compare(underscores(a), underscores(b)), cmp.Compare(len(a), len(b)), strings.Compare(a, b))
-}
-
-// readName reads a string that ends before limit.
-func readName(e *objfile.ELF, offset, limit uint64) (string, error) {
-	if offset >= limit {
-		return "", objfile.Malformed("a name at offset %d lies outside its table", offset)
-	}
-	for size := uint64(128); ; size = maxName {
-		data, err := e.Bytes(offset, min(size, limit-offset), maxName)
-		if name, _, ended := bytes.Cut(data, []byte{0}); err != nil || ended || size == maxName {
-			return string(name), err
-		}
-	}
-}
-
-// eachChunk reads a range piece by piece, until visit returns false.
-func eachChunk(e *objfile.ELF, offset, size uint64, visit func(offset uint64, chunk []byte) bool) error {
-	if !e.Holds(offset, size) {
-		return objfile.Malformed("a table of %d bytes at offset %d lies outside the file", size, offset)
-	}
-	buffer := make([]byte, min(size, chunkBytes))
-	for end := offset + size; offset < end; offset += chunkBytes {
-		chunk := buffer[:min(end-offset, chunkBytes)]
-		if n, err := e.ReadAt(chunk, int64(offset)); n < len(chunk) {
-			return err
-		}
-		if !visit(offset, chunk) {
-			break
-		}
-	}
-	return nil
 }

@@ -101,6 +101,10 @@ func (c *Cgroup) StartLogged(log *os.File, program string, arguments ...string) 
 		defer dir.Close()
 		cmd.SysProcAttr = &syscall.SysProcAttr{UseCgroupFD: true, CgroupFD: int(dir.Fd())}
 	}
+	if InGuest() {
+		// On an emulated CPU, the Go scheduler's own work would otherwise be a quarter of a workload's.
+		cmd.Env = append(os.Environ(), "GOMAXPROCS=1", "GODEBUG=asyncpreemptoff=1")
+	}
 	cmd.Stderr = log
 	input, err := cmd.StdinPipe()
 	require.NoError(c.t, err)

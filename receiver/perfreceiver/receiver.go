@@ -14,9 +14,11 @@ import (
 	"go.opentelemetry.io/collector/receiver"
 	"go.uber.org/zap"
 
+	"github.com/otelcol-perf/otelcol-perf/internal/filecache"
 	"github.com/otelcol-perf/otelcol-perf/internal/machine"
 	"github.com/otelcol-perf/otelcol-perf/internal/report"
 	"github.com/otelcol-perf/otelcol-perf/internal/sampler"
+	"github.com/otelcol-perf/otelcol-perf/internal/symbolize"
 	"github.com/otelcol-perf/otelcol-perf/internal/target"
 	"github.com/otelcol-perf/otelcol-perf/receiver/perfreceiver/internal/metadata"
 )
@@ -72,9 +74,11 @@ func (r *perfReceiver) Start(_ context.Context, host component.Host) error {
 	r.host, r.lastScan = host, time.Now()
 	r.discovery = target.NewDiscovery(m.Mounts, filter, machine.Host(r.config.RootPath, r.config.Attributes))
 	r.reporter = report.Reporter{
-		Symbolizer: m.Symbolizer, Sampler: event, KernelIDs: m.KernelIDs,
+		Symbolizer: symbolize.New(m.Proc, filecache.Within(32<<20)), Sampler: event, KernelIDs: m.KernelIDs,
 		Scope: metadata.ScopeName, Version: r.settings.BuildInfo.Version,
 	}
+	// Read now, while the BPF programs that it lists are still those that were loaded before us.
+	_, _ = r.reporter.Symbolizer.Kernel(nil) // a failure is among the findings
 	pool, err := sampler.Start(sampler.Options{Root: r.config.RootPath, Proc: m.Proc, Sampler: event, Discovery: r.discovery})
 	if err != nil {
 		return fmt.Errorf("cannot profile this machine: %w", err)

@@ -1,4 +1,4 @@
-package symbolize
+package pclntab
 
 import (
 	"debug/elf"
@@ -17,14 +17,14 @@ const (
 	moduleTextWord = 22
 )
 
-// findPclntab looks for the table's section, and failing that for its header:
+// find looks for the table's section, and failing that for its header:
 // before Go 1.26, an external linker merged it into other data.
-func findPclntab(file *objfile.File) (h pclnHeader, found bool, err error) {
+func find(file *objfile.File) (h header, found bool, err error) {
 	if s := file.Section(".gopclntab", ".data.rel.ro.gopclntab"); s != nil {
 		if !file.Holds(s.Offset, s.Size) {
 			return h, false, objfile.Malformed("%s lies outside the file", s.Name)
 		}
-		h, err = parsePclnHeader(file.ELF, s.Offset, s.Offset+s.Size)
+		h, err = parseHeader(file.ELF, s.Offset, s.Offset+s.Size)
 		return h, true, err
 	}
 	if file.BuildIDs.Go == "" && file.Section(".go.buildinfo") == nil {
@@ -36,7 +36,7 @@ func findPclntab(file *objfile.File) (h pclnHeader, found bool, err error) {
 			return false
 		}
 		var parseErr error
-		h, parseErr = parsePclnHeader(file.ELF, offset, s.Offset+s.Size)
+		h, parseErr = parseHeader(file.ELF, offset, s.Offset+s.Size)
 		found, tries = parseErr == nil, tries+1
 		return found || tries > maxFalseHeaders
 	})
@@ -45,7 +45,7 @@ func findPclntab(file *objfile.File) (h pclnHeader, found bool, err error) {
 
 // findGoText finds where Go's code starts. An external linker puts C code
 // first in .text, and since Go 1.26 only the runtime's module data says where.
-func findGoText(e *objfile.ELF, h pclnHeader) (uint64, error) {
+func findGoText(e *objfile.ELF, h header) (uint64, error) {
 	word := uint64(e.WordSize)
 	table, ok := e.AddressOf(h.offset)
 	if !ok {
@@ -80,7 +80,7 @@ func searchWords(e *objfile.ELF, flag elf.ProgFlag, accept func(s objfile.Segmen
 		padding := min(-s.Offset%8, s.Size)
 		size := min(s.Size-padding, left)
 		left -= size
-		err := eachChunk(e, s.Offset+padding, size, func(offset uint64, chunk []byte) bool {
+		err := e.EachChunk(s.Offset+padding, size, func(offset uint64, chunk []byte) bool {
 			for at := 0; at+8 <= len(chunk) && !done; at += 8 {
 				done = accept(s, offset+uint64(at), chunk[at:at+8])
 			}
@@ -104,7 +104,7 @@ func readPointer(e *objfile.ELF, address uint64) (uint64, error) {
 	f := e.Fields(data)
 	pointer := f.Word()
 	if s := e.Section(".rela.dyn", ".rela"); err == nil && pointer == 0 && s != nil {
-		err = eachChunk(e, s.Offset, min(s.Size, maxSearch), func(_ uint64, chunk []byte) bool {
+		err = e.EachChunk(s.Offset, min(s.Size, maxSearch), func(_ uint64, chunk []byte) bool {
 			for f := e.Fields(chunk); len(f.Data) > 0 && pointer == 0; {
 				if place, _, addend := f.Word(), f.Word(), f.Word(); place == address {
 					pointer = addend
