@@ -38,6 +38,11 @@ type File struct {
 	BuildIDs BuildIDs
 	// Resource is what to name when guarding a read.
 	Resource guard.Resource
+	// Debug is the separate file with this one's symbols and DWARF, if one was found.
+	// Unless it has this file's build id, it is not to be trusted before CheckDebug.
+	Debug *File
+	// Supplement holds the DWARF that dwz moved out of this file, if it was found.
+	Supplement *File
 
 	// disk is nil for a file in memory.
 	disk   *os.File
@@ -49,6 +54,8 @@ var (
 	ErrChanged = errors.New("the file has been overwritten")
 	// ErrMalformed means that a file's content makes no sense, or is over a limit.
 	ErrMalformed = errors.New("malformed file")
+	// ErrTooLarge means that part of a file was left out, to stay within a limit of memory, time or size.
+	ErrTooLarge = errors.New("too large")
 )
 
 // Malformed returns an ErrMalformed with its cause.
@@ -83,4 +90,38 @@ func (f *File) Verify() error {
 		return ErrChanged
 	}
 	return nil
+}
+
+// Close closes a file with those that belong to it. It is not for one that Files holds.
+func (f *File) Close() error {
+	if f == nil || f.disk == nil {
+		return nil
+	}
+	return errors.Join(f.Debug.Close(), f.Supplement.Close(), f.disk.Close())
+}
+
+// Open opens a file of the agent's own, which no tenant can write.
+func Open(path string) (*File, error) {
+	disk, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	file, err := readDiskFile(disk)
+	if err != nil {
+		_ = disk.Close()
+	}
+	return file, err
+}
+
+func readDiskFile(disk *os.File) (*File, error) {
+	info, err := disk.Stat()
+	if err != nil {
+		return nil, err
+	}
+	file, err := NewFile(disk, info.Size())
+	if err != nil {
+		return nil, err
+	}
+	file.disk, file.opened = disk, info
+	return file, nil
 }

@@ -37,7 +37,8 @@ type Mapped struct {
 	Owner Owner
 }
 
-// key has a scope only on btrfs, where snapshots repeat inode numbers.
+// key has a scope on btrfs, where snapshots repeat inode numbers, and for a
+// file whose debug file is one workload's own.
 type key struct {
 	source Source
 	scope  uint64
@@ -68,7 +69,7 @@ func NewFiles(proc string) *Files {
 // Open returns the file behind a mapping. It stays open until a Sweep with a later time.
 func (fs *Files) Open(m Mapped) (*File, error) {
 	now := perf.Now()
-	for _, k := range []key{{source: m.Source}, {m.Source, m.Scope}} {
+	for _, k := range []key{{m.Source, m.Scope}, {source: m.Source}} {
 		// While the file is open its inode cannot be used again, but it can be overwritten.
 		if h := fs.current[k]; h != nil && (m.Time <= h.verifiedAt || fs.verify(h, now)) {
 			h.used = now
@@ -81,7 +82,7 @@ func (fs *Files) Open(m Mapped) (*File, error) {
 	mappedAt, resource := perf.WallTime(m.Time), guard.Resource{Group: m.Source.Device, Item: m.Source.Inode}
 	found, err := guard.Call(&fs.guard, resource, callTimeout,
 		func() (located, error) { return locate(fs.proc, m, mappedAt) },
-		func(late located) { _ = late.file.disk.Close() })
+		func(late located) { _ = late.file.Close() })
 	if err != nil {
 		return nil, err
 	}
@@ -130,6 +131,6 @@ func (fs *Files) closeIf(unwanted func(*held) bool) {
 			delete(fs.current, h.key)
 		}
 		// A file on a hung mount stays on the list, for the next sweep to try again.
-		return !errors.Is(fs.call(h, h.file.disk.Close), guard.ErrStuck)
+		return !errors.Is(fs.call(h, h.file.Close), guard.ErrStuck)
 	})
 }

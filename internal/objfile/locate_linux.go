@@ -16,7 +16,8 @@ var ErrNotFound = errors.New("the process is gone, and the file is no longer at 
 // located is a file that has been shown to be the mapped one.
 type located struct {
 	file *File
-	// ambiguous is set where one device and inode number can stand for several files.
+	// ambiguous is set where one device and inode number can stand for several
+	// files, and where the file has a debug file that other roots may not.
 	ambiguous bool
 }
 
@@ -40,15 +41,21 @@ func locate(proc string, m Mapped, mappedAt time.Time) (located, error) {
 	for i, pid := range pids {
 		dir := fmt.Sprintf("%s/%d/", proc, pid)
 		if s.tryLink(dir+fmt.Sprintf("map_files/%x-%x", m.Start, m.End), i == 0) || s.tryLink(dir+"exe", i == 0) {
+			s.findDebugFiles(dir+"root", pid == m.PIDs[0] || pid == m.PIDs[1], hostRoots(proc))
 			return s.found, nil
 		}
 		roots = append(roots, dir+"root")
 	}
-	if slices.ContainsFunc(append(roots, proc+"/1/root", "/"), s.tryRoot) {
+	roots = append(roots, hostRoots(proc)...)
+	if i := slices.IndexFunc(roots, s.tryRoot); i >= 0 {
+		s.findDebugFiles(roots[i], i == 0 && len(pids) > 0, hostRoots(proc))
 		return s.found, nil
 	}
 	return located{}, s.cause
 }
+
+// hostRoots are the ways to the host's root. The second is the agent's own, for when it may not use the first.
+func hostRoots(proc string) []string { return []string{proc + "/1/root", "/"} }
 
 // tryLink follows a link in /proc, of the sampled process itself if own is set.
 func (s *search) tryLink(link string, own bool) bool {
@@ -151,17 +158,4 @@ func openIf(reference int, accept func(st *unix.Stat_t, filesystem int64) bool) 
 	}
 	file.ID.Inode, file.ID.ChangeTime = st.Ino, st.Ctim.Nano()
 	return located{file: file, ambiguous: filesystem == unix.BTRFS_SUPER_MAGIC}, nil
-}
-
-func readDiskFile(disk *os.File) (*File, error) {
-	info, err := disk.Stat()
-	if err != nil {
-		return nil, err
-	}
-	file, err := NewFile(disk, info.Size())
-	if err != nil {
-		return nil, err
-	}
-	file.disk, file.opened = disk, info
-	return file, nil
 }

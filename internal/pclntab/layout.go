@@ -57,17 +57,36 @@ func findGoText(e *objfile.ELF, h header) (uint64, error) {
 	if text, err := readPointer(e, table+8+2*word); !errors.Is(err, objfile.ErrMalformed) {
 		return text, err
 	}
-	var module uint64
-	err := searchWords(e, elf.PF_W, func(s objfile.Segment, offset uint64, data []byte) bool {
+	module, err := findModule(e, h)
+	if err != nil {
+		return 0, err
+	}
+	return readPointer(e, module+moduleTextWord*word)
+}
+
+// findModule finds the module data by its first field, which points to the table.
+func findModule(e *objfile.ELF, h header) (module uint64, err error) {
+	table, _ := e.AddressOf(h.offset)
+	err = searchWords(e, elf.PF_W, func(s objfile.Segment, offset uint64, data []byte) bool {
 		if f := e.Fields(data); f.Word() == table {
 			module = offset - s.Offset + s.Address
 		}
 		return module != 0
 	})
-	if err != nil {
-		return 0, err
+	if s := e.Section(".rela.dyn", ".rela"); err == nil && module == 0 && s != nil {
+		err = e.EachChunk(s.Offset, min(s.Size, maxSearch), func(_ uint64, chunk []byte) bool {
+			for f := e.Fields(chunk); len(f.Data) > 0 && module == 0; {
+				if place, _, addend := f.Word(), f.Word(), f.Word(); addend == table {
+					module = place
+				}
+			}
+			return module == 0
+		})
 	}
-	return readPointer(e, module+moduleTextWord*word)
+	if err == nil && module == 0 {
+		err = objfile.Malformed("Go's module data is missing")
+	}
+	return module, err
 }
 
 // searchWords offers each aligned eight bytes of the segments that have a flag, until one is accepted.

@@ -30,8 +30,10 @@ const (
 type namedFrame struct {
 	mapping   *mapping
 	address   uint64
-	function  string
 	frameType string
+	// function is the name of a frame that has no lines.
+	function string
+	lines    []symbolize.Line
 }
 
 type mapping struct {
@@ -40,7 +42,7 @@ type mapping struct {
 	ids                  objfile.BuildIDs
 }
 
-// FileError says why some frames in a file have no names.
+// FileError says why some frames in a file have no names, or less than the file holds.
 type FileError struct {
 	Path string
 	Err  error
@@ -120,13 +122,13 @@ func (r *Reporter) nameFile(file *objfile.File, whole *mapping, frames []*namedF
 		var symbols []symbolize.Symbol
 		symbols, err = r.Symbolizer.File(file, addressesOf(inCode))
 		for i, f := range inCode {
-			if f.function = symbols[i].Name; symbols[i].Go {
+			if f.lines = symbols[i].Lines; symbols[i].Go {
 				f.frameType = frameGo
 			}
 		}
 	}
 	for _, f := range frames {
-		if f.function == "" {
+		if len(f.lines) == 0 {
 			f.function = fmt.Sprintf("%s+%#x", path.Base(whole.file), f.address)
 		}
 	}

@@ -2,6 +2,7 @@ package report
 
 import (
 	"bytes"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -13,7 +14,9 @@ import (
 	semconv "go.opentelemetry.io/otel/semconv/v1.43.0"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/aggregate"
+	"github.com/otelcol-perf/otelcol-perf/internal/objfile"
 	"github.com/otelcol-perf/otelcol-perf/internal/otlpprofile"
+	"github.com/otelcol-perf/otelcol-perf/internal/symbolize"
 	"github.com/otelcol-perf/otelcol-perf/internal/target"
 )
 
@@ -23,6 +26,18 @@ const (
 	attributeBytes = 16
 	resourceBytes  = 256
 )
+
+const (
+	// maxSampleText limits what one sample's frames add to a message. Past it a
+	// frame keeps only its outermost function, and each text is cut to briefText.
+	maxSampleText = 1 << 20
+	briefText     = 128
+	// locationBytes and lineBytes are upper bounds on what the dictionary counts, besides text.
+	locationBytes = 512
+	lineBytes     = 256
+)
+
+var errBrief = fmt.Errorf("%w: the names in one stack are over %d bytes", objfile.ErrTooLarge, maxSampleText)
 
 // writer builds one message.
 type writer struct {
@@ -39,8 +54,11 @@ type writer struct {
 	// The dictionary's indices for what is in this message already; zero is none yet.
 	locations []int32
 	mappings  map[*mapping]int32
+	functions map[*symbolize.Function]int32
 	tasks     map[uint32][]int32
-	stack     []int32
+
+	stack []int32
+	lines []otlpprofile.Line
 }
 
 func newWriter(r *Reporter, table *aggregate.Table, names naming, start, end time.Time) *writer {
@@ -49,6 +67,7 @@ func newWriter(r *Reporter, table *aggregate.Table, names naming, start, end tim
 		reporter: r, table: table, names: names, start: start, end: end,
 		message: Message{Profiles: profiles}, dictionary: otlpprofile.NewDictionary(profiles.Dictionary()),
 		locations: make([]int32, len(names.frames)), mappings: map[*mapping]int32{}, tasks: map[uint32][]int32{},
+		functions: map[*symbolize.Function]int32{},
 	}
 }
 
@@ -85,13 +104,21 @@ func (w *writer) startTarget(t *target.Target, err error) {
 
 func (w *writer) addStack(stack aggregate.Stack) {
 	w.stack = w.stack[:0]
+	limit := w.size() + maxSampleText
 	for _, frame := range w.table.FramesOf(stack) {
-		if w.locations[frame] == 0 {
-			w.locations[frame] = w.location(w.names.frames[frame])
+		location, named := w.locations[frame], &w.names.frames[frame]
+		if location == 0 && w.size()+named.mostAdded() <= limit {
+			location = w.location(named)
+			w.locations[frame] = location
+		} else if location == 0 {
+			location = w.location(named.brief())
+			if m := w.table.Frames.Items[frame].Module; w.names.errors[m] == nil {
+				w.names.errors[m] = &FileError{Path: w.table.Modules.Items[m].Name, Err: errBrief}
+			}
 		}
 		// Where the kernel's symbols are hidden, its whole stack is one frame.
-		if n := len(w.stack); n == 0 || w.stack[n-1] != w.locations[frame] || w.names.frames[frame].function != unknownKernelCode {
-			w.stack = append(w.stack, w.locations[frame])
+		if n := len(w.stack); n == 0 || w.stack[n-1] != location || named.function != unknownKernelCode {
+			w.stack = append(w.stack, location)
 		}
 	}
 	sample := w.samples.AppendEmpty()
@@ -102,12 +129,46 @@ func (w *writer) addStack(stack aggregate.Stack) {
 	w.message.Parts[len(w.message.Parts)-1].Samples += uint64(stack.Samples)
 }
 
-func (w *writer) location(f namedFrame) int32 {
-	function := w.dictionary.Function(otlpprofile.Function{Name: f.function})
+// mostAdded bounds what a frame adds. Mending invalid UTF-8 can double a text.
+func (f *namedFrame) mostAdded() int {
+	text := len(f.function) + len(f.mapping.file)
+	for _, line := range f.lines {
+		text += len(line.Function.Name) + len(line.Function.SystemName) + len(line.Function.File)
+	}
+	return locationBytes + lineBytes*len(f.lines) + 2*text
+}
+
+func (f *namedFrame) brief() *namedFrame {
+	cut := func(text string) string { return text[:min(len(text), briefText)] }
+	name, m := f.function, *f.mapping
+	if len(f.lines) > 0 {
+		name = f.lines[len(f.lines)-1].Function.Name
+	}
+	m.file, m.ids.Go = cut(m.file), cut(m.ids.Go)
+	return &namedFrame{mapping: &m, address: f.address, function: cut(name), frameType: f.frameType}
+}
+
+func (w *writer) function(f *symbolize.Function) int32 {
+	index := w.functions[f]
+	if index == 0 {
+		index = w.dictionary.Function(otlpprofile.Function{Name: f.Name, SystemName: f.SystemName, File: f.File, StartLine: int64(f.StartLine)})
+		w.functions[f] = index
+	}
+	return index
+}
+
+func (w *writer) location(f *namedFrame) int32 {
+	w.lines = w.lines[:0]
+	for _, line := range f.lines {
+		w.lines = append(w.lines, otlpprofile.Line{Function: w.function(line.Function), Line: int64(line.Number)})
+	}
+	if len(w.lines) == 0 {
+		w.lines = append(w.lines, otlpprofile.Line{Function: w.dictionary.Function(otlpprofile.Function{Name: f.function})})
+	}
 	return w.dictionary.Location(otlpprofile.Location{
 		Mapping:    w.mapping(f.mapping),
 		Address:    f.address,
-		Lines:      []otlpprofile.Line{{Function: function}},
+		Lines:      w.lines,
 		Attributes: []int32{w.dictionary.StringAttribute(string(semconv.ProfileFrameTypeKey), f.frameType)},
 	})
 }

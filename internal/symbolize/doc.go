@@ -1,4 +1,4 @@
-// Package symbolize names addresses: from ELF symbol tables, Go's pclntab and
-// the kernel's kallsyms. Its cache holds only an index of each file's
-// functions; names are read from the file for the few that were sampled.
+// Package symbolize names addresses: from Go's pclntab, DWARF, ELF symbol
+// tables, MiniDebugInfo and the kernel's kallsyms. Its cache holds indices of
+// files and the names of the addresses that were sampled, so each is read once.
 package symbolize

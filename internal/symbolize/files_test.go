@@ -21,6 +21,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/filecache"
+	"github.com/otelcol-perf/otelcol-perf/internal/guard"
 	"github.com/otelcol-perf/otelcol-perf/internal/objfile"
 	"github.com/otelcol-perf/otelcol-perf/internal/pclntab"
 	"github.com/otelcol-perf/otelcol-perf/internal/testbed"
@@ -40,6 +41,14 @@ func open(t testing.TB, data []byte) *objfile.File {
 	return file
 }
 
+// outermost is the name of the function that a symbol's calls were inlined into.
+func outermost(s Symbol) string {
+	if len(s.Lines) == 0 {
+		return ""
+	}
+	return s.Lines[len(s.Lines)-1].Function.Name
+}
+
 // functions lists a file's functions as debug/elf reads them.
 func functions(t testing.TB, data []byte) []elf.Symbol {
 	file, err := elf.NewFile(bytes.NewReader(data))
@@ -52,8 +61,8 @@ func functions(t testing.TB, data []byte) []elf.Symbol {
 	return slices.DeleteFunc(symbols, func(s elf.Symbol) bool { return elf.ST_TYPE(s.Info) != elf.STT_FUNC || s.Size == 0 || s.Value == 0 })
 }
 
-// Go's symbol table and its pclntab spell some names differently.
-var goSpelling = regexp.MustCompile(`\[.*\]|\.abi0$|[·.]`)
+// A symbol table spells some names differently from pclntab and DWARF.
+var goSpelling = regexp.MustCompile(`\[.*\]|\.abi0$|\.cold$|[·.]`)
 
 // assertNames checks the first and last byte of each function. Any of its aliases will do.
 func assertNames(t *testing.T, file *objfile.File, want []elf.Symbol) {
@@ -68,7 +77,7 @@ func assertNames(t *testing.T, file *objfile.File, want []elf.Symbol) {
 	symbols, err := New("", roomy).File(file, addresses)
 	require.NoError(t, err)
 	for i, symbol := range symbols {
-		require.Contains(t, aliases[want[i/2].Value], goSpelling.ReplaceAllString(symbol.Name, ""), "at %#x", addresses[i])
+		require.Contains(t, aliases[want[i/2].Value], goSpelling.ReplaceAllString(outermost(symbol), ""), "at %#x", addresses[i])
 	}
 }
 
@@ -84,8 +93,8 @@ func TestCNamesAgreeWithDebugELF(t *testing.T) {
 	malloc := all[slices.IndexFunc(all, func(s elf.Symbol) bool { return s.Name == "__libc_malloc" })]
 	symbols, err := New("", roomy).File(open(t, data), []uint64{malloc.Value, malloc.Value + malloc.Size})
 	require.NoError(t, err)
-	assert.Equal(t, "malloc", symbols[0].Name, "the public alias")
-	assert.NotEqual(t, "malloc", symbols[1].Name, "no name reaches past its function")
+	assert.Equal(t, "malloc", outermost(symbols[0]), "the public alias")
+	assert.NotEqual(t, "malloc", outermost(symbols[1]), "no name reaches past its function")
 }
 
 func TestStrippedGoNamesAgreeWithTheSymbolsThatWereStripped(t *testing.T) {
@@ -150,14 +159,14 @@ func TestAFailedReadIsNotRemembered(t *testing.T) {
 	reader.fails = false
 	symbols, err = s.File(file, []uint64{want.Value})
 	assert.NoError(t, err)
-	assert.Equal(t, []Symbol{{Name: want.Name}}, symbols)
+	assert.Equal(t, want.Name, outermost(symbols[0]))
 }
 
 func TestTheCacheIsBoundedAndEmptiesWhenIdle(t *testing.T) {
 	file := open(t, read(t, testbed.CWorkload(t, "loop")))
 	s := New("", filecache.Limits{Entries: 4096, Bytes: 100 << 10, Idle: time.Minute})
 	for file.ID.Inode = range uint64(2000) {
-		_, err := s.File(file, nil)
+		_, err := s.File(file, []uint64{0})
 		require.NoError(t, err)
 	}
 	assert.InDelta(t, 99<<10, s.Trim(), 1<<10)
@@ -171,16 +180,19 @@ func nameAll(t require.TestingT, data []byte) {
 		require.ErrorIs(t, err, objfile.ErrMalformed)
 		return
 	}
-	index := indexFile(file)
-	require.True(t, index.permanent, "%v", index.err)
-	require.LessOrEqual(t, index.Bytes(), 1024+2*len(data))
 	addresses := []uint64{0, goText, goText + 17}
-	for _, fn := range index.native.functions {
-		addresses = append(addresses, fn.address)
+	if text := file.Section(".text"); text != nil {
+		for offset := uint64(0); offset < min(text.Size, 2000); offset += 7 {
+			addresses = append(addresses, text.Address+offset)
+		}
 	}
-	symbols, _ := index.lookup(file.ELF, addresses)
+	s := New("", roomy)
+	symbols, err := s.File(file, addresses)
+	require.True(t, lasting(err) || errors.Is(err, guard.ErrStuck), "%v", err)
+	require.Len(t, symbols, len(addresses))
 	for _, symbol := range symbols {
-		require.LessOrEqual(t, len(symbol.Name), objfile.MaxName)
+		require.LessOrEqual(t, len(symbol.Lines), MaxLines)
+		require.LessOrEqual(t, len(outermost(symbol)), objfile.MaxName)
 	}
 }
 

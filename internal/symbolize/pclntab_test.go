@@ -100,11 +100,15 @@ func TestEveryPclntabFormatAgreesWithDebugGosym(t *testing.T) {
 		for address := uint64(goText - 1); address <= uint64(goText+len(names)*goFunction); address++ {
 			addresses, want = append(addresses, address), append(want, Symbol{})
 			if fn := oracle.PCToFunc(address); fn != nil {
-				want[len(want)-1] = Symbol{Name: fn.Name, Go: true}
+				want[len(want)-1] = Symbol{Lines: []Line{{Function: &Function{Name: fn.Name}}}, Go: true}
 			}
 		}
 		got, err := New("", roomy).File(open(t, goProgram(magic, names...)), addresses)
-		require.NoError(rt, err)
+		if magic == magicGo118 || magic == magicGo120 {
+			require.ErrorContains(rt, err, "module data is missing", "which costs only the inlined calls")
+		} else {
+			require.NoError(rt, err)
+		}
 		require.Equal(rt, want, got)
 	})
 }

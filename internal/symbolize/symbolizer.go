@@ -3,26 +3,57 @@ package symbolize
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/filecache"
 	"github.com/otelcol-perf/otelcol-perf/internal/guard"
 	"github.com/otelcol-perf/otelcol-perf/internal/objfile"
-	"github.com/otelcol-perf/otelcol-perf/internal/pclntab"
 )
 
-// fileTimeout bounds naming one file's addresses. An index that takes longer
-// is finished in the background, for the next interval.
-const fileTimeout = 2 * time.Second
+const (
+	// fileTimeout bounds naming one file's addresses. An index that takes longer
+	// is finished in the background, for the next interval.
+	fileTimeout = 2 * time.Second
+	// MaxLines limits the functions at one address. Past it the innermost are left out.
+	MaxLines = 64
+)
 
-// Symbol is the function at an address. Its name is empty if none covers it.
+// Symbol is what is known of an address. Callers share it, and may not change it.
 type Symbol struct {
+	// Lines run from the innermost inlined call outward. There are none if no function covers the address.
+	Lines []Line
+	Go    bool
+}
+
+// Line is a place in a function. Its number is zero if that is not known.
+type Line struct {
+	Function *Function
+	Number   uint32
+}
+
+// Function has a Name. The rest is zero where it is not known.
+type Function struct {
 	Name string
-	Go   bool
+	// SystemName is the mangled name, if Name was made from one.
+	SystemName string
+	File       string
+	StartLine  uint32
+}
+
+// Downloads are debug files from elsewhere than the node.
+type Downloads interface {
+	// Has reports at once whether a build's debug file is at hand. If not, it may be later.
+	Has(buildID string) bool
+	// Open opens one that is at hand, for the caller to close.
+	Open(buildID string) (*objfile.File, error)
 }
 
 // Symbolizer names addresses through one cache, shared by all targets.
 type Symbolizer struct {
+	// Downloads may be set before the first use.
+	Downloads Downloads
+
 	proc  string
 	cache *filecache.Cache
 	guard guard.Guard
@@ -39,70 +70,59 @@ func (s *Symbolizer) Trim() int { return s.cache.Trim(time.Now()) }
 // File names virtual addresses in a file, fastest if they are in order. There
 // is one Symbol for each, even with an error: what could be read is still used.
 func (s *Symbolizer) File(file *objfile.File, addresses []uint64) ([]Symbol, error) {
-	symbols, err := guard.Call(&s.guard, file.Resource, fileTimeout, func() ([]Symbol, error) {
-		key := filecache.Key{File: file.ID, Kind: "functions"}
-		index, cached := s.cache.Get(key).(*fileIndex)
-		if !cached {
-			index = indexFile(file)
-		}
-		symbols, err := index.lookup(file.ELF, addresses)
-		// Checked last, so that it covers all that was read.
-		if err := file.Verify(); err != nil {
-			return nil, err
-		}
-		if !cached && index.permanent {
-			s.cache.Put(key, index)
-		}
-		return symbols, cmp.Or(index.err, err)
-	}, nil)
-	if symbols == nil {
-		symbols = make([]Symbol, len(addresses))
+	// Whose debug file gave the names is part of the key, since it may be one tenant's own.
+	key := filecache.Key{File: file.ID, Kind: "names"}
+	download := s.Downloads != nil && wantsDownload(file) && s.Downloads.Has(file.BuildIDs.GNU)
+	if download {
+		key.Kind += " downloaded"
+	} else if file.Debug != nil {
+		key.Kind += fmt.Sprint(file.Debug.ID, idOf(file.Debug.Supplement))
+	} else if file.Supplement != nil {
+		key.Kind += fmt.Sprint(file.Supplement.ID)
 	}
-	return symbols, err
-}
-
-type fileIndex struct {
-	golang pclntab.Table
-	native symtab
-	err    error
-	// permanent is false after a failure to read, which may pass.
-	permanent bool
-}
-
-func (x *fileIndex) Bytes() int {
-	const overhead = 512
-	return overhead + x.golang.Bytes() + x.native.bytes()
-}
-
-func indexFile(file *objfile.File) *fileIndex {
-	golang, goErr := pclntab.Read(file)
-	native, nativeErr := readSymtab(file.ELF)
-	lasting := func(err error) bool { return err == nil || errors.Is(err, objfile.ErrMalformed) }
-	native.drop(golang.Covers) // what remains of a Go program is its C code
-	return &fileIndex{golang: golang, native: native, err: errors.Join(goErr, nativeErr), permanent: lasting(goErr) && lasting(nativeErr)}
-}
-
-func (x *fileIndex) lookup(e *objfile.ELF, addresses []uint64) ([]Symbol, error) {
+	known, ok := s.cache.Get(key).(*memo)
+	if !ok {
+		known = newMemo()
+	}
 	symbols := make([]Symbol, len(addresses))
-	var firstErr error
-	var end uint64
-	for i, address := range addresses {
-		if i > 0 && symbols[i-1].Name != "" && addresses[i-1] <= address && address < end {
-			symbols[i] = symbols[i-1]
-			continue
-		}
-		symbol := &symbols[i]
-		var err error
-		if symbol.Go = x.golang.Covers(address); symbol.Go {
-			var function pclntab.Function
-			if function, err = x.golang.FunctionAt(e, address); err == nil {
-				end = function.End
-				symbol.Name, err = function.Name()
-			}
-		} else {
-			symbol.Name, end, err = x.native.lookup(e, address)
-		}
-		firstErr = cmp.Or(firstErr, err)
+	missing, knownErr := known.recall(addresses, symbols)
+	if len(missing) == 0 {
+		return symbols, knownErr
 	}
-	return symbols, firstErr
+
+	wanted := make([]uint64, len(missing))
+	for i, at := range missing {
+		wanted[i] = addresses[at]
+	}
+	found, err := guard.Call(&s.guard, file.Resource, fileTimeout, func() ([]Symbol, error) {
+		n := &naming{Symbolizer: s, file: file, debug: file.Debug, known: known}
+		if download {
+			downloaded, err := s.Downloads.Open(file.BuildIDs.GNU)
+			defer downloaded.Close()
+			n.debug = downloaded
+			n.note(err)
+		}
+		return n.name(key, wanted)
+	}, nil)
+	for i, symbol := range found {
+		symbols[missing[i]] = symbol
+	}
+	return symbols, cmp.Or(err, knownErr)
+}
+
+// wantsDownload leaves out Go programs, which carry their own names and lines.
+func wantsDownload(file *objfile.File) bool {
+	return file.BuildIDs.GNU != "" && file.BuildIDs.Go == "" && !file.HasDWARF() && (file.Debug == nil || !file.Debug.HasDWARF())
+}
+
+func idOf(file *objfile.File) objfile.ContentID {
+	if file == nil {
+		return objfile.ContentID{}
+	}
+	return file.ID
+}
+
+// lasting reports whether reading again would give the same outcome.
+func lasting(err error) bool {
+	return err == nil || errors.Is(err, objfile.ErrMalformed) || errors.Is(err, objfile.ErrTooLarge)
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"unsafe"
 
+	"github.com/otelcol-perf/otelcol-perf/internal/dwarf"
 	"github.com/otelcol-perf/otelcol-perf/internal/objfile"
 )
 
@@ -34,11 +35,12 @@ type function struct {
 func (t *symtab) bytes() int { return cap(t.functions) * int(unsafe.Sizeof(function{})) }
 
 // readSymtab reads the full table if there is one, or else the dynamic one, which is part of it.
-func readSymtab(e *objfile.ELF) (symtab, error) {
+// It leaves out what covered, which may be nil, is true for.
+func readSymtab(e *objfile.ELF, covered func(address uint64) bool, reserve dwarf.Reserve) (symtab, error) {
 	var firstErr error
 	for _, kind := range []elf.SectionType{elf.SHT_SYMTAB, elf.SHT_DYNSYM} {
 		if i := slices.IndexFunc(e.Sections, func(s objfile.Section) bool { return s.Type == kind }); i >= 0 {
-			t, err := indexSymbols(e, e.Sections[i])
+			t, err := indexSymbols(e, e.Sections[i], covered, reserve)
 			if firstErr = cmp.Or(firstErr, err); err == nil {
 				return t, firstErr
 			}
@@ -47,7 +49,7 @@ func readSymtab(e *objfile.ELF) (symtab, error) {
 	return symtab{}, firstErr
 }
 
-func indexSymbols(e *objfile.ELF, table objfile.Section) (symtab, error) {
+func indexSymbols(e *objfile.ELF, table objfile.Section, covered func(uint64) bool, reserve dwarf.Reserve) (symtab, error) {
 	if int(table.Link) >= len(e.Sections) {
 		return symtab{}, objfile.Malformed("%s links to section %d of %d", table.Name, table.Link, len(e.Sections))
 	}
@@ -56,15 +58,17 @@ func indexSymbols(e *objfile.ELF, table objfile.Section) (symtab, error) {
 	if !e.Holds(t.names.Offset, t.names.Size) || table.Size/uint64(entrySize) > maxSymbols {
 		return symtab{}, objfile.Malformed("%s has %d bytes, and %d of names", table.Name, table.Size, t.names.Size)
 	}
+	var refused error
 	err := e.EachChunk(table.Offset, table.Size, func(_ uint64, chunk []byte) bool {
 		for ; len(chunk) >= entrySize; chunk = chunk[entrySize:] {
-			if fn, ok := parseSymbol(e.Fields(chunk)); ok {
+			if fn, ok := parseSymbol(e.Fields(chunk)); ok && (covered == nil || !covered(fn.address)) {
 				t.functions = append(t.functions, fn)
 			}
 		}
-		return len(t.functions) <= maxFunctions
+		refused = reserve(t.bytes())
+		return len(t.functions) <= maxFunctions && refused == nil
 	})
-	if err != nil {
+	if err = cmp.Or(err, refused); err != nil {
 		return symtab{}, err
 	}
 	if len(t.functions) > maxFunctions {
@@ -91,11 +95,6 @@ func parseSymbol(f objfile.Fields) (function, bool) {
 	// An indirect function is left out too: its code only picks the real one.
 	ok := elf.ST_TYPE(uint8(info)) == elf.STT_FUNC && section != uint64(elf.SHN_UNDEF) && size != 0 && size <= math.MaxUint32
 	return function{address: address, size: uint32(size), name: uint32(name)}, ok
-}
-
-func (t *symtab) drop(covered func(address uint64) bool) {
-	kept := slices.DeleteFunc(t.functions, func(fn function) bool { return covered(fn.address) })
-	t.functions = append([]function(nil), kept...)
 }
 
 // lookup returns the innermost function around an address, and an address up

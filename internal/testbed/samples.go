@@ -15,16 +15,22 @@ import (
 type Sample struct {
 	// Labels are the resource's attributes and the sample's.
 	Labels map[string]string
-	// Functions and Frames list the leaf first.
+	// Functions and Frames list the leaf first, with an entry in each for every inlined call.
 	Functions []string
 	Frames    []Frame
 	CPU       time.Duration
 }
 
-// Frame is a location with its mapping.
+// Frame is one line of a location, with its mapping.
 type Frame struct {
+	// File and FileOffset are in the mapped file.
 	File       string
 	FileOffset uint64
+	SystemName string
+	Source     string
+	Line       int64
+	// Inlined is set if the next frame has the same location.
+	Inlined bool
 	// Attributes are the location's and the mapping's.
 	Attributes map[string]string
 }
@@ -54,12 +60,16 @@ func FromOTLP(profiles pprofile.Profiles) Samples {
 			for _, i := range d.StackTable().At(int(s.StackIndex())).LocationIndices().All() {
 				location := d.LocationTable().At(int(i))
 				mapping := d.MappingTable().At(int(location.MappingIndex()))
-				sample.Functions = append(sample.Functions, text(d.FunctionTable().At(int(location.Lines().At(0).FunctionIndex())).NameStrindex()))
-				sample.Frames = append(sample.Frames, Frame{
-					File:       text(mapping.FilenameStrindex()),
-					FileOffset: location.Address() - mapping.MemoryStart() + mapping.FileOffset(),
-					Attributes: attributes(attributes(map[string]string{}, mapping.AttributeIndices()), location.AttributeIndices()),
-				})
+				known := attributes(attributes(map[string]string{}, mapping.AttributeIndices()), location.AttributeIndices())
+				for j, line := range location.Lines().All() {
+					function := d.FunctionTable().At(int(line.FunctionIndex()))
+					sample.Functions = append(sample.Functions, text(function.NameStrindex()))
+					sample.Frames = append(sample.Frames, Frame{
+						File: text(mapping.FilenameStrindex()), FileOffset: location.Address() - mapping.MemoryStart() + mapping.FileOffset(),
+						SystemName: text(function.SystemNameStrindex()), Source: text(function.FilenameStrindex()), Line: line.Line(),
+						Inlined: j < location.Lines().Len()-1, Attributes: known,
+					})
+				}
 			}
 			samples = append(samples, sample)
 		}
@@ -67,7 +77,7 @@ func FromOTLP(profiles pprofile.Profiles) Samples {
 	return samples
 }
 
-// FromPprof flattens a query's result. It gives no Frames, and only labels that are text.
+// FromPprof flattens a query's result. Its Frames have only their source, and its labels are those that are text.
 func FromPprof(p *profile.Profile) Samples {
 	var samples Samples
 	for _, s := range p.Sample {
@@ -76,7 +86,12 @@ func FromPprof(p *profile.Profile) Samples {
 			sample.Labels[key] = values[0]
 		}
 		for _, location := range s.Location {
-			sample.Functions = append(sample.Functions, location.Line[0].Function.Name)
+			for j, line := range location.Line {
+				sample.Functions = append(sample.Functions, line.Function.Name)
+				sample.Frames = append(sample.Frames, Frame{
+					SystemName: line.Function.SystemName, Source: line.Function.Filename, Line: line.Line, Inlined: j < len(location.Line)-1,
+				})
+			}
 		}
 		samples = append(samples, sample)
 	}

@@ -1,0 +1,87 @@
+package dwarf
+
+import (
+	"bytes"
+	"io"
+
+	"github.com/klauspost/compress/s2"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/objfile"
+)
+
+const (
+	pageBytes = 16 << 10
+	// maxInflated limits one compressed section.
+	maxInflated = 256 << 20
+)
+
+type sectionID uint8
+
+const (
+	secInfo sectionID = iota
+	secAbbrev
+	secLine
+	secStr
+	secLineStr
+	secStrOffsets
+	secAddr
+	secRanges
+	secRngLists
+	sectionCount
+)
+
+var sectionNames = [sectionCount]string{"info", "abbrev", "line", "str", "line_str", "str_offsets", "addr", "ranges", "rnglists"}
+
+func findSection(e *objfile.ELF, id sectionID) *objfile.Section {
+	return e.Section(".debug_"+sectionNames[id], ".zdebug_"+sectionNames[id])
+}
+
+// section can be read at any page. A compressed one cannot, so it is packed
+// again page by page, which takes half the memory of holding it inflated.
+type section struct {
+	offset, size uint64
+	packed       [][]byte
+}
+
+func (w *work) loadSection(e *objfile.ELF, s *objfile.Section) section {
+	switch {
+	case s == nil || w.err != nil:
+		return section{}
+	case !e.Holds(s.Offset, s.Size):
+		w.malformed("%s lies outside the file", s.Name)
+		return section{}
+	case !s.Compressed():
+		return section{offset: s.Offset, size: s.Size}
+	}
+	stream, size, err := e.Inflate(s, maxInflated)
+	if err != nil {
+		w.fail(err)
+		return section{}
+	}
+	defer stream.Close()
+	loaded := section{size: size}
+	page, scratch := make([]byte, pageBytes), make([]byte, s2.MaxEncodedLen(pageBytes))
+	for left := size; left > 0 && w.inTime(); left -= uint64(len(page)) {
+		page = page[:min(left, pageBytes)]
+		if _, err := io.ReadFull(stream, page); err != nil {
+			w.fail(err)
+			break
+		}
+		packed := bytes.Clone(s2.Encode(scratch, page))
+		w.charge(cap(packed))
+		loaded.packed = push(w, loaded.packed, packed)
+	}
+	return loaded
+}
+
+// readPage fills a buffer from the start of a page.
+func (s *section) readPage(e *objfile.ELF, start uint64, page []byte) error {
+	if s.packed != nil {
+		_, err := s2.Decode(page, s.packed[start/pageBytes])
+		return err
+	}
+	if n, err := e.ReadAt(page, int64(s.offset+start)); n < len(page) {
+		return err
+	}
+	return nil
+}
