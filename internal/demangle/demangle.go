@@ -10,8 +10,11 @@ import (
 	"github.com/ianlancetaylor/demangle"
 )
 
-// A readable name is cut at 1,024 bytes.
-var options = []demangle.Option{demangle.NoParams, demangle.NoEnclosingParams, demangle.MaxLength(10)}
+// A readable name is cut at 1,024 bytes. Rust's keep their type arguments, which often say what they do.
+var (
+	rustOptions = []demangle.Option{demangle.MaxLength(10)}
+	cppOptions  = []demangle.Option{demangle.MaxLength(10), demangle.NoParams, demangle.NoEnclosingParams, demangle.NoTemplateParams}
+)
 
 // IsMangled reports whether a name starts as those of C++ and Rust do.
 func IsMangled(name string) bool {
@@ -23,10 +26,13 @@ func Readable(name string) (string, bool) {
 	if !IsMangled(name) {
 		return "", false
 	}
-	if ok := true; name[1] == 'Z' {
-		if name, ok = outline(name); !ok {
+	options := rustOptions
+	if name[1] == 'Z' { // Rust's older mangling too
+		simple, ok := outline(name)
+		if !ok {
 			return "", false
 		}
+		name, options = simple, cppOptions
 	}
 	text, err := demangle.ToString(name, options...)
 	return strings.Clone(text), err == nil && text != ""

@@ -52,10 +52,12 @@ func TestOutlinesAgreeWithWholeNames(t *testing.T) {
 		for line := range strings.Lines(testbed.Run(t, "nm", "-D", "--defined-only", "--without-symbol-versions", strings.TrimSpace(library))) {
 			fields := strings.Fields(line)
 			want, err := demangle.ToString(fields[2], demangle.NoParams, demangle.NoEnclosingParams, demangle.NoTemplateParams)
-			if fields[1] != "T" && fields[1] != "W" || err != nil || strings.HasPrefix(want, "transaction clone") { // which keeps its parameters
+			if fields[1] != "T" && fields[1] != "W" || err != nil {
 				continue
 			}
-			total++
+			if total++; strings.HasPrefix(fields[2], "_ZT") || strings.HasPrefix(fields[2], "_ZG") {
+				want, _, _ = strings.Cut(want, "(") // thunks and clones keep their parameters there
+			}
 			if got, _ := Readable(fields[2]); details.ReplaceAllString(got, "") != details.ReplaceAllString(want, "") {
 				if wrong++; wrong < 10 {
 					t.Logf("%s: %q, not %q", fields[2], got, want)

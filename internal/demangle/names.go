@@ -130,7 +130,7 @@ func (p *parser) enclosing() {
 func (p *parser) name() {
 	switch {
 	case p.accept("N"):
-		p.takeAll("HrVKRO")
+		p.mute(func() { p.takeAll("HrVKRO") })
 		p.until("E", p.prefix)
 	case p.accept("Z"):
 		p.enclosing()

@@ -32,9 +32,9 @@ func (e *ELF) buildIDs() BuildIDs {
 			ids.AddNotes(notes)
 		}
 	}
-	// Go's linker leaves one of its notes out of the program headers.
+	// Go's linker leaves one of its notes out of the program headers, and dwz's files have none.
 	for _, s := range e.Sections {
-		if s.Type == elf.SHT_NOTE && s.Flags&elf.SHF_ALLOC != 0 {
+		if s.Type == elf.SHT_NOTE && (s.Flags&elf.SHF_ALLOC != 0 || s.Name == ".note.gnu.build-id") {
 			read(s.Offset, s.Size)
 		}
 	}

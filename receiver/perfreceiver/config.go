@@ -36,6 +36,8 @@ type Config struct {
 	Samplers []SamplerConfig `mapstructure:"samplers"`
 	// Attributes are added to every target, and win over discovered ones.
 	Attributes map[string]string `mapstructure:"attributes"`
+	// Debuginfod lists servers of debug files. There are none by default.
+	Debuginfod DebuginfodConfig `mapstructure:"debuginfod"`
 
 	_ struct{}
 }
@@ -109,6 +111,7 @@ func (c *Config) Validate() error {
 			errs = append(errs, fmt.Errorf("attributes: %q: neither a name nor its value may be empty", key))
 		}
 	}
+	errs = append(errs, c.Debuginfod.check())
 	_, filterErr := c.filter()
 	_, samplerErr := c.sampler()
 	return errors.Join(append(errs, filterErr, samplerErr)...)

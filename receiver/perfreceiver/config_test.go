@@ -30,6 +30,8 @@ func TestEveryKeyIsOptional(t *testing.T) {
 		assert.Equal(t, &Config{
 			CollectionInterval: 10 * time.Second, RootPath: "/", Cgroups: CgroupsConfig{Include: []string{"/**"}},
 			Samplers: []SamplerConfig{{Event: "cpu-clock", Frequency: 19}},
+
+			Debuginfod: DebuginfodConfig{MaxSizeMiB: 1024},
 		}, config, yaml)
 	}
 }

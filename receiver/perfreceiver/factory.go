@@ -23,6 +23,7 @@ func createDefaultConfig() component.Config {
 		RootPath:           "/",
 		Cgroups:            CgroupsConfig{Include: []string{"/**"}},
 		Samplers:           []SamplerConfig{defaultSampler()},
+		Debuginfod:         DebuginfodConfig{MaxSizeMiB: defaultDebuginfodMiB},
 	}
 }
 

@@ -11,6 +11,11 @@ status:
   unsupported_platforms: [darwin, windows]
 
 attributes:
+  download_outcome:
+    name_override: outcome
+    description: What came of wanting the file.
+    type: string
+    enum: [fetched, not_found, too_large, invalid, failed, queue_full]
   file_reason:
     name_override: reason
     description: Why the file could not be read.
@@ -33,6 +38,15 @@ tests:
 
 telemetry:
   metrics:
+    perf_debuginfod_downloads:
+      enabled: true
+      stability: development
+      description: Debug files that were wanted from the debuginfod servers.
+      unit: "{file}"
+      attributes: [download_outcome]
+      sum:
+        value_type: int
+        monotonic: true
     perf_files_unreadable:
       enabled: true
       stability: development

@@ -14,6 +14,7 @@ import (
 	"go.opentelemetry.io/collector/receiver"
 	"go.uber.org/zap"
 
+	"github.com/otelcol-perf/otelcol-perf/internal/debuginfod"
 	"github.com/otelcol-perf/otelcol-perf/internal/filecache"
 	"github.com/otelcol-perf/otelcol-perf/internal/machine"
 	"github.com/otelcol-perf/otelcol-perf/internal/report"
@@ -42,6 +43,7 @@ type perfReceiver struct {
 	discovery *target.Discovery
 	pool      *sampler.Pool
 	reporter  report.Reporter
+	downloads *debuginfod.Client
 	lastScan  time.Time
 	// trouble is the sampling error last reported as the component's status.
 	trouble string
@@ -76,6 +78,9 @@ func (r *perfReceiver) Start(_ context.Context, host component.Host) error {
 	r.reporter = report.Reporter{
 		Symbolizer: symbolize.New(m.Proc, filecache.Within(32<<20)), Sampler: event, KernelIDs: m.KernelIDs,
 		Scope: metadata.ScopeName, Version: r.settings.BuildInfo.Version,
+	}
+	if err := r.startDownloads(); err != nil {
+		return err
 	}
 	// Read now, while the BPF programs that it lists are still those that were loaded before us.
 	_, _ = r.reporter.Symbolizer.Kernel(nil) // a failure is among the findings
@@ -117,6 +122,7 @@ func (r *perfReceiver) run(running, exporting context.Context) {
 // Shutdown delivers the last interval.
 func (r *perfReceiver) Shutdown(ctx context.Context) error {
 	defer r.telemetry.shutdown()
+	defer r.downloads.Close()
 	if r.done == nil {
 		return nil
 	}

@@ -106,6 +106,7 @@ func fileReason(err error) string {
 		{objfile.ErrChanged, "changed"},
 		{guard.ErrStuck, "timeout"},
 		{objfile.ErrTooMany, "limit"},
+		{objfile.ErrTooLarge, "limit"},
 	} {
 		if errors.Is(err, known.err) {
 			return known.reason

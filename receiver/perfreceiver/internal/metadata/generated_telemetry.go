@@ -23,16 +23,17 @@ func Tracer(settings component.TelemetrySettings) trace.Tracer {
 // TelemetryBuilder provides an interface for components to report telemetry
 // as defined in metadata and user config.
 type TelemetryBuilder struct {
-	meter                metric.Meter
-	mu                   sync.Mutex
-	registrations        []metric.Registration
-	PerfFilesUnreadable  metric.Int64Counter
-	PerfRecordsDropped   metric.Int64Counter
-	PerfSamplesDelivered metric.Int64Counter
-	PerfSamplesLost      metric.Int64Counter
-	PerfSamplesTaken     metric.Int64Counter
-	PerfSymbolCacheSize  metric.Int64Gauge
-	PerfTargets          metric.Int64Gauge
+	meter                   metric.Meter
+	mu                      sync.Mutex
+	registrations           []metric.Registration
+	PerfDebuginfodDownloads metric.Int64Counter
+	PerfFilesUnreadable     metric.Int64Counter
+	PerfRecordsDropped      metric.Int64Counter
+	PerfSamplesDelivered    metric.Int64Counter
+	PerfSamplesLost         metric.Int64Counter
+	PerfSamplesTaken        metric.Int64Counter
+	PerfSymbolCacheSize     metric.Int64Gauge
+	PerfTargets             metric.Int64Gauge
 }
 
 // TelemetryBuilderOption applies changes to default builder.
@@ -64,6 +65,12 @@ func NewTelemetryBuilder(settings component.TelemetrySettings, options ...Teleme
 	}
 	builder.meter = Meter(settings)
 	var err, errs error
+	builder.PerfDebuginfodDownloads, err = builder.meter.Int64Counter(
+		"otelcol_perf_debuginfod_downloads",
+		metric.WithDescription("Debug files that were wanted from the debuginfod servers. [Development]"),
+		metric.WithUnit("{file}"),
+	)
+	errs = errors.Join(errs, err)
 	builder.PerfFilesUnreadable, err = builder.meter.Int64Counter(
 		"otelcol_perf_files_unreadable",
 		metric.WithDescription("Sampled files that gave no names or only some, counted once in each interval. [Development]"),

@@ -19,6 +19,7 @@ func TestSetupTelemetry(t *testing.T) {
 	tb, err := metadata.NewTelemetryBuilder(testTel.NewTelemetrySettings())
 	require.NoError(t, err)
 	defer tb.Shutdown()
+	tb.PerfDebuginfodDownloads.Add(context.Background(), 1)
 	tb.PerfFilesUnreadable.Add(context.Background(), 1)
 	tb.PerfRecordsDropped.Add(context.Background(), 1)
 	tb.PerfSamplesDelivered.Add(context.Background(), 1)
@@ -26,6 +27,9 @@ func TestSetupTelemetry(t *testing.T) {
 	tb.PerfSamplesTaken.Add(context.Background(), 1)
 	tb.PerfSymbolCacheSize.Record(context.Background(), 1)
 	tb.PerfTargets.Record(context.Background(), 1)
+	AssertEqualPerfDebuginfodDownloads(t, testTel,
+		[]metricdata.DataPoint[int64]{{Value: 1}},
+		metricdatatest.IgnoreTimestamp())
 	AssertEqualPerfFilesUnreadable(t, testTel,
 		[]metricdata.DataPoint[int64]{{Value: 1}},
 		metricdatatest.IgnoreTimestamp())
