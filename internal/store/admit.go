@@ -13,16 +13,20 @@ import (
 // them spelled out, which is the work of storing them.
 const maxExpanded = 512 << 20
 
-// admit returns an ErrRefused if pd is invalid, or small only because it refers
-// to large things very often. It needs no lock, so such a message delays no other.
-func admit(pd pprofile.Profiles) error {
-	if err := otlpprofile.Validate(pd); err != nil {
-		return fmt.Errorf("%w: %w", ErrRefused, err)
+// admit returns pd in the form to store, or an ErrRefused if it is invalid, or small only
+// because it refers to large things very often. It needs no lock, so such a message delays no other.
+func admit(pd pprofile.Profiles) (pprofile.Profiles, error) {
+	err := otlpprofile.Validate(pd)
+	if err == nil {
+		pd, err = otlpprofile.Resolve(pd)
+	}
+	if err != nil {
+		return pd, fmt.Errorf("%w: %w", ErrRefused, err)
 	}
 	if expandedSize(pd) > maxExpanded {
-		return fmt.Errorf("%w: its attributes and names take more than %d MiB when spelled out; send smaller messages", ErrRefused, maxExpanded>>20)
+		return pd, fmt.Errorf("%w: its attributes and names take more than %d MiB when spelled out; send smaller messages", ErrRefused, maxExpanded>>20)
 	}
-	return nil
+	return pd, nil
 }
 
 func expandedSize(pd pprofile.Profiles) (size int64) {

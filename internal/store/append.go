@@ -49,7 +49,8 @@ type Appended struct {
 // nil the profiles are on disk and visible to Select; on an error none of them
 // is. A profile that was stored lately is recognised and not stored again.
 func (s *Store) Append(ctx context.Context, pd pprofile.Profiles) (Appended, error) {
-	if err := admit(pd); err != nil {
+	pd, err := admit(pd)
+	if err != nil {
 		return Appended{}, err
 	}
 	s.writeMu.Lock()
@@ -59,6 +60,9 @@ func (s *Store) Append(ctx context.Context, pd pprofile.Profiles) (Appended, err
 	}
 	if err := ctx.Err(); err != nil {
 		return Appended{}, err
+	}
+	if err := s.keepClaim(); err != nil {
+		return Appended{}, s.cannotStore(err)
 	}
 	defer s.encoder.release()
 
@@ -79,11 +83,15 @@ func (s *Store) Append(ctx context.Context, pd pprofile.Profiles) (Appended, err
 		if errors.Is(err, ErrRefused) {
 			return Appended{}, err
 		}
-		return Appended{}, fmt.Errorf("cannot store profiles in %s: %w", s.dir, err)
+		return Appended{}, s.cannotStore(err)
 	}
 	s.commit(batches)
 	_ = s.keepSize() // The profiles are stored whatever this says; Maintain reports it.
 	return result, nil
+}
+
+func (s *Store) cannotStore(err error) error {
+	return fmt.Errorf("cannot store profiles in %s: %w", s.dir, err)
 }
 
 // split groups the profiles that are not duplicates by sample type.
@@ -92,16 +100,25 @@ func (s *Store) split(pd pprofile.Profiles, now time.Time) (batches []*batch, re
 	if err := s.checkTypes(pd, tables); err != nil {
 		return nil, result, err
 	}
-	fingerprints := fingerprinter{tables: tables}
+	s.fingerprints.reset(tables)
+	defer s.fingerprints.release()
 	byType := map[SampleType]*batch{}
+	// A sender that batches can put a profile and its retry in one message.
+	type sighting struct {
+		stream      *stream
+		fingerprint uint64
+	}
+	inMessage := make(map[sighting]bool, pd.ResourceProfiles().Len())
 	for in := range allProfiles(pd) {
 		t := typeOf(in.profile, tables)
 		st := s.stream(t, now)
-		in.record.fingerprint = fingerprints.of(in)
-		if st.recent.has(in.record.fingerprint) {
+		in.record.fingerprint = s.fingerprints.of(in)
+		key := sighting{st, in.record.fingerprint}
+		if key.fingerprint != 0 && (inMessage[key] || st.recent.has(key.fingerprint)) {
 			result.Duplicates++
 			continue
 		}
+		inMessage[key] = true
 		in.record.start, in.record.duration = timeOf(in.profile, now)
 		if byType[t] == nil {
 			byType[t] = &batch{stream: st}
@@ -177,7 +194,7 @@ func (s *Store) write(b *batch, t otlpprofile.Tables, now time.Time) error {
 	for _, in := range b.profiles {
 		b.after.addRecord(in.record)
 	}
-	members, err := s.encoder.encode(w.dictionary, t, b.profiles, b.after.end-w.timeNanos)
+	members, err := s.encoder.encode(w.dictionary, t, b.profiles, b.after.end-w.timeNanos, now)
 	if err != nil {
 		return err
 	}

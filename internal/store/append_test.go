@@ -19,11 +19,15 @@ func FuzzAppend(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		pd, err := new(pprofile.ProtoUnmarshaler).UnmarshalProfiles(data)
-		if err != nil || admit(pd) != nil {
+		if err != nil {
+			return
+		}
+		if pd, err = admit(pd); err != nil {
 			return
 		}
 		s := openStore(t, t.TempDir(), Options{})
-		if _, err = s.Append(t.Context(), pd); errors.Is(err, ErrRefused) {
+		appended, err := s.Append(t.Context(), pd)
+		if errors.Is(err, ErrRefused) || appended.Duplicates > 0 {
 			return
 		}
 		require.NoError(t, err)
@@ -35,8 +39,8 @@ func FuzzAppend(f *testing.F) {
 				}
 			}
 		}
-		sel := all("cpu")
-		sel.Unit, sel.To, sel.Ongoing = "nanoseconds", epoch.AddDate(1000, 0, 0), true
+		sel := all("cpu/nanoseconds")
+		sel.To, sel.Ongoing = epoch.AddDate(1000, 0, 0), true
 		_, selected := s.query(sel)
 		require.Equal(t, want, selected.Total)
 		require.Empty(t, s.damage)

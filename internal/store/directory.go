@@ -33,11 +33,14 @@ var (
 	unsafeInName = regexp.MustCompile(`[^A-Za-z0-9_]`)
 )
 
-// nameSegment returns a file name that people can find their way by. Only the
-// sequence number in it means anything to the store.
+// nameSegment returns a file name that people can find their way by. The store
+// goes by the header, and by the name only where that is unreadable.
 func nameSegment(t SampleType, created time.Time, sequence uint64) string {
-	name := cmp.Or(unsafeInName.ReplaceAllString(t.Name, "_"), "_")
-	return fmt.Sprintf("%.40s-%s-%06d.pb.gz", name, created.UTC().Format("20060102T150405Z"), sequence)
+	return fmt.Sprintf("%s%s-%06d.pb.gz", namePrefix(t.Name), created.UTC().Format("20060102T150405Z"), sequence)
+}
+
+func namePrefix(typeName string) string {
+	return fmt.Sprintf("%.40s-", cmp.Or(unsafeInName.ReplaceAllString(typeName, "_"), "_"))
 }
 
 // sequenceOf reports false if name is not that of a segment.

@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"time"
 
 	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/collector/pdata/pprofile"
@@ -19,7 +20,7 @@ import (
 // query for one target inflate less, and larger ones compress better.
 const targetPayload = 32 << 10
 
-// copiedKeys are the resource attributes that are also written on each sample,
+// copiedKeys are the attributes of a series that are also written on each sample,
 // so that pprof shows them when it opens a file by itself.
 var copiedKeys = []string{"service.name", "cgroup.path"}
 
@@ -78,6 +79,8 @@ func (e *encoder) encodeHeader(h header, d *dictionary, t otlpprofile.Tables, fi
 	b = putBytes(b, profilePeriodType, valueType(t.Text(period.TypeStrindex()), t.Text(period.UnitStrindex())))
 	b = putUint(b, profilePeriod, uint64(first.profile.Period()))
 	b = putUint(b, profileTime, uint64(first.record.start))
+	// pprof heads its reports with the first mapping as "the" binary, and a whole machine has none.
+	d.entry(mappings, putBool(nil, mappingHasFunctions, true))
 	payload := slices.Concat(putString(nil, profileString, ""), d.pending, b)
 	d.commit()
 	return e.appendMember(nil, kindHeader, flagCommit, h.marshal(), payload)
@@ -85,7 +88,7 @@ func (e *encoder) encodeHeader(h header, d *dictionary, t otlpprofile.Tables, fi
 
 // encode returns the members that add profiles to a segment, valid until the
 // next call. It completes their records. span is the file's new duration.
-func (e *encoder) encode(d *dictionary, t otlpprofile.Tables, profiles []incoming, span int64) ([]byte, error) {
+func (e *encoder) encode(d *dictionary, t otlpprofile.Tables, profiles []incoming, span int64, now time.Time) ([]byte, error) {
 	e.dict, e.tables = d, t
 	e.mappings.reset(t.MappingTable().Len())
 	e.functionKeys.reset(t.FunctionTable().Len())
@@ -120,6 +123,7 @@ func (e *encoder) encode(d *dictionary, t otlpprofile.Tables, profiles []incomin
 	}
 	// pprof keeps the last duration that it reads.
 	e.payload = putUint(e.payload, profileDuration, uint64(span))
+	e.meta = putFixed64(e.meta, indexWritten, uint64(unixNanos(now)))
 	e.members = e.appendMember(e.members, kindSamples, flagCommit, e.meta, e.payload)
 	if len(d.pending) == 0 {
 		return e.members, nil
@@ -171,6 +175,8 @@ func (e *encoder) series(in incoming) uint64 {
 	d, t, p := e.dict, e.tables, in.profile
 	e.labels = appendMap(e.labels[:0], in.resource)
 	b := e.putLabels(e.entry[:0], seriesResource, e.labels...)
+	ofResource := len(e.labels)
+	e.labels = t.AppendAttributes(e.labels, p.AttributeIndices())
 	e.copied = e.copied[:0]
 	for _, l := range e.labels {
 		if slices.Contains(copiedKeys, l.Key) {
@@ -179,8 +185,7 @@ func (e *encoder) series(in incoming) uint64 {
 			e.copied = append(e.copied, copiedLabel{l.Key, e.labelBytes[start:]})
 		}
 	}
-	e.labels = t.AppendAttributes(e.labels[:0], p.AttributeIndices())
-	b = e.putLabels(b, seriesAttribute, e.labels...)
+	b = e.putLabels(b, seriesAttribute, e.labels[ofResource:]...)
 	b = putUint(b, seriesScopeName, d.text(in.scope.Name()))
 	b = putUint(b, seriesScopeVersion, d.text(in.scope.Version()))
 	e.labels = appendMap(e.labels[:0], in.scope.Attributes())

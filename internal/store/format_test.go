@@ -39,15 +39,16 @@ func TestTheFirstFormatOpensWhole(t *testing.T) {
 		for _, pd := range goldenMessages() {
 			s.addMessage(pd)
 		}
-		// One file is sealed, and the other as a crash leaves it.
+		// One file is sealed and has a replacement beside it, and the other is as a crash leaves it.
 		require.NoError(t, s.finish(s.streams[SampleType{"cpu", "nanoseconds"}]))
+		writeReplacement(t, s.dir, segmentFiles(t, s.dir)[0], 3, s.segments[0].id)
 		require.NoError(t, os.CopyFS(*writeGolden, os.DirFS(s.dir)))
 		require.NoError(t, os.Remove(filepath.Join(*writeGolden, lockFile)))
 	}
 	s := openStore(t, copyDir(t, goldenDir), Options{})
 	cpu := sums{"api main;serve;sys_read": 60, "api main;?": 20, "db main;query": 200}
 	assert.Equal(t, cpu, s.fold(all("cpu")))
-	assert.Equal(t, cpu, foldFiles(t, goldenDir, "cpu"))
+	assert.Equal(t, cpu, foldFiles(t, s.dir, "cpu"))
 	assert.Equal(t, sums{"db main;query": 200}, s.fold(all("off_cpu", equals("profile.name", "wait"))))
 	assert.Equal(t, sums{"api main;?": 20}, s.fold(all("cpu", equals("thread.name", "gc"), equals("process.pid", "10"), equals("host.name", "node-1"))))
 	later := all("cpu")
@@ -61,6 +62,9 @@ func TestTheFirstFormatOpensWhole(t *testing.T) {
 		assert.Zero(t, s.addMessage(pd).Stored, "a retry is recognised across an upgrade")
 	}
 	assert.Empty(t, s.damage)
+	for _, seg := range s.segments {
+		assert.True(t, seg.written.Equal(epoch), seg.name)
+	}
 }
 
 func copyDir(t testing.TB, dir string) string {

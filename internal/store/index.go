@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"math"
+	"time"
 
 	"google.golang.org/protobuf/encoding/protowire"
 )
@@ -15,11 +16,18 @@ type SampleType struct {
 
 func (t SampleType) String() string { return t.Name + "/" + t.Unit }
 
+// fileID is random, and so names one file's contents for ever. A sequence
+// number comes round again once the newest files are deleted.
+type fileID [16]byte
+
 // header is the metadata of a segment's first member.
 type header struct {
 	version    uint64
 	sequence   uint64
 	sampleType SampleType
+	id         fileID
+	// replaces names the files whose profiles this one holds in their place.
+	replaces []fileID
 }
 
 const (
@@ -27,13 +35,20 @@ const (
 	headerSequence = 2
 	headerType     = 3
 	headerUnit     = 4
+	headerID       = 5
+	headerReplaces = 6
 )
 
 func (h header) marshal() []byte {
 	b := putUint(nil, headerVersion, h.version)
 	b = putUint(b, headerSequence, h.sequence)
 	b = putString(b, headerType, h.sampleType.Name)
-	return putString(b, headerUnit, h.sampleType.Unit)
+	b = putString(b, headerUnit, h.sampleType.Unit)
+	b = putBytes(b, headerID, h.id[:])
+	for _, id := range h.replaces {
+		b = putBytes(b, headerReplaces, id[:])
+	}
+	return b
 }
 
 func readHeader(r *memberReader) (h header, err error) {
@@ -51,6 +66,12 @@ func readHeader(r *memberReader) (h header, err error) {
 			h.sampleType.Name = string(f.bytes)
 		case headerUnit:
 			h.sampleType.Unit = string(f.bytes)
+		case headerID:
+			copy(h.id[:], f.bytes)
+		case headerReplaces:
+			var id fileID
+			copy(id[:], f.bytes)
+			h.replaces = append(h.replaces, id)
 		}
 	}
 	if err != nil || m.kind != kindHeader {
@@ -70,7 +91,8 @@ type record struct {
 }
 
 const (
-	indexRecord = 1
+	indexRecord  = 1
+	indexWritten = 2 // only in a commit
 
 	recordSeries      = 1
 	recordStart       = 2
@@ -134,8 +156,21 @@ func appendRecords(dst []record, m member) ([]record, error) {
 	return dst, nil
 }
 
-// summary says how many profiles there are, and what time they span. It is the
-// metadata of the seal that ends a finished segment.
+// writeTime returns when the append that m commits was made, if m says so.
+func writeTime(m member) (t time.Time, ok bool) {
+	if m.kind != kindSamples {
+		return t, false
+	}
+	var err error
+	for f := range fields(m.meta, &err) {
+		if f.num == indexWritten {
+			t, ok = time.Unix(0, int64(f.n)), true
+		}
+	}
+	return t, ok
+}
+
+// summary says how many profiles there are, and what time they span.
 type summary struct {
 	profiles   int64
 	start, end int64
@@ -145,6 +180,7 @@ const (
 	sealProfiles = 1
 	sealStart    = 2
 	sealEnd      = 3
+	sealWritten  = 4
 	// sealLength comes last, so that the seal can be found from the end of the file.
 	sealLength = 15
 )
@@ -161,34 +197,38 @@ func (s *summary) add(o summary) {
 func (s *summary) addRecord(r record) { s.add(summary{1, r.start, r.end()}) }
 
 // seal returns the member that ends a segment with these contents.
-func (s *summary) seal() []byte {
-	b := putUint(nil, sealProfiles, uint64(s.profiles))
-	b = putUint(b, sealStart, uint64(s.start))
-	b = putUint(b, sealEnd, uint64(s.end))
+func (e *extent) seal() []byte {
+	b := putUint(nil, sealProfiles, uint64(e.profiles))
+	b = putUint(b, sealStart, uint64(e.start))
+	b = putUint(b, sealEnd, uint64(e.end))
+	b = putUint(b, sealWritten, uint64(unixNanos(e.written)))
 	b = protowire.AppendTag(b, sealLength, protowire.Fixed32Type)
 	b = protowire.AppendFixed32(b, uint32(fixedLen+len(b)+4+len(emptyBody)))
 	return new(framer).appendMember(nil, kindSeal, flagCommit, b, nil)
 }
 
-// readSeal reports false if the file does not end with a readable seal.
-func readSeal(r *memberReader) (s summary, ok bool) {
+// readSeal returns the extent of a whole file, or false if it does not end with a readable seal.
+func readSeal(r *memberReader) (e extent, ok bool) {
 	tail, err := r.bytes(r.size-4-int64(len(emptyBody)), 4+int64(len(emptyBody)))
 	if err != nil || string(tail[4:]) != emptyBody {
-		return s, false
+		return e, false
 	}
 	m, err := r.member(r.size - int64(binary.LittleEndian.Uint32(tail)))
 	if err != nil || m.kind != kindSeal || m.end != r.size {
-		return s, false
+		return e, false
 	}
+	e.committed, e.size = r.size, r.size
 	for f := range fields(m.meta, &err) {
 		switch f.num {
 		case sealProfiles:
-			s.profiles = int64(f.n)
+			e.profiles = int64(f.n)
 		case sealStart:
-			s.start = int64(f.n)
+			e.start = int64(f.n)
 		case sealEnd:
-			s.end = int64(f.n)
+			e.end = int64(f.n)
+		case sealWritten:
+			e.written = time.Unix(0, int64(f.n))
 		}
 	}
-	return s, err == nil
+	return e, err == nil
 }

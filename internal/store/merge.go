@@ -10,9 +10,9 @@ import (
 	"github.com/otelcol-perf/otelcol-perf/internal/otlpprofile"
 )
 
-// TruncatedFrame is the caller given to samples that lost their stack because
+// FoldedFrame is the caller given to samples that lost their stack because
 // a result reached its memory limit.
-const TruncatedFrame = "[truncated]"
+const FoldedFrame = "[folded by the query]"
 
 // ErrTooManySeries means that a result would pass its memory limit even with no stacks.
 var ErrTooManySeries = errors.New("too many distinct sets of attributes match")
@@ -102,7 +102,7 @@ func (m *merger) addRow(d *decoder, inherited []otlpprofile.Label, stack []uint6
 		m.indices = append(m.indices, d.add(locations, id))
 	}
 	if truncated {
-		line := otlpprofile.Line{Function: m.dict.Function(otlpprofile.Function{Name: TruncatedFrame})}
+		line := otlpprofile.Line{Function: m.dict.Function(otlpprofile.Function{Name: FoldedFrame})}
 		m.indices = append(m.indices, m.dict.Location(otlpprofile.Location{Lines: []otlpprofile.Line{line}}))
 	}
 	s := m.out.AppendEmpty()

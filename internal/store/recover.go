@@ -2,72 +2,10 @@ package store
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 )
-
-// list finds the store's files without changing any, and returns those that
-// have no seal. A file is the store's if its name is that of a segment and its
-// header has the same sequence number; no other is ever read, cut or deleted.
-func (s *Store) list() (unsealed []*segment, err error) {
-	entries, err := os.ReadDir(s.dir)
-	if err != nil {
-		return nil, err
-	}
-	for _, entry := range entries {
-		sequence, ok := sequenceOf(entry.Name())
-		if !ok || !entry.Type().IsRegular() {
-			continue
-		}
-		seg := &segment{name: entry.Name(), sequence: sequence}
-		sealed, err := s.inspect(seg)
-		if _, newer := errors.AsType[*newerFormatError](err); newer {
-			return nil, err
-		} else if err != nil {
-			s.warn(seg, err)
-			continue
-		}
-		s.lastSequence = max(s.lastSequence, sequence)
-		s.segments = append(s.segments, seg)
-		if !sealed {
-			unsealed = append(unsealed, seg)
-		}
-	}
-	slices.SortFunc(s.segments, func(a, b *segment) int { return cmp.Compare(a.sequence, b.sequence) })
-	return unsealed, nil
-}
-
-// inspect fills in seg from the two ends of its file.
-func (s *Store) inspect(seg *segment) (sealed bool, err error) {
-	f, err := os.Open(s.path(seg))
-	if err != nil {
-		return false, err
-	}
-	defer f.Close()
-	info, err := f.Stat()
-	if err != nil {
-		return false, err
-	}
-	r := &memberReader{file: f, size: info.Size(), readAhead: 256}
-	h, err := readHeader(r)
-	switch {
-	case err != nil:
-		return false, err
-	case h.version > formatVersion:
-		return false, &newerFormatError{f.Name(), h.version}
-	case h.sequence != seg.sequence:
-		return false, fmt.Errorf("it is a renamed copy of segment %d", h.sequence)
-	}
-	seg.sampleType, seg.size, seg.written = h.sampleType, info.Size(), info.ModTime()
-	if sum, ok := readSeal(r); ok {
-		seg.summary, seg.committed = sum, seg.size
-		return true, nil
-	}
-	return false, nil
-}
 
 // repair finds the whole appends in a file that has no seal. If all that
 // follows them is a torn append, it cuts that off and seals the file. A file
@@ -82,6 +20,9 @@ func (s *Store) repair(seg *segment) error {
 	stop, tailErr := findCommitted(r, &seg.extent)
 	if tailErr != nil && !isDamage(tailErr) {
 		return tailErr
+	}
+	if len(seg.replaces) > 0 {
+		return errors.New("it replaces other files, so it was written whole, but its end is missing")
 	}
 	if tailErr != nil {
 		if found, err := commitFollows(r, stop+1); err != nil || found {
@@ -122,6 +63,9 @@ func findCommitted(r *memberReader, e *extent) (stop int64, err error) {
 		}
 		if stop = m.end; m.commit {
 			pending.committed = m.end
+			if t, ok := writeTime(m); ok {
+				pending.written = t
+			}
 			previous, *e = *e, pending
 		}
 	}
@@ -178,7 +122,5 @@ func writeSeal(f *os.File, e extent) int64 {
 		_ = f.Truncate(e.committed)
 		n = 0
 	}
-	// Retention goes by this time, which a seal must not move.
-	_ = os.Chtimes(f.Name(), e.written, e.written)
 	return int64(n)
 }

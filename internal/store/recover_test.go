@@ -77,6 +77,8 @@ func TestDamageAtAnyByteInventsNothingAndCutsNothing(t *testing.T) {
 			require.Subset(t, got, sumsOf(0), at)
 		}
 		if len(got) < 3 {
+			_, selected := s.query(all("cpu"))
+			require.Equal(t, 1, selected.DamagedFiles, "the answer admits the loss at byte %d", at)
 			require.Len(t, s.damage, 1, "one warning for byte %d", at)
 			require.Contains(t, s.damage[0], name)
 			keptTheLast = keptTheLast || got["api main;step2"] == 1
@@ -85,6 +87,27 @@ func TestDamageAtAnyByteInventsNothingAndCutsNothing(t *testing.T) {
 		require.Equal(t, damaged, readFile(t, filepath.Join(dir, name))[:len(damaged)], at)
 	}
 	assert.True(t, keptTheLast, "damaged samples cost only their own member")
+}
+
+func TestDamageFoundAtTheStartIsCountedWhereItMayMatter(t *testing.T) {
+	name, content, ends := unsealed(t)
+	for _, at := range []int{0, ends[0]} {
+		damaged := slices.Clone(content)
+		damaged[at]++
+		s := openFile(t, t.TempDir(), name, damaged)
+		count := func(sampleType string, from time.Time) int {
+			sel := all(sampleType)
+			sel.From = from
+			_, selected := s.query(sel)
+			return selected.DamagedFiles
+		}
+		assert.Equal(t, 1, count("cpu", numbered(2).Start), "the range is past the readable part")
+		assert.Equal(t, 1, count("cpu/nanoseconds", epoch))
+		assert.Zero(t, count("cpu", s.now.Add(time.Hour)), "the range is after the last write")
+		assert.Zero(t, count("off_cpu", epoch))
+		require.NoError(t, os.Remove(filepath.Join(s.dir, name)))
+		assert.Zero(t, count("cpu", epoch))
+	}
 }
 
 func TestADamagedFileCostsNoOther(t *testing.T) {

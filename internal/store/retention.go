@@ -53,6 +53,9 @@ func (s *Store) Maintain() error {
 	if s.closed {
 		return errClosed
 	}
+	if err := s.keepClaim(); err != nil {
+		return err
+	}
 	now := s.options.Now()
 	var errs []error
 	for t, st := range s.streams {
@@ -63,6 +66,7 @@ func (s *Store) Maintain() error {
 			delete(s.streams, t)
 		}
 	}
+	s.unlistMissing()
 	if s.options.MaxAge > 0 {
 		for _, seg := range slices.Clone(s.segments) {
 			if now.Sub(seg.written) > s.options.MaxAge {
@@ -97,7 +101,7 @@ func (s *Store) keepSize() error {
 }
 
 func (s *Store) remove(seg *segment, reason DeleteReason) error {
-	if st := s.streams[seg.sampleType]; st != nil && st.writer != nil && st.writer.segment == seg {
+	if st := s.streamWriting(seg); st != nil {
 		if err := s.finish(st); err != nil {
 			return err
 		}
@@ -110,10 +114,4 @@ func (s *Store) remove(seg *segment, reason DeleteReason) error {
 		s.options.OnDelete(s.path(seg), reason, seg.profiles)
 	}
 	return nil
-}
-
-func (s *Store) unlist(seg *segment) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.segments = slices.DeleteFunc(s.segments, func(o *segment) bool { return o == seg })
 }

@@ -69,6 +69,7 @@ func TestFilesThatAreNotTheStoresAreLeftAlone(t *testing.T) {
 		"notes.txt":                         []byte("mine"),
 		"keep.pb.gz":                        readFile(t, own),
 		"cpu-20200101T000000Z-000007.pb.gz": readFile(t, own),
+		"dup-20200101T000000Z-000001.pb.gz": readFile(t, own),
 		"cpu-20200101T000000Z-000008.pb.gz": []byte("only the name fits"),
 		"cpu-20200101T000000Z-000009.pb.gz": {},
 	}
@@ -81,7 +82,7 @@ func TestFilesThatAreNotTheStoresAreLeftAlone(t *testing.T) {
 
 	s = s.reopen()
 	assert.Equal(t, sumsOf(0), s.fold(all("cpu")), "no copy is counted")
-	assert.Len(t, s.damage, 3)
+	assert.Len(t, s.damage, 4)
 	s.now = s.now.Add(48 * time.Hour)
 	require.NoError(t, s.Maintain())
 	assert.NoFileExists(t, own)
@@ -97,4 +98,18 @@ func directorySize(t testing.TB, dir string) (size int64) {
 		size += info.Size()
 	}
 	return size
+}
+
+func TestACopyOfAStoreKeepsItsAge(t *testing.T) {
+	s := openStore(t, t.TempDir(), Options{})
+	for i := range 2 { // The first file is sealed, and the second is not.
+		s.now = epoch.Add(time.Duration(i) * time.Hour)
+		s.add(numbered(i))
+	}
+	s = openStore(t, copyDir(t, s.dir), Options{MaxAge: 24 * time.Hour}).reopen()
+	for i, want := range []sums{sumsOf(0, 1), sumsOf(1), {}} {
+		s.now = epoch.Add(time.Duration(24+i) * time.Hour)
+		require.NoError(t, s.Maintain())
+		assert.Equal(t, want, s.fold(all("cpu")))
+	}
 }

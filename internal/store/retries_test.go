@@ -34,15 +34,19 @@ func TestSimilarProfilesAreNotRetries(t *testing.T) {
 		"type":       func(p *storetest.Profile) { p.Type = "off_cpu" },
 		"attributes": func(p *storetest.Profile) { p.Attributes = map[string]string{"profile.name": "mutex"} },
 		"stack":      func(p *storetest.Profile) { p.Samples[0].Stack = "main;stepX" },
+		"order":      func(p *storetest.Profile) { p.Samples[0].Stack = "step0;main" },
 		"value":      func(p *storetest.Profile) { p.Samples[0].Value++ },
 		"label":      func(p *storetest.Profile) { p.Samples[0].PID = 7 },
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := openStore(t, t.TempDir(), Options{})
-			p := numbered(0)
-			s.add(p)
-			change(&p)
-			assert.Equal(t, Appended{Stored: 1}, s.add(p))
+			for _, id := range [][16]byte{{}, {1}} {
+				s := openStore(t, t.TempDir(), Options{})
+				p := numbered(0)
+				p.ID = id
+				s.add(p)
+				change(&p)
+				assert.Equal(t, Appended{Stored: 1}, s.add(p), "id %x", id)
+			}
 		})
 	}
 }
@@ -52,8 +56,8 @@ func TestProfilesWithNeitherIDNorTimeAllCount(t *testing.T) {
 	p := numbered(0)
 	p.Start = time.Time{}
 	s.add(p)
-	s.add(p)
-	assert.Equal(t, sumsOf(0, 0), s.fold(all("cpu")))
+	s.add(p, p)
+	assert.Equal(t, sumsOf(0, 0, 0), s.fold(all("cpu")))
 }
 
 func TestRecentKeepsItsWindowAndLittleMore(t *testing.T) {
@@ -68,4 +72,21 @@ func TestRecentKeepsItsWindowAndLittleMore(t *testing.T) {
 		}
 	}
 	assert.False(t, r.has(n-retryWindow-runLength))
+}
+
+func TestAProfileAndItsRetryInOneMessageCountOnce(t *testing.T) {
+	s := openStore(t, t.TempDir(), Options{})
+	other := numbered(0)
+	other.Type = "off_cpu"
+	assert.Equal(t, Appended{Stored: 3, Duplicates: 1}, s.add(numbered(0), numbered(1), other, numbered(0)))
+	assert.Equal(t, sumsOf(0, 1), s.fold(all("cpu")))
+}
+
+func TestTheSameAddressInAnotherBinaryIsNoRetry(t *testing.T) {
+	s := openStore(t, t.TempDir(), Options{})
+	p := storetest.Profile{Start: epoch, Samples: []storetest.Sample{{Stack: "?", Value: 1}}}
+	s.add(p)
+	pd := storetest.Message(p)
+	pd.Dictionary().MappingTable().At(1).SetFilenameStrindex(1)
+	assert.Equal(t, Appended{Stored: 1}, s.addMessage(pd))
 }

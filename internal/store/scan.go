@@ -44,8 +44,8 @@ type scan struct {
 type seriesState struct {
 	series
 	digest digest
-	// open has the filters that are left for each sample to match.
-	open []Filter
+	// failed has the keys of the filters that only a sample's own attribute can still match.
+	failed []string
 }
 
 // segment merges the matching samples of one file. A damaged member of samples
@@ -102,7 +102,7 @@ func (sc *scan) samples(r *memberReader, m member) (err error) {
 			continue
 		}
 		of := sc.seriesByID(rec.series)
-		if slices.ContainsFunc(of.open, func(f Filter) bool { return !sc.decoder.sampleKeys[f.Key] }) {
+		if slices.ContainsFunc(of.failed, func(key string) bool { return !sc.decoder.sampleKeys[key] }) {
 			continue
 		}
 		if !inflated {
@@ -147,7 +147,7 @@ func (sc *scan) seriesByID(id uint64) *seriesState {
 	state.digest = xxh3.Hash128Seed(key, sc.merger.seed)
 	for _, f := range sc.Filters {
 		if !f.matchesAny(state.labels) {
-			state.open = append(state.open, f)
+			state.failed = append(state.failed, f.Key)
 		}
 	}
 	sc.series[id] = state
@@ -173,7 +173,7 @@ func addExample(set map[string]bool, s string) {
 
 // profile merges the matching samples of one profile.
 func (sc *scan) profile(encoded []byte, of *seriesState) (matched bool, err error) {
-	matched = len(of.open) == 0
+	matched = len(encoded) == 0 && len(of.failed) == 0
 	for len(encoded) > 0 {
 		var sample field
 		if sample, encoded, err = nextField(encoded); err != nil {
@@ -208,8 +208,9 @@ func (sc *scan) profile(encoded []byte, of *seriesState) (matched bool, err erro
 
 func (sc *scan) findRow(encoded []byte, of *seriesState) (int32, error) {
 	sc.stack, sc.labels = sc.decoder.sample(encoded, sc.stack[:0], sc.labels[:0])
-	for _, f := range of.open {
-		if !f.matchesAny(sc.labels) {
+	for _, f := range sc.Filters {
+		overrides := slices.ContainsFunc(sc.labels, func(l otlpprofile.Label) bool { return l.Key == f.Key })
+		if overrides && !f.matchesAny(sc.labels) || !overrides && slices.Contains(of.failed, f.Key) {
 			for _, l := range sc.labels {
 				sc.noteExample(l)
 			}

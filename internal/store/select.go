@@ -8,6 +8,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"os"
+	"strings"
 	"time"
 
 	"go.opentelemetry.io/collector/pdata/pcommon"
@@ -18,8 +19,8 @@ import (
 
 // Selection says which samples to merge.
 type Selection struct {
-	// Type is the name of a sample type. Unit may be empty if the matches have only one.
-	Type, Unit string
+	// Type is a sample type's name/unit, or only its name if the matches have one unit.
+	Type string
 	// A profile is taken whole if its last instant is in [From, To), so
 	// ranges that meet never share one.
 	From, To time.Time
@@ -32,8 +33,8 @@ type Selection struct {
 	MemoryLimit int
 }
 
-// Filter matches a sample that has, or whose profile or resource has, an
-// attribute with this key and a matching value.
+// Filter matches a sample by its attribute with this key or, if it has none,
+// by that of its profile or resource.
 type Filter struct {
 	Key   string
 	Match func(value string) bool
@@ -43,7 +44,7 @@ type Filter struct {
 type Selected struct {
 	// Profiles is how many had a part in the result.
 	Profiles int64
-	// Total is the sum of the values, and Truncated the part of it under TruncatedFrame.
+	// Total is the sum of the values, and Truncated the part of it under FoldedFrame.
 	Total, Truncated int64
 	// DamagedFiles is how many files were skipped, wholly or in part.
 	DamagedFiles int
@@ -70,14 +71,22 @@ func (e *MixedUnitsError) Error() string {
 // profile, beside its own. Select sees the appends that returned before it began.
 func (s *Store) Select(ctx context.Context, sel Selection, dict *otlpprofile.Dictionary, dst pprofile.Profile) (Selected, error) {
 	sc := newScan(sel, dict, dst)
-	for _, c := range s.candidates(sc) {
-		damage, err := s.scanFile(ctx, sc, c)
-		if err != nil {
-			return Selected{}, err
+	sc.result.DamagedFiles = s.countUnreadable(sc)
+	for _, v := range s.views() {
+		if !sc.wants(v.segment.sampleType) {
+			continue
+		}
+		var damage, err error
+		if v.profiles > 0 && v.end >= sc.from && v.start <= sc.to {
+			if damage, err = s.scanFile(ctx, sc, v); err != nil {
+				return Selected{}, err
+			}
 		}
 		if damage != nil {
+			s.warn(v.segment, damage)
+		}
+		if damage != nil || v.segment.damaged && sc.mayLack(v.extent) && !s.isMissing(v.segment) {
 			sc.result.DamagedFiles++
-			s.warn(c.segment, damage)
 		}
 	}
 	sc.result.Total, sc.result.Truncated = sc.merger.finish()
@@ -123,34 +132,43 @@ func unixNanos(t time.Time) int64 {
 	return t.UnixNano()
 }
 
-// candidate is a segment as far as it went when a query began.
-type candidate struct {
-	segment   *segment
-	committed int64
-}
+func (sc *scan) wants(t SampleType) bool { return sc.Type == t.Name || sc.Type == t.String() }
 
-func (s *Store) candidates(sc *scan) []candidate {
+// mayLack reports whether the part of a file that Open could not read may
+// belong in the result. All that is known is that it came by the last write.
+func (sc *scan) mayLack(e extent) bool { return sc.from <= max(e.end, unixNanos(e.written)) }
+
+// countUnreadable counts the files with no header that, by their names, the result may lack.
+func (s *Store) countUnreadable(sc *scan) (n int) {
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	var out []candidate
-	for _, seg := range s.segments {
-		t := seg.sampleType
-		if t.Name == sc.Type && (sc.Unit == "" || t.Unit == sc.Unit) && seg.profiles > 0 && seg.end >= sc.from && seg.start <= sc.to {
-			out = append(out, candidate{seg, seg.committed})
+	unreadable := s.unreadable
+	s.mu.Unlock()
+	name, _, _ := strings.Cut(sc.Type, "/")
+	for _, seg := range unreadable {
+		named := strings.HasPrefix(seg.name, namePrefix(name)) || strings.HasPrefix(seg.name, namePrefix(sc.Type))
+		if named && sc.mayLack(seg.extent) && !s.isMissing(seg) {
+			n++
 		}
 	}
-	return out
+	return n
 }
 
-func (s *Store) scanFile(ctx context.Context, sc *scan, c candidate) (damage, err error) {
-	f, err := os.Open(s.path(c.segment))
+func (s *Store) scanFile(ctx context.Context, sc *scan, v view) (damage, err error) {
+	f, err := os.Open(s.path(v.segment))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil // Retention got there first.
 	} else if err != nil {
 		return err, nil
 	}
 	defer f.Close()
-	damage, err = sc.segment(ctx, &memberReader{file: f, size: c.committed, readAhead: scanReadAhead}, c.segment.sampleType)
+	r := &memberReader{file: f, size: v.committed, readAhead: scanReadAhead}
+	// The length and the type in v hold only for the file that had this name then.
+	if h, err := readHeader(r); err != nil {
+		return err, nil
+	} else if h.id != v.segment.id {
+		return errors.New("another file has taken its name"), nil
+	}
+	damage, err = sc.segment(ctx, r, v.segment.sampleType)
 	if _, unreadable := errors.AsType[*fs.PathError](err); unreadable {
 		return err, nil // One bad sector must not fail every query.
 	}

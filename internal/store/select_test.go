@@ -100,9 +100,7 @@ func TestUnitsAreNeverAddedUp(t *testing.T) {
 	s.add(numbered(0), other)
 	_, _, err := selectOTLP(t.Context(), s.Store, all("cpu"))
 	require.ErrorContains(t, err, `"cpu/nanoseconds" and "cpu/count"`)
-	sel := all("cpu")
-	sel.Unit = "count"
-	assert.Equal(t, sumsOf(1), s.fold(sel))
+	assert.Equal(t, sumsOf(1), s.fold(all("cpu/count")))
 }
 
 func TestAResultAtItsMemoryLimitKeepsExactTotals(t *testing.T) {
@@ -124,7 +122,7 @@ func TestAResultAtItsMemoryLimitKeepsExactTotals(t *testing.T) {
 	for key, value := range storetest.Fold(p) {
 		service, stack, _ := strings.Cut(key, " ")
 		got[service+" "+stack[strings.LastIndex(stack, ";")+1:]] += value
-		if strings.HasPrefix(stack, TruncatedFrame) {
+		if strings.HasPrefix(stack, FoldedFrame) {
 			truncated += value
 		}
 	}
@@ -176,4 +174,48 @@ func FuzzSelect(f *testing.F) {
 		require.NoError(t, otlpprofile.Validate(pd))
 		require.NoError(t, toPprof(pd).CheckValid())
 	})
+}
+
+func TestAFilterSeesTheValueThatTheResultShows(t *testing.T) {
+	s := openStore(t, t.TempDir(), Options{})
+	s.add(numbered(0)) // The series is known before any sample overrides it.
+	pd := storetest.Message(numbered(1))
+	table, text := pd.Dictionary().AttributeTable(), pd.Dictionary().StringTable()
+	for _, key := range []string{"service.name", "host.name"} {
+		text.Append(key)
+		a := table.AppendEmpty()
+		a.SetKeyStrindex(int32(text.Len() - 1))
+		a.Value().SetStr("inner")
+		pd.ResourceProfiles().At(0).ScopeProfiles().At(0).Profiles().At(0).Samples().At(0).AttributeIndices().Append(int32(table.Len() - 1))
+	}
+	s.addMessage(pd)
+	for key, outer := range map[string]string{"service.name": "api", "host.name": "node-1"} {
+		p, selected := s.query(all("cpu", equals(key, outer)))
+		assert.Equal(t, sumsOf(0), storetest.Fold(p), key)
+		assert.EqualValues(t, 1, selected.Profiles)
+		assert.Equal(t, sums{"inner main;step1": 1}, s.fold(all("cpu", equals(key, "inner"))), key)
+	}
+}
+
+func TestAnAttributeSentAsAStringIndexCanBeQueried(t *testing.T) {
+	message := func(value string) pprofile.Profiles {
+		pd, err := new(pprofile.JSONUnmarshaler).UnmarshalProfiles([]byte(`{
+			"resourceProfiles": [{"scopeProfiles": [{"profiles": [{"sampleType": {"typeStrindex": 1}, "samples": [{"values": [3], "attributeIndices": [1]}]}]}]}],
+			"dictionary": {"stringTable": ["", "cpu", "k", "v"], "attributeTable": [{}, {"keyStrindex": 2, "value": ` + value + `}]}}`))
+		require.NoError(t, err)
+		return pd
+	}
+	for value, want := range map[string]string{
+		`{"stringValueStrindex": 3}`: "v",
+		`{"arrayValue": {"values": [{"stringValue": "u"}, {"stringValueStrindex": 3}]}}`: "v",
+		`{"kvlistValue": {"values": [{"keyStrindex": 2, "value": {"intValue": 1}}]}}`:    `{"k":1}`,
+		`{}`: "",
+	} {
+		s := openStore(t, t.TempDir(), Options{})
+		s.addMessage(message(value))
+		assert.Equal(t, sums{" ": 3}, s.fold(all("cpu", equals("k", want))), value)
+	}
+	_, err := openStore(t, t.TempDir(), Options{}).Append(t.Context(), message(`{"stringValueStrindex": 99}`))
+	require.ErrorIs(t, err, ErrRefused)
+	assert.ErrorContains(t, err, "dictionary.attribute_table")
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -35,29 +34,32 @@ type Options struct {
 type Store struct {
 	dir     string
 	options Options
-	lock    *flock.Flock
 
 	// writeMu is held for every change to the directory.
 	writeMu      sync.Mutex
 	closed       bool
+	lock         *flock.Flock // nil while the directory is lost
 	streams      map[SampleType]*stream
 	lastSequence uint64
 	lastAppend   []*segment
 	encoder      encoder
+	fingerprints fingerprinter
 	ids          idCache
 
-	// mu guards the list and the extents in it. They change only with writeMu
+	// mu guards the lists and the extents in them. They change only with writeMu
 	// held too, so either lock is enough to read them.
-	mu       sync.Mutex
-	segments []*segment // oldest first
+	mu         sync.Mutex
+	segments   []*segment // oldest first
+	unreadable []*segment
 }
 
 // segment is one file of the store.
 type segment struct {
-	name       string
-	sequence   uint64
-	sampleType SampleType
-	warned     atomic.Bool
+	name string
+	header
+	// damaged is set if Open could not read the file to its end.
+	damaged bool
+	warned  atomic.Bool
 	extent
 }
 
@@ -79,48 +81,10 @@ func Open(dir string, options Options) (*Store, error) {
 		options.Now = time.Now
 	}
 	s := &Store{dir: dir, options: options, streams: map[SampleType]*stream{}}
-	if err := s.open(); err != nil {
-		if s.lock != nil {
-			_ = s.lock.Close()
-		}
+	if err := s.claim(); err != nil {
 		return nil, fmt.Errorf("cannot open the profile store in %s: %w", dir, err)
 	}
 	return s, nil
-}
-
-func (s *Store) open() error {
-	// Taking the lock can make a file, so the version is checked before as well as after.
-	if _, err := checkVersion(s.dir); err != nil {
-		return err
-	}
-	if err := os.MkdirAll(s.dir, 0o755); err != nil {
-		return err
-	}
-	var err error
-	if s.lock, err = lockDirectory(s.dir); err != nil {
-		return err
-	}
-	hasVersion, err := checkVersion(s.dir)
-	if err != nil {
-		return err
-	}
-	unsealed, err := s.list()
-	if err != nil {
-		return err
-	}
-	if !hasVersion {
-		if err := createFile(s.dir, versionFile, fmt.Appendf(nil, versionText, formatVersion)); err != nil {
-			return err
-		}
-		// The directory may be new too. Its parent need not be readable.
-		_ = syncDirectory(filepath.Join(s.dir, ".."))
-	}
-	for _, seg := range unsealed {
-		if err := s.repair(seg); err != nil {
-			s.warn(seg, err)
-		}
-	}
-	return nil
 }
 
 // Close finishes the open files and releases the directory.
@@ -137,7 +101,10 @@ func (s *Store) Close() error {
 			errs = append(errs, err, st.writer.file.Close())
 		}
 	}
-	return errors.Join(append(errs, s.lock.Close())...)
+	if s.lock != nil {
+		errs = append(errs, s.lock.Close())
+	}
+	return errors.Join(errs...)
 }
 
 func (s *Store) path(seg *segment) string { return filepath.Join(s.dir, seg.name) }
@@ -146,6 +113,22 @@ func (s *Store) warn(seg *segment, cause error) {
 	if !seg.warned.Swap(true) && s.options.OnDamage != nil {
 		s.options.OnDamage(s.path(seg), cause)
 	}
+}
+
+// view is a segment as far as it went at one moment.
+type view struct {
+	segment *segment
+	extent
+}
+
+func (s *Store) views() []view {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	out := make([]view, len(s.segments))
+	for i, seg := range s.segments {
+		out[i] = view{seg, seg.extent}
+	}
+	return out
 }
 
 // Holding is what the store has of one sample type.
@@ -158,15 +141,13 @@ type Holding struct {
 // Holdings returns what the store has, ordered by sample type.
 func (s *Store) Holdings() []Holding {
 	byType := map[SampleType]summary{}
-	s.mu.Lock()
-	for _, seg := range s.segments {
-		if seg.profiles > 0 {
-			sum := byType[seg.sampleType]
-			sum.add(seg.summary)
-			byType[seg.sampleType] = sum
+	for _, v := range s.views() {
+		if v.profiles > 0 && !s.isMissing(v.segment) {
+			sum := byType[v.segment.sampleType]
+			sum.add(v.summary)
+			byType[v.segment.sampleType] = sum
 		}
 	}
-	s.mu.Unlock()
 	var out []Holding
 	for _, t := range slices.SortedFunc(maps.Keys(byType), compareTypes) {
 		sum := byType[t]

@@ -179,7 +179,8 @@ func TestAFileOpensInPprofWhileItIsWrittenAndAfter(t *testing.T) {
 	assert.Equal(t, int64(3*storetest.Interval), p.DurationNanos)
 	assert.Equal(t, "nanoseconds", p.PeriodType.Unit)
 	assert.Equal(t, []string{"/system.slice/api.service"}, p.Sample[0].Label["cgroup.path"])
-	assert.Equal(t, fmt.Sprintf("%x", "/opt/api"), p.Mapping[0].BuildID)
+	assert.Empty(t, p.Mapping[0].File, "pprof would head its reports with this")
+	assert.Equal(t, fmt.Sprintf("%x", "/opt/api"), p.Mapping[1].BuildID)
 }
 
 func TestFrameTypesLinksAndAttributesComeBack(t *testing.T) {
@@ -267,7 +268,7 @@ func TestAFileHoldsEachEntryOnce(t *testing.T) {
 	}
 	p, err := profile.ParseData(readFile(t, segmentFiles(t, s.dir)[0]))
 	require.NoError(t, err)
-	assert.Equal(t, []int{1, 7, 7}, []int{len(p.Mapping), len(p.Function), len(p.Location)})
+	assert.Equal(t, []int{2, 7, 7}, []int{len(p.Mapping), len(p.Function), len(p.Location)})
 }
 
 func TestTheIDCacheIsBoundedAndNeverWrong(t *testing.T) {

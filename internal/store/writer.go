@@ -1,6 +1,7 @@
 package store
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -51,6 +52,7 @@ func (s *Store) prepare(st *stream, t otlpprofile.Tables, first incoming, now ti
 			s.warn(w.segment, errors.New("it was removed while in use"))
 			s.unlist(w.segment)
 			st.closeWriter()
+			s.unlistMissing()
 		case info.Size() != w.segment.committed:
 			s.warn(w.segment, errors.New("it was changed while in use"))
 			st.closeWriter()
@@ -72,9 +74,13 @@ func (s *Store) prepare(st *stream, t otlpprofile.Tables, first incoming, now ti
 
 func (s *Store) newWriter(sampleType SampleType, d *dictionary, t otlpprofile.Tables, first incoming, now time.Time) (*writer, error) {
 	s.lastSequence++
-	seg := &segment{name: nameSegment(sampleType, now, s.lastSequence), sequence: s.lastSequence, sampleType: sampleType}
+	seg := &segment{
+		name:   nameSegment(sampleType, now, s.lastSequence),
+		header: header{version: formatVersion, sequence: s.lastSequence, sampleType: sampleType},
+	}
+	rand.Read(seg.id[:])
 	w := &writer{segment: seg, dictionary: d, created: now, timeNanos: first.record.start}
-	head := s.encoder.encodeHeader(header{formatVersion, seg.sequence, sampleType}, w.dictionary, t, first)
+	head := s.encoder.encodeHeader(seg.header, w.dictionary, t, first)
 	if err := createFile(s.dir, seg.name, head); err != nil {
 		return nil, err
 	}
@@ -114,4 +120,12 @@ func (st *stream) closeWriter() {
 	_ = st.writer.file.Close() // Every append has been flushed, and the seal is optional.
 	st.writer.dictionary.forget()
 	st.writer = nil
+}
+
+// streamWriting returns nil if seg takes no more appends.
+func (s *Store) streamWriting(seg *segment) *stream {
+	if st := s.streams[seg.sampleType]; st != nil && st.writer != nil && st.writer.segment == seg {
+		return st
+	}
+	return nil
 }
