@@ -10,6 +10,9 @@ import (
 
 	"go.opentelemetry.io/collector/config/confighttp"
 	"go.opentelemetry.io/collector/config/confignet"
+	"go.opentelemetry.io/collector/confmap"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/configkeys"
 )
 
 // Config configures the pprof exporter.
@@ -52,6 +55,25 @@ const (
 	maxQueryMemoryMiB = min(64<<10, math.MaxInt/mib)
 )
 
+// Unmarshal implements confmap.Unmarshaler.
+func (c *Config) Unmarshal(conf *confmap.Conf) error { return configkeys.Unmarshal(conf, c) }
+
+// Unmarshal implements confmap.Unmarshaler.
+func (c *RetentionConfig) Unmarshal(conf *confmap.Conf) error {
+	if err := expandDays(conf, "max_age", "7d or 36h"); err != nil {
+		return err
+	}
+	return configkeys.Unmarshal(conf, c)
+}
+
+// Unmarshal implements confmap.Unmarshaler.
+func (c *QueryConfig) Unmarshal(conf *confmap.Conf) error {
+	if err := expandDays(conf, "timeout", "30s or 1m"); err != nil {
+		return err
+	}
+	return configkeys.Unmarshal(conf, c)
+}
+
 // Validate names every key whose value is wrong.
 func (c *Config) Validate() error {
 	var errs []error
@@ -65,7 +87,7 @@ func (c *Config) Validate() error {
 		}
 	}
 	if age := c.Retention.MaxAge; age < time.Minute {
-		errs = append(errs, fmt.Errorf("retention::max_age: must be 1m or more, such as 168h; got %v", age))
+		errs = append(errs, fmt.Errorf("retention::max_age: must be 1m or more, such as 7d; got %v", age))
 	}
 	if size := c.Retention.MaxSizeMiB; size < 1 || size > maxSizeMiB {
 		errs = append(errs, fmt.Errorf("retention::max_size_mib: must be from 1 to %d; got %d", maxSizeMiB, size))

@@ -28,6 +28,7 @@ type pprofExporter struct {
 	telemetry *metadata.TelemetryBuilder
 
 	store   *store.Store
+	health  health
 	server  *http.Server
 	stop    context.CancelFunc
 	running sync.WaitGroup
@@ -43,6 +44,7 @@ func newExporter(config *Config, settings component.TelemetrySettings) (*pprofEx
 
 // start leaves it to shutdown, which the Collector always calls, to undo a start that failed halfway.
 func (e *pprofExporter) start(ctx context.Context, host component.Host) (err error) {
+	e.health.host = host
 	e.store, err = store.Open(e.config.Directory, store.Options{
 		MaxAge:  e.config.Retention.MaxAge,
 		MaxSize: e.config.Retention.MaxSizeMiB * mib,
@@ -119,7 +121,13 @@ func (e *pprofExporter) export(ctx context.Context, pd pprofile.Profiles) error 
 		return consumererror.NewPermanent(status.Error(codes.InvalidArgument, err.Error()))
 	case err != nil:
 		dropped("write_failed", pd.ProfileCount())
+		if !errors.Is(err, ctx.Err()) { // A sender that gave up says nothing about the disk.
+			e.health.report(err)
+		}
 		return err
+	}
+	if appended.Stored > 0 { // Nor does a message that needed no write.
+		e.health.report(nil)
 	}
 	count(e.telemetry.ExporterPprofStoredProfiles, int64(appended.Stored))
 	dropped("duplicate", appended.Duplicates)

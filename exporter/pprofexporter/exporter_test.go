@@ -3,6 +3,7 @@ package pprofexporter
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -17,6 +18,8 @@ import (
 	"github.com/google/pprof/profile"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"go.opentelemetry.io/collector/component"
+	"go.opentelemetry.io/collector/component/componentstatus"
 	"go.opentelemetry.io/collector/component/componenttest"
 	"go.opentelemetry.io/collector/confmap"
 	"go.opentelemetry.io/collector/consumer/consumererror"
@@ -31,6 +34,7 @@ import (
 	"go.uber.org/zap/zaptest/observer"
 
 	"github.com/otelcol-perf/otelcol-perf/exporter/pprofexporter/internal/metadatatest"
+	"github.com/otelcol-perf/otelcol-perf/internal/store"
 	"github.com/otelcol-perf/otelcol-perf/internal/store/storetest"
 )
 
@@ -158,19 +162,46 @@ func TestThroughTheOTLPReceiver(t *testing.T) {
 	assert.Equal(t, map[string]int64{"ok": 2}, e.counts("queries"))
 }
 
-func TestAFailedWriteCanBeRetried(t *testing.T) {
-	dir := filepath.Join(t.TempDir(), "store")
-	e := start(t, dir)
-	require.NoError(t, os.Rename(dir, dir+".away"))
-	pd := machine()
-	err := e.ConsumeProfiles(t.Context(), pd)
-	require.ErrorContains(t, err, "cannot store profiles in "+dir)
-	assert.False(t, consumererror.IsPermanent(err))
-	assert.Equal(t, map[string]int64{"write_failed": 2}, e.counts("dropped_profiles"))
+// statusHost records the statuses that a component reports.
+type statusHost struct {
+	component.Host
+	statuses []componentstatus.Status
+}
 
-	require.NoError(t, os.Rename(dir+".away", dir))
+func (h *statusHost) Report(event *componentstatus.Event) {
+	h.statuses = append(h.statuses, event.Status())
+}
+
+func TestFailingWritesShowInHealthAndCanBeRetried(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "store")
+	e, host := create(t, dir, "127.0.0.1:0"), &statusHost{Host: componenttest.NewNopHost()}
+	require.NoError(t, e.Start(t.Context(), host))
+	require.NoError(t, e.ConsumeProfiles(t.Context(), machine()))
+	require.NoError(t, os.RemoveAll(dir))
+	status, body := e.get("/pprof", "")
+	assert.Equal(t, http.StatusNotFound, status)
+	assert.Contains(t, string(body), "The store is empty")
+
+	require.NoError(t, os.WriteFile(dir, []byte("in the way"), 0o600))
+	pd := machine()
+	for range 2 {
+		err := e.ConsumeProfiles(t.Context(), pd)
+		require.ErrorContains(t, err, "cannot store profiles in "+dir)
+		assert.False(t, consumererror.IsPermanent(err))
+	}
+	assert.Equal(t, map[string]int64{"write_failed": 4}, e.counts("dropped_profiles"))
+
+	require.NoError(t, os.Remove(dir))
+	require.NoError(t, e.ConsumeProfiles(t.Context(), pprofile.NewProfiles()))
+	assert.Equal(t, []componentstatus.Status{componentstatus.StatusRecoverableError}, host.statuses, "nothing has been written yet")
 	require.NoError(t, e.ConsumeProfiles(t.Context(), pd))
 	assert.Equal(t, machineSums, e.fold())
+
+	require.NoError(t, e.ConsumeProfiles(t.Context(), machine()))
+	canceled, cancel := context.WithCancel(t.Context())
+	cancel()
+	require.Error(t, e.ConsumeProfiles(canceled, machine()))
+	assert.Equal(t, []componentstatus.Status{componentstatus.StatusRecoverableError, componentstatus.StatusOK}, host.statuses)
 }
 
 func TestGoToolPprof(t *testing.T) {
@@ -186,7 +217,8 @@ func TestGoToolPprof(t *testing.T) {
 		fails bool
 	}{
 		{args: []string{"-top", url}, want: `(?s)^Type: cpu\n.*Duration: 10s, Total samples = 8s.* 6s .* sys_read\n +2s .* \[libstripped.so\]`},
-		{args: []string{"-tags", url}, want: `service.name: Total 8.*\n +6.*: api\n +2.*: db`},
+		{args: []string{"-tags", "-tagshow=service.name", url}, want: `^ *service.name: Total 8.*\n +6.*: api\n +2.*: db\s*$`},
+		{args: []string{"-top", "-symbolize=none", files[0]}, want: `^Type: cpu\n`},
 		{args: []string{"-top", "-cum", "-tagroot=service.name", url}, want: `6s +75.00%  api\n`},
 		{args: []string{"-top", "-tagfocus=cgroup.path=db.service", url}, want: `accounting for 2s, 25.00% of 8s`},
 		{args: []string{"-top", "-seconds=30", url}, want: `Total samples = 8s`},
@@ -228,7 +260,15 @@ func TestOnLoopbackAForeignHostIsRefused(t *testing.T) {
 
 func TestARestartKeepsProfilesAndReportsDamageAndRetention(t *testing.T) {
 	dir := t.TempDir()
-	for range 3 {
+	old, err := store.Open(dir, store.Options{Now: func() time.Time { return time.Now().AddDate(0, 0, -8) }})
+	require.NoError(t, err)
+	_, err = old.Append(t.Context(), machine())
+	require.NoError(t, errors.Join(err, old.Close()))
+	expired, err := filepath.Glob(filepath.Join(dir, "cpu-*.pb.gz"))
+	require.NoError(t, err)
+	content, err := os.ReadFile(expired[0])
+	require.NoError(t, err)
+	for range 2 {
 		e := create(t, dir, "")
 		require.NoError(t, e.Start(t.Context(), componenttest.NewNopHost()))
 		require.NoError(t, e.ConsumeProfiles(t.Context(), machine()))
@@ -237,7 +277,7 @@ func TestARestartKeepsProfilesAndReportsDamageAndRetention(t *testing.T) {
 	}
 	files, err := filepath.Glob(filepath.Join(dir, "cpu-*.pb.gz"))
 	require.NoError(t, err)
-	require.NoError(t, os.Chtimes(files[0], time.Time{}, time.Now().AddDate(0, 0, -8)))
+	require.NoError(t, os.WriteFile(expired[0], content, 0o600)) // The first start deleted it.
 	require.NoError(t, os.WriteFile(files[1], []byte("damaged"), 0o600))
 
 	e := start(t, dir)

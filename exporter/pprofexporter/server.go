@@ -20,7 +20,7 @@ import (
 
 const usage = `Profiles are served at /pprof. For example:
 
-  go tool pprof -tags %[1]s/pprof
+  go tool pprof -tags -tagshow=service.name %[1]s/pprof
   go tool pprof -http=: -tagroot=service.name '%[1]s/pprof?from=-1h'
   go tool pprof -top '%[1]s/pprof?service.name=api*'
 `

@@ -1,11 +1,14 @@
 package query
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/google/pprof/profile"
@@ -16,6 +19,8 @@ import (
 
 // maxRunning is how many queries run at once. Others wait, within their timeout.
 const maxRunning = 2
+
+var errBusy = errors.New("the server is busy")
 
 // Outcome is how a query ended.
 type Outcome string
@@ -48,6 +53,7 @@ type Handler struct {
 	store   *store.Store
 	options Options
 	running chan struct{}
+	unsent  atomic.Int64 // bytes of the answers being written
 }
 
 // NewHandler returns a handler for GET /pprof.
@@ -73,29 +79,57 @@ func (h *Handler) answer(w http.ResponseWriter, r *http.Request) (Outcome, error
 	if err != nil {
 		return "", err
 	}
+	began := time.Now()
 	ctx, cancel := context.WithTimeout(r.Context(), h.options.Timeout)
 	defer cancel()
 	select {
 	case h.running <- struct{}{}:
-		defer func() { <-h.running }()
 	case <-ctx.Done():
-		return "", ctx.Err()
+		return "", h.blameWait(ctx.Err(), h.options.Timeout)
 	}
+	release := sync.OnceFunc(func() { <-h.running })
+	defer release()
+	waited := time.Since(began)
+	body, outcome, err := h.render(ctx, q)
+	if err != nil {
+		return "", h.blameWait(err, waited)
+	}
+	// A slow reader keeps its turn only if unsent answers would otherwise grow without bound.
+	size := int64(cap(body))
+	defer h.unsent.Add(-size)
+	if h.unsent.Add(size) <= int64(h.options.MemoryLimit) {
+		release()
+	}
+	w.Header().Set("Content-Type", "application/octet-stream")
+	w.Header().Set("Content-Disposition", `attachment; filename="profile.pb.gz"`)
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	if _, err := w.Write(body); err != nil {
+		return OutcomeCanceled, nil // The client is gone, and cannot be told.
+	}
+	return outcome, nil
+}
+
+// render returns the compressed answer, which is a small part of the memory that made it.
+func (h *Handler) render(ctx context.Context, q Query) ([]byte, Outcome, error) {
 	result, err := Run(ctx, h.store, q, h.options.MemoryLimit)
 	if err != nil {
-		return "", err
+		return nil, "", err
 	}
 	outcome := OutcomeOK
 	if result.Truncated {
 		outcome = OutcomeTruncated
 	}
-	w.Header().Set("Content-Type", "application/octet-stream")
-	w.Header().Set("Content-Disposition", `attachment; filename="profile.pb.gz"`)
-	w.Header().Set("X-Content-Type-Options", "nosniff")
-	if err := write(w, result.Pprof()); err != nil {
-		return OutcomeCanceled, nil // The client is gone, and cannot be told.
+	var body bytes.Buffer
+	err = write(&body, result.Pprof())
+	return body.Bytes(), outcome, err
+}
+
+// blameWait turns a timeout into errBusy if most of the time went on waiting.
+func (h *Handler) blameWait(err error, waited time.Duration) error {
+	if errors.Is(err, context.DeadlineExceeded) && waited > h.options.Timeout/2 {
+		return errBusy
 	}
-	return outcome, nil
+	return err
 }
 
 // write is p.Write at a level of compression that takes a fraction of the time.
@@ -118,6 +152,8 @@ func (h *Handler) explain(err error) (Outcome, int, error) {
 	switch {
 	case errors.Is(err, store.ErrTooManySeries):
 		return OutcomeTooLarge, http.StatusUnprocessableEntity, fmt.Errorf("%w: %s query::memory_limit_mib", err, narrow)
+	case errors.Is(err, errBusy):
+		return OutcomeTimeout, http.StatusServiceUnavailable, fmt.Errorf("%w: the query spent most of its %v waiting for others, of which %d run at once: try again", err, h.options.Timeout, maxRunning)
 	case errors.Is(err, context.DeadlineExceeded):
 		return OutcomeTimeout, http.StatusServiceUnavailable, fmt.Errorf("the query took more than %v: %s query::timeout", h.options.Timeout, narrow)
 	case errors.Is(err, context.Canceled):

@@ -8,6 +8,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"sync"
 	"testing"
 	"time"
 
@@ -154,7 +155,7 @@ func TestAResultSaysWhatItLacks(t *testing.T) {
 		total += value
 	}
 	assert.EqualValues(t, 1000, total)
-	assert.Contains(t, p.Comments[0], "is under [truncated]")
+	assert.Contains(t, p.Comments[0], "is under [folded by the query]")
 	assert.Equal(t, OutcomeTruncated, f.outcome)
 
 	f.options.MemoryLimit = 100
@@ -184,9 +185,72 @@ func TestAQueryThatMustWaitTimesOutOrIsCanceled(t *testing.T) {
 	f.options.Timeout = time.Millisecond
 	w := f.get(t.Context(), "")
 	assert.Equal(t, http.StatusServiceUnavailable, w.Code)
-	assert.Contains(t, w.Body.String(), "query::timeout")
+	assert.Contains(t, w.Body.String(), "the server is busy")
 
 	<-f.running
 	f.options.Timeout = time.Minute
 	f.profile(t, "")
+}
+
+func TestATimeoutIsBlamedOnWhatTookTheTime(t *testing.T) {
+	f := newFixture(t)
+	for waited, want := range map[time.Duration]string{time.Second: "raise query::timeout", 50 * time.Second: "busy"} {
+		_, _, err := f.explain(f.blameWait(context.DeadlineExceeded, waited))
+		assert.ErrorContains(t, err, want)
+	}
+}
+
+// stalledClient reads nothing until resume is closed.
+type stalledClient struct {
+	http.ResponseWriter
+	stalled, resume chan struct{}
+}
+
+func (c stalledClient) Write(b []byte) (int, error) {
+	select {
+	case c.stalled <- struct{}{}:
+		<-c.resume
+	case <-c.resume:
+	}
+	return len(b), nil
+}
+
+func TestClientsThatStopReadingHoldNoTurnUntilMemoryIsShort(t *testing.T) {
+	f := shop(t)
+	f.options.OnDone = nil
+	stalled, resume := make(chan struct{}), make(chan struct{})
+	var clients sync.WaitGroup
+	stall := func() {
+		clients.Go(func() {
+			f.ServeHTTP(stalledClient{httptest.NewRecorder(), stalled, resume}, httptest.NewRequest(http.MethodGet, "/pprof", nil))
+		})
+		<-stalled
+	}
+	for range maxRunning {
+		stall()
+	}
+	if assert.Empty(t, f.running) {
+		assert.Equal(t, sums{"api main;wait": 8}, storetest.Fold(f.profile(t, "type=off_cpu")))
+		f.unsent.Add(int64(f.options.MemoryLimit))
+		stall()
+		assert.Len(t, f.running, 1)
+	}
+	close(resume)
+	clients.Wait()
+	assert.Empty(t, f.running)
+	assert.EqualValues(t, f.options.MemoryLimit, f.unsent.Load())
+}
+
+func TestEverySampleTypeCanBeAskedFor(t *testing.T) {
+	of := func(name string, value int64) storetest.Profile {
+		return storetest.Profile{Service: "api", Type: name, Unit: "count", Samples: []storetest.Sample{{Stack: "main", Value: value}}}
+	}
+	f := newFixture(t, of("cpu/cycles/", 1), of("cpu", 2))
+	unnamed := storetest.Message(of("", 4))
+	unnamed.ResourceProfiles().At(0).ScopeProfiles().At(0).Profiles().At(0).SampleType().SetTypeStrindex(0)
+	_, err := f.store.Append(t.Context(), unnamed)
+	require.NoError(t, err)
+	for name, want := range map[string]int64{"cpu/cycles/": 1, "cpu/cycles//count": 1, "cpu": 2, "cpu/count": 2, "/count": 4} {
+		assert.Equal(t, sums{"api main": want}, storetest.Fold(f.profile(t, "type="+name)), name)
+	}
 }

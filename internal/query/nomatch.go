@@ -20,8 +20,7 @@ type NoMatchError struct {
 // Error quotes everything that a workload chose, since it ends up on a terminal.
 func (e *NoMatchError) Error() string {
 	var b strings.Builder
-	sampleType := strings.TrimSuffix(e.side.Type+"/"+e.side.Unit, "/")
-	fmt.Fprintf(&b, "the %s matches no profile: type %q from %s to %s", e.name, sampleType, formatTime(e.side.From), formatTime(e.side.To))
+	fmt.Fprintf(&b, "the %s matches no profile: type %q from %s to %s", e.name, e.side.Type, formatTime(e.side.From), formatTime(e.side.To))
 	keys := slices.Sorted(maps.Keys(e.side.Globs))
 	for _, key := range keys {
 		fmt.Fprintf(&b, ", %q in %q", key, e.side.Globs[key])

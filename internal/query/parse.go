@@ -7,6 +7,7 @@ import (
 	"maps"
 	"net/url"
 	"path"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,6 +20,7 @@ const (
 	basePrefix = "base."
 	// maxQueryLength bounds the work that matching globs can take.
 	maxQueryLength = 16 << 10
+	defaultRange   = 15 * time.Minute
 )
 
 // Query is a selection, and optionally a second one to subtract from it.
@@ -138,7 +140,7 @@ func parseSide(p parameters, now time.Time) (Side, error) {
 }
 
 func (s *Side) setType(text string) error {
-	if s.Type, s.Unit, _ = strings.Cut(text, "/"); s.Type == "" {
+	if s.Type = text; text == "" {
 		return errors.New("want a sample type such as cpu, or one with its unit such as cpu/nanoseconds")
 	}
 	return nil
@@ -167,7 +169,11 @@ func (s *Side) setRange(p parameters, now time.Time) error {
 			return nil
 		})
 	}
-	return p.single("from", "-15m", func(text string) (err error) {
+	if !p.has("from") {
+		s.From = s.To.Add(-defaultRange)
+		return nil
+	}
+	return p.single("from", "", func(text string) (err error) {
 		if s.From, err = parseTime(text, now); err == nil && !s.From.Before(s.To) {
 			err = fmt.Errorf("the range starts at %s (%.100s), which is not before its end at %s", formatTime(s.From), text, formatTime(s.To))
 		}
@@ -175,16 +181,24 @@ func (s *Side) setRange(p parameters, now time.Time) error {
 	})
 }
 
+var characterClass = regexp.MustCompile(`\[[^]]*]`)
+
 // compileGlobs returns a function that matches any of the globs. It differs
 // from path.Match in that a slash is like any character, and so is a
-// backslash, which systemd puts in the names of cgroups.
+// backslash, which systemd puts in the names of cgroups, and in that [!a] is [^a].
 func compileGlobs(globs []string) (func(string) bool, error) {
 	const slash = "\x00"
 	patterns := make([]string, len(globs))
 	for i, glob := range globs {
 		patterns[i] = strings.ReplaceAll(strings.ReplaceAll(glob, "/", slash), `\`, `\\`)
+		patterns[i] = characterClass.ReplaceAllStringFunc(patterns[i], func(class string) string {
+			if rest, negated := strings.CutPrefix(class, "[!"); negated {
+				return "[^" + rest
+			}
+			return class
+		})
 		if _, err := path.Match(patterns[i], ""); err != nil {
-			return nil, fmt.Errorf("%.100q is not a valid glob: use *, ? and [a-z], and [[] for a bracket", glob)
+			return nil, fmt.Errorf("%.100q is not a valid glob: use *, ?, [a-z] and [!a-z], and [[] for a bracket", glob)
 		}
 	}
 	return func(value string) bool {

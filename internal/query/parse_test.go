@@ -34,6 +34,7 @@ func TestRanges(t *testing.T) {
 		"from=2026-01-10T12:00:00+02:00":   {2 * time.Hour, 0},
 		"from=2026-01-10T12:00:00%2B02:00": {2 * time.Hour, 0},
 		"from=1768046340&to=1768046399.75": {time.Minute, 250 * time.Millisecond},
+		"to=-1h":                           {75 * time.Minute, time.Hour},
 		"seconds=30":                       {30 * time.Second, 0},
 		"seconds=30&to=-1m":                {90 * time.Second, time.Minute},
 	} {
@@ -50,8 +51,12 @@ func TestBaseParametersOverrideTheOthers(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, map[string][]string{"a": {"1", "2"}, "b": {"3"}}, q.Main.Globs)
 	assert.Equal(t, map[string][]string{"a": {"4"}, "b": {"3"}}, q.Base.Globs)
-	assert.Equal(t, []string{"off_cpu", "nanoseconds"}, []string{q.Base.Type, q.Base.Unit})
+	assert.Equal(t, "off_cpu/nanoseconds", q.Base.Type)
 	assert.Equal(t, []time.Time{now.Add(-time.Minute), now.Add(-time.Hour)}, []time.Time{q.Main.From, q.Base.From})
+
+	q, err = Parse("base.to=-1h", now)
+	require.NoError(t, err)
+	assert.Equal(t, []time.Time{now.Add(-15 * time.Minute), now.Add(-75 * time.Minute)}, []time.Time{q.Main.From, q.Base.From})
 }
 
 func TestAWrongParameterIsNamed(t *testing.T) {
@@ -74,7 +79,7 @@ func TestAWrongParameterIsNamed(t *testing.T) {
 		"service.name=a*b[":    "service.name",
 		"service.name=100%":    "service.name",
 		"base.service.name=[a": "base.service.name",
-		"base.to=-1h":          "base.from",
+		"from=-5m&base.to=-1h": "base.from",
 		"base.=x":              "base.",
 		"=x":                   "",
 		"long=" + strings.Repeat("*", maxQueryLength): "long",
@@ -95,6 +100,11 @@ func TestGlobs(t *testing.T) {
 		{"pod-[0-4]", "pod-3", true},
 		{"pod-[0-4]", "pod-7", false},
 		{`/a\x2db*`, `/a\x2db.service`, true},
+		{"[!a]*", "api", false},
+		{"[!a]*", "db", true},
+		{"[!a][!b]", "!c", true},
+		{"[^a]*", "db", true},
+		{"[[!]x", "!x", true},
 		{"[vdso]", "[vdso]", true},
 		{"[[]v*", "[vdso]", true},
 	} {

@@ -80,7 +80,7 @@ func (r *Result) note(side string, s store.Selected) {
 	if s.Truncated != 0 {
 		r.Truncated = true
 		r.Notes = append(r.Notes, fmt.Sprintf("The %s reached its memory limit, so %.1f%% of its total is under %s, without callers. Narrow it, or raise query::memory_limit_mib.",
-			side, 100*float64(s.Truncated)/float64(s.Total), store.TruncatedFrame))
+			side, 100*float64(s.Truncated)/float64(s.Total), store.FoldedFrame))
 	}
 }
 
