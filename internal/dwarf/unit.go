@@ -50,6 +50,9 @@ func (r *Reader) ReadUnit(number int, reserve Reserve) (*Unit, error) {
 	if r.err != nil {
 		return nil, r.err
 	}
+	// Hundreds of units may be cached, so none keeps room to grow.
+	u.layouts, u.fields, u.scopes, u.pieces = slices.Clone(u.layouts), slices.Clone(u.fields), slices.Clone(u.scopes), slices.Clone(u.pieces)
+	u.files, u.rows = slices.Clone(u.files), slices.Clone(u.rows)
 	return u, nil
 }
 

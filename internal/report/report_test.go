@@ -80,7 +80,7 @@ func TestMessagesAreBoundedAndLoseNothing(t *testing.T) {
 	for name, shape := range map[string]struct{ targets, stacks, depth, nameLength int }{
 		"many targets": {20000, 20000, 1, 10},
 		"one target":   {1, 60000, 4, 10},
-		"long names":   {2, 20, 254, 4096},
+		"long names":   {2, 20, 640, 4096},
 	} {
 		table := aggregate.NewTable(aggregate.DefaultLimits)
 		var targets []*target.Target
@@ -110,6 +110,36 @@ func TestMessagesAreBoundedAndLoseNothing(t *testing.T) {
 		assert.EqualValues(t, shape.stacks, counted, name)
 		assert.EqualValues(t, shape.stacks, total, name)
 	}
+}
+
+func TestOneStackOfLongInlinedNamesIsBoundedAndKeepsEveryFrame(t *testing.T) {
+	const depth = 640
+	long := func(kind string, i int) string {
+		return fmt.Sprint(kind, i, strings.Repeat("a\xff", objfile.MaxName/2))
+	}
+	table := aggregate.NewTable(aggregate.DefaultLimits)
+	names := naming{errors: make([]*FileError, depth)}
+	var frames []uint32
+	for i := range depth {
+		frames = append(frames, frame(table, aggregate.Module{Name: long("/", i)}, 0))
+		named := namedFrame{mapping: &mapping{file: long("/", i), limit: 1}, frameType: frameNative}
+		for j := range 8 + i%8*8 {
+			id := i*symbolize.MaxLines + j
+			named.lines = append(named.lines, symbolize.Line{Function: &symbolize.Function{Name: long("f", id), SystemName: long("_Z", id), File: long("/", id)}})
+		}
+		names.frames = append(names.frames, named)
+	}
+	table.Add(aggregate.Task{Target: newTarget("/")}, frames, 1)
+	w := newWriter(newReporter(filecache.Within(0)), table, names, time.Unix(100, 0), time.Unix(110, 0))
+	w.startTarget(newTarget("/"), nil)
+	w.addStack(table.Stacks[0])
+
+	require.NoError(t, otlpprofile.Validate(w.message.Profiles))
+	assert.Less(t, MaxMessageBytes+(&pprofile.ProtoMarshaler{}).ProfilesSize(w.message.Profiles), 4<<20)
+	written := testbed.FromOTLP(w.message.Profiles)[0].Frames
+	assert.True(t, written[0].Inlined, "the leaf is whole")
+	assert.Len(t, slices.DeleteFunc(written, func(f testbed.Frame) bool { return f.Inlined }), depth)
+	assert.ErrorIs(t, names.errors[depth-1], objfile.ErrTooLarge)
 }
 
 func TestACacheOfTwoEntriesGivesTheSameOutput(t *testing.T) {

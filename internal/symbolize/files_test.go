@@ -197,7 +197,7 @@ func nameAll(t require.TestingT, data []byte) {
 }
 
 func TestDamageAnywhereIsSurvived(t *testing.T) {
-	seeds := [][]byte{read(t, testbed.CWorkload(t, "loop"))}
+	seeds := [][]byte{read(t, testbed.CWorkload(t, "loop")), read(t, testbed.CWorkload(t, "loop", "-g", "-gz"))}
 	for _, magic := range goFormats {
 		seeds = append(seeds, goProgram(magic, "main.a", "main.b"))
 	}
@@ -213,7 +213,9 @@ func TestDamageAnywhereIsSurvived(t *testing.T) {
 }
 
 func FuzzFile(f *testing.F) {
-	f.Add(read(f, testbed.CWorkload(f, "loop")))
+	for _, compression := range []string{"none", "zlib", "zlib-gnu", "zstd"} {
+		f.Add(read(f, testbed.CWorkload(f, "loop", "-g", "-Wl,--compress-debug-sections="+compression)))
+	}
 	for _, magic := range goFormats {
 		f.Add(goProgram(magic, "main.a", "main.b"))
 	}

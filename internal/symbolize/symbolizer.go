@@ -70,16 +70,8 @@ func (s *Symbolizer) Trim() int { return s.cache.Trim(time.Now()) }
 // File names virtual addresses in a file, fastest if they are in order. There
 // is one Symbol for each, even with an error: what could be read is still used.
 func (s *Symbolizer) File(file *objfile.File, addresses []uint64) ([]Symbol, error) {
-	// Whose debug file gave the names is part of the key, since it may be one tenant's own.
-	key := filecache.Key{File: file.ID, Kind: "names"}
 	download := s.Downloads != nil && wantsDownload(file) && s.Downloads.Has(file.BuildIDs.GNU)
-	if download {
-		key.Kind += " downloaded"
-	} else if file.Debug != nil {
-		key.Kind += fmt.Sprint(file.Debug.ID, idOf(file.Debug.Supplement))
-	} else if file.Supplement != nil {
-		key.Kind += fmt.Sprint(file.Supplement.ID)
-	}
+	key := namesKey(file, download)
 	known, ok := s.cache.Get(key).(*memo)
 	if !ok {
 		known = newMemo()
@@ -108,6 +100,20 @@ func (s *Symbolizer) File(file *objfile.File, addresses []uint64) ([]Symbol, err
 		symbols[missing[i]] = symbol
 	}
 	return symbols, cmp.Or(err, knownErr)
+}
+
+// namesKey says whose debug files gave the names, since those may be one tenant's own.
+func namesKey(file *objfile.File, download bool) filecache.Key {
+	key := filecache.Key{File: file.ID, Kind: "names"}
+	switch {
+	case download:
+		key.Kind += " downloaded"
+	case file.Debug != nil:
+		key.Kind += fmt.Sprint(file.Debug.ID, idOf(file.Debug.Supplement))
+	case file.Supplement != nil:
+		key.Kind += fmt.Sprint(file.Supplement.ID)
+	}
+	return key
 }
 
 // wantsDownload leaves out Go programs, which carry their own names and lines.
