@@ -22,6 +22,7 @@ type Segment struct {
 	Type                  elf.ProgType
 	Flags                 elf.ProgFlag
 	Offset, Address, Size uint64
+	MemorySize, Alignment uint64
 }
 
 // Section is a section header.
@@ -112,11 +113,11 @@ func (e *ELF) addSegment(f Fields) {
 	}
 	s.Offset, s.Address = f.Word(), f.Word()
 	f.Skip(e.WordSize) // physical address
-	s.Size = f.Word()
+	s.Size, s.MemorySize = f.Word(), f.Word()
 	if e.WordSize == 4 {
-		f.Skip(4) // size in memory
 		s.Flags = elf.ProgFlag(f.Uint(4))
 	}
+	s.Alignment = f.Word()
 	e.Segments = append(e.Segments, s)
 }
 
@@ -139,6 +140,11 @@ func (e *ELF) readSections(offset, size, count, namesIndex uint64) {
 			e.Sections[i].Name = string(name)
 		}
 	}
+}
+
+// HeaderBytes is about the memory that the headers hold.
+func (e *ELF) HeaderBytes() int {
+	return 1024 + 48*cap(e.Segments) + (56+maxSectionName/2)*cap(e.Sections)
 }
 
 // Fields starts to read fields of this file's word size.

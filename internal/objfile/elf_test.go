@@ -42,7 +42,7 @@ func TestHeadersAgreeWithDebugELF(t *testing.T) {
 		assert.Equal(t, want.Machine, got.Machine)
 		require.Len(t, got.Segments, len(want.Progs))
 		for i, p := range want.Progs {
-			assert.Equal(t, Segment{p.Type, p.Flags, p.Off, p.Vaddr, p.Filesz}, got.Segments[i])
+			assert.Equal(t, Segment{p.Type, p.Flags, p.Off, p.Vaddr, p.Filesz, p.Memsz, p.Align}, got.Segments[i])
 		}
 		require.Len(t, got.Sections, len(want.Sections))
 		for i, s := range want.Sections {
