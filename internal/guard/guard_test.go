@@ -63,3 +63,21 @@ func TestALateValueIsDiscarded(t *testing.T) {
 func TestAPanicIsAnError(t *testing.T) {
 	assert.ErrorContains(t, call(&Guard{}, 0, 0, func() (int, error) { panic("bad table") }), "bad table")
 }
+
+func TestASlowGroupGetsAQuarterOfTheTimeAndLeavesOthersAlone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := Guard{Patience: time.Second}
+		slow := func() (int, error) {
+			time.Sleep(200 * time.Millisecond)
+			return 0, nil
+		}
+		var waited time.Duration
+		for start := time.Now(); time.Since(start) < 100*time.Second; time.Sleep(time.Millisecond) {
+			before := time.Now()
+			_ = call(&g, 0, 0, slow)
+			waited += time.Since(before)
+			assert.NoError(t, call(&g, 1, 0, quick))
+		}
+		assert.InDelta(t, 25, waited.Seconds(), 1.5)
+	})
+}
