@@ -68,8 +68,12 @@ type Limits struct {
 	Frames, Depth int
 }
 
-// DefaultLimits keep a table under about 40 MiB.
-var DefaultLimits = Limits{Stacks: 65536, Frames: 262144, Depth: 2 << 20}
+// Within gives each limit a third of a number of bytes.
+func Within(bytes int) Limits {
+	// With their indices and the room that slices and maps keep spare. A stack may be a task of its own.
+	const stackBytes, frameBytes, depthBytes = 224, 80, 5
+	return Limits{Stacks: bytes / 3 / stackBytes, Frames: bytes / 3 / frameBytes, Depth: bytes / 3 / depthBytes}
+}
 
 // Table is one interval's samples.
 type Table struct {

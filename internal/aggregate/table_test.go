@@ -11,7 +11,7 @@ func path(n int) []uint32 { return []uint32{uint32(n % 37), uint32(n / 37 % 37),
 
 func TestCollidingHashesInventNoPath(t *testing.T) {
 	const paths = 50000
-	table := NewTable(DefaultLimits)
+	table := NewTable(Within(64 << 20))
 	full := table.hash
 	table.hash = func(frames []uint32) uint64 { return full(frames) % (2 * paths) }
 	for range 2 {
@@ -27,7 +27,7 @@ func TestCollidingHashesInventNoPath(t *testing.T) {
 }
 
 func TestTasksWithOneStackStayApart(t *testing.T) {
-	table := NewTable(DefaultLimits)
+	table := NewTable(Within(64 << 20))
 	for _, task := range []Task{{PID: 1}, {PID: 2}, {PID: 1, Executable: "new"}, {PID: 1, ThreadName: [16]byte{'w'}}, {PID: 1}} {
 		table.Add(task, path(5), 1)
 	}

@@ -30,6 +30,27 @@ const (
 	kernelCounterCOUNTER_COUNT              kernelCounter = 2
 )
 
+type kernelDraft struct {
+	_        structs.HostLayout
+	Address  uint64
+	End      uint64
+	Offset   uint64
+	Urgent   uint32
+	InSecond uint32
+	Sample   struct {
+		_      structs.HostLayout
+		Header kernelSampleHeader
+		Words  [270]uint64
+	}
+}
+
+type kernelHints struct {
+	_               structs.HostLayout
+	GoroutineOffset int32
+	RunsGo          uint16
+	DeepStacks      uint16
+}
+
 type kernelPolicy uint32
 
 const (
@@ -46,12 +67,6 @@ const (
 	kernelRecordKindRECORD_CGROUP_REMOVED kernelRecordKind = 2
 )
 
-type kernelSample struct {
-	_      structs.HostLayout
-	Header kernelSampleHeader
-	Words  [270]uint64
-}
-
 type kernelSampleHeader struct {
 	_                structs.HostLayout
 	Kind             kernelRecordKind
@@ -67,7 +82,24 @@ type kernelSampleHeader struct {
 	KernelFrameCount uint16
 	UserFrameCount   uint16
 	NewProgram       uint16
+	ProcessKey       uint64
+	Hints            kernelHints
+	Segments         [2]struct {
+		_     structs.HostLayout
+		Start uint64
+		Size  uint32
+		End   kernelStackEnd
+	}
+	Registers [34]uint64
 }
+
+type kernelStackEnd uint32
+
+const (
+	kernelStackEndSTACK_END_TOP              kernelStackEnd = 0
+	kernelStackEndSTACK_END_START_OF_PROCESS kernelStackEnd = 1
+	kernelStackEndSTACK_END_GUESSED          kernelStackEnd = 2
+)
 
 // Names of all BPF objects in the ELF.
 //
@@ -75,6 +107,7 @@ type kernelSampleHeader struct {
 const (
 	kernelMapCounters          = "counters"
 	kernelMapPolicies          = "policies"
+	kernelMapProcessHints      = "process_hints"
 	kernelMapRecords           = "records"
 	kernelMapScratch           = "scratch"
 	kernelMapSeen              = "seen"
@@ -82,7 +115,9 @@ const (
 	kernelProgCgroupRemoved    = "cgroup_removed"
 	kernelProgTakeSample       = "take_sample"
 	kernelVarCgroupV1          = "cgroup_v1"
+	kernelVarHasTaskRegisters  = "has_task_registers"
 	kernelVarPidNamespace      = "pid_namespace"
+	kernelVarSafeMode          = "safe_mode"
 	kernelVarUnusedCgroupEvent = "unused_cgroup_event"
 )
 
@@ -137,11 +172,12 @@ type kernelProgramSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type kernelMapSpecs struct {
-	Counters *ebpf.MapSpec `ebpf:"counters"`
-	Policies *ebpf.MapSpec `ebpf:"policies"`
-	Records  *ebpf.MapSpec `ebpf:"records"`
-	Scratch  *ebpf.MapSpec `ebpf:"scratch"`
-	Seen     *ebpf.MapSpec `ebpf:"seen"`
+	Counters     *ebpf.MapSpec `ebpf:"counters"`
+	Policies     *ebpf.MapSpec `ebpf:"policies"`
+	ProcessHints *ebpf.MapSpec `ebpf:"process_hints"`
+	Records      *ebpf.MapSpec `ebpf:"records"`
+	Scratch      *ebpf.MapSpec `ebpf:"scratch"`
+	Seen         *ebpf.MapSpec `ebpf:"seen"`
 }
 
 // kernelVariableSpecs contains global variables before they are loaded into the kernel.
@@ -149,7 +185,9 @@ type kernelMapSpecs struct {
 // It can be passed ebpf.CollectionSpec.Assign.
 type kernelVariableSpecs struct {
 	CgroupV1          *ebpf.VariableSpec `ebpf:"cgroup_v1"`
+	HasTaskRegisters  *ebpf.VariableSpec `ebpf:"has_task_registers"`
 	PidNamespace      *ebpf.VariableSpec `ebpf:"pid_namespace"`
+	SafeMode          *ebpf.VariableSpec `ebpf:"safe_mode"`
 	UnusedCgroupEvent *ebpf.VariableSpec `ebpf:"unused_cgroup_event"`
 }
 
@@ -173,17 +211,19 @@ func (o *kernelObjects) Close() error {
 //
 // It can be passed to loadKernelObjects or ebpf.CollectionSpec.LoadAndAssign.
 type kernelMaps struct {
-	Counters *ebpf.Map `ebpf:"counters"`
-	Policies *ebpf.Map `ebpf:"policies"`
-	Records  *ebpf.Map `ebpf:"records"`
-	Scratch  *ebpf.Map `ebpf:"scratch"`
-	Seen     *ebpf.Map `ebpf:"seen"`
+	Counters     *ebpf.Map `ebpf:"counters"`
+	Policies     *ebpf.Map `ebpf:"policies"`
+	ProcessHints *ebpf.Map `ebpf:"process_hints"`
+	Records      *ebpf.Map `ebpf:"records"`
+	Scratch      *ebpf.Map `ebpf:"scratch"`
+	Seen         *ebpf.Map `ebpf:"seen"`
 }
 
 func (m *kernelMaps) Close() error {
 	return _KernelClose(
 		m.Counters,
 		m.Policies,
+		m.ProcessHints,
 		m.Records,
 		m.Scratch,
 		m.Seen,
@@ -195,7 +235,9 @@ func (m *kernelMaps) Close() error {
 // It can be passed to loadKernelObjects or ebpf.CollectionSpec.LoadAndAssign.
 type kernelVariables struct {
 	CgroupV1          *ebpf.Variable `ebpf:"cgroup_v1"`
+	HasTaskRegisters  *ebpf.Variable `ebpf:"has_task_registers"`
 	PidNamespace      *ebpf.Variable `ebpf:"pid_namespace"`
+	SafeMode          *ebpf.Variable `ebpf:"safe_mode"`
 	UnusedCgroupEvent *ebpf.Variable `ebpf:"unused_cgroup_event"`
 }
 

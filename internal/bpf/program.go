@@ -6,20 +6,23 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math/bits"
 	"os"
 	"slices"
 
 	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/asm"
+	"github.com/cilium/ebpf/features"
 	"github.com/cilium/ebpf/link"
-	"github.com/cilium/ebpf/ringbuf"
 	"github.com/cilium/ebpf/rlimit"
 	"golang.org/x/sys/unix"
 )
 
-// MaxPolicies is how many policies the kernel holds. Cgroups past it are
-// filtered in user space.
-const MaxPolicies = 8192
+const (
+	// MaxPolicies is how many policies the kernel holds. Cgroups past it are filtered in user space.
+	MaxPolicies = 8192
+	// MaxHints is how many processes can have Hints.
+	MaxHints = 4096
+)
 
 // Policy says what the kernel does with a cgroup's samples.
 type Policy uint32
@@ -38,15 +41,19 @@ const firstPIDNamespace = 0xEFFFFFFC
 type Options struct {
 	// CgroupV1 makes samples carry a task's v1 cgroups, and not its v2 cgroup.
 	CgroupV1 bool
-	// RingBytes is rounded up to a power of two.
+	// RingBytes is a power of two.
 	RingBytes int
+	// SafeMode copies no stacks, and has the kernel follow frame pointers. Load
+	// turns it on by itself where NeedsSafeMode says so.
+	SafeMode bool
+	// OldKernel does without the helpers that Linux 5.10 lacks, even where they exist.
+	OldKernel bool
 }
 
 // Program is the loaded programs, with their maps. It is not safe for concurrent use.
 type Program struct {
 	objects kernelObjects
-	ring    *ringbuf.Reader
-	buffer  ringbuf.Record
+	ring    *ring
 	closers []io.Closer
 }
 
@@ -74,7 +81,7 @@ func Load(options Options) (_ *Program, err error) {
 		}
 	}()
 
-	if p.ring, err = ringbuf.NewReader(p.objects.Records); err != nil {
+	if p.ring, err = mapRing(p.objects.Records); err != nil {
 		return nil, fmt.Errorf("cannot map the sample ring: %w", err)
 	}
 	p.closers = append(p.closers, p.ring)
@@ -103,9 +110,13 @@ func configure(options Options) (*ebpf.CollectionSpec, error) {
 	if err != nil {
 		return nil, err
 	}
-	spec.Maps["records"].MaxEntries = 1 << bits.Len(uint(max(options.RingBytes, os.Getpagesize())-1))
+	spec.Maps["records"].MaxEntries = uint32(max(options.RingBytes, os.Getpagesize()))
 	spec.Maps["policies"].MaxEntries = MaxPolicies
+	spec.Maps["process_hints"].MaxEntries = MaxHints
+	hasTaskRegisters := features.HaveProgramHelper(ebpf.PerfEvent, asm.FnTaskPtRegs) == nil
 	return spec, errors.Join(
+		spec.Variables["safe_mode"].Set(options.SafeMode || NeedsSafeMode()),
+		spec.Variables["has_task_registers"].Set(hasTaskRegisters && !options.OldKernel),
 		spec.Variables["cgroup_v1"].Set(options.CgroupV1),
 		spec.Variables["pid_namespace"].Set(uint32(namespace.Ino)),
 	)
@@ -124,6 +135,15 @@ func (p *Program) SetPolicy(key uint64, policy Policy) error {
 
 // DeletePolicy frees a policy's place.
 func (p *Program) DeletePolicy(key uint64) error { return p.objects.Policies.Delete(key) }
+
+// SetHints applies hints to later samples with this Sample.ProcessKey.
+func (p *Program) SetHints(key uint64, hints Hints) error {
+	bit := map[bool]uint16{true: 1}
+	return p.objects.ProcessHints.Put(key, kernelHints{GoroutineOffset: hints.GoroutineOffset, RunsGo: bit[hints.RunsGo], DeepStacks: bit[hints.DeepStacks]})
+}
+
+// DeleteHints frees a process's place.
+func (p *Program) DeleteHints(key uint64) error { return p.objects.ProcessHints.Delete(key) }
 
 // Losses counts the records that found the ring full, since Load.
 type Losses struct {

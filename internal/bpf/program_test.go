@@ -5,29 +5,16 @@ package bpf
 import (
 	"testing"
 
-	"github.com/cilium/ebpf/asm"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
 
-// From Linux 5.19 until 6.1.36, 6.3.10 and 6.4, reading user memory with a
-// helper from the perf interrupt could deadlock under hardened usercopy.
-// bpf_get_stack reads it another way. A program that needs those helpers needs
-// a safe mode for those kernels first.
-func TestNoProgramUsesAHelperThatCouldDeadlockAKernel(t *testing.T) {
-	spec, err := loadKernel()
-	require.NoError(t, err)
-	var called []asm.BuiltinFunc
-	for _, program := range spec.Programs {
-		for _, instruction := range program.Instructions {
-			if instruction.IsBuiltinCall() {
-				called = append(called, asm.BuiltinFunc(instruction.Constant))
-			}
-		}
-	}
-	assert.Contains(t, called, asm.FnGetStack)
-	for _, helper := range []asm.BuiltinFunc{asm.FnProbeRead, asm.FnProbeReadStr, asm.FnProbeReadUser, asm.FnProbeReadUserStr} {
-		assert.NotContains(t, called, helper)
+func TestTheKernelsThatGetSafeMode(t *testing.T) {
+	for v, want := range map[[3]uint32]bool{
+		{5, 10, 200}: false, {5, 18, 19}: false, {5, 19, 0}: true, {6, 0, 19}: true, {6, 1, 35}: true, {6, 1, 36}: false,
+		{6, 1, 255}: false, {6, 2, 16}: true, {6, 3, 9}: true, {6, 3, 10}: false, {6, 4, 0}: false, {7, 0, 0}: false,
+	} {
+		assert.Equal(t, want, mayDeadlock(version(v[0], v[1], v[2])), "%v", v)
 	}
 }
 
@@ -46,7 +33,7 @@ func FuzzDecode(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		var r Record
 		if r.decode(append([]byte(nil), data...)) == nil && r.Kind == Sampled {
-			require.Len(t, data, sampleHeaderSize+8*(len(r.Sample.Cgroups)+len(r.Sample.Kernel)+len(r.Sample.User)))
+			require.GreaterOrEqual(t, len(data), sampleHeaderSize+len(r.Sample.Stacks[0].Data)+len(r.Sample.Stacks[1].Data)+8*(len(r.Sample.Cgroups)+len(r.Sample.Kernel)+len(r.Sample.User)))
 		}
 	})
 }

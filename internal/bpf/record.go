@@ -22,6 +22,9 @@ const (
 	CgroupRemoved = Kind(kernelRecordKindRECORD_CGROUP_REMOVED)
 )
 
+// MaxListedFrames is where the kernel cuts a stack that it walks itself.
+const MaxListedFrames = 127
+
 // Record is one report from the kernel.
 type Record struct {
 	Kind   Kind
@@ -45,30 +48,67 @@ type Sample struct {
 	// ThreadName is padded with zeros.
 	ThreadName [16]byte
 	Cgroups    []cgroup.ID
-	// Kernel and User list the leaf first.
+	// Kernel lists the leaf first. So does User, which the kernel walks by frame
+	// pointer only where it copies no stack: in safe mode, and for 32-bit code.
 	Kernel, User []uint64
+
+	// Registers is the user's struct pt_regs, if Stacks[0] has data.
+	Registers []uint64
+	// Stacks holds the stack in use, and the one that a signal or the Go runtime switched from.
+	Stacks     [2]Stack
+	ProcessKey uint64
+	// Hints are those that the stacks were found with.
+	Hints Hints
+}
+
+// HasUserStack is false for a kernel thread, and for a process in exec or exit.
+func (s *Sample) HasUserStack() bool { return len(s.User) > 0 || len(s.Stacks[0].Data) > 0 }
+
+// Stack is a copy of user memory. It must never be stored, logged or exported.
+// Pages that could not be read are zero.
+type Stack struct {
+	Start uint64
+	Data  []byte
+	End   StackEnd
+}
+
+// StackEnd says what is known about where a copy ends.
+type StackEnd uint32
+
+// The ends. A guessed end is also that of a stack cut at the limit.
+const (
+	AtTop            = StackEnd(kernelStackEndSTACK_END_TOP)
+	AtStartOfProcess = StackEnd(kernelStackEndSTACK_END_START_OF_PROCESS)
+	Guessed          = StackEnd(kernelStackEndSTACK_END_GUESSED)
+)
+
+// Hints help the kernel to find a process's stacks.
+type Hints struct {
+	RunsGo bool
+	// GoroutineOffset is where the running goroutine is kept, from the thread pointer, or zero for in its register.
+	GoroutineOffset int32
+	// DeepStacks makes it copy as much as it may of a stack whose top it cannot find.
+	DeepStacks bool
 }
 
 // Read fills in the next record, and reports false if there is none yet.
 func (p *Program) Read(r *Record) (bool, error) {
-	if p.ring.AvailableBytes() == 0 {
+	data := p.ring.next()
+	if data == nil {
 		return false, nil
 	}
-	if err := p.ring.ReadInto(&p.buffer); err != nil {
-		return false, fmt.Errorf("cannot read the sample ring: %w", err)
-	}
-	return true, r.decode(p.buffer.RawSample)
+	return true, r.decode(data)
 }
 
 // sampleHeaderSize is less than the size of a cgroup event too.
 const sampleHeaderSize = int(unsafe.Sizeof(kernelSampleHeader{}))
 
+// decode takes data that is aligned to eight bytes, and copies none of a sample's.
 func (r *Record) decode(data []byte) error {
-	if len(data) < sampleHeaderSize {
+	if len(data) <= sampleHeaderSize {
 		return fmt.Errorf("BPF record of %d bytes is too short", len(data))
 	}
-	var header kernelSampleHeader
-	copy(bytesOf(&header), data)
+	header := (*kernelSampleHeader)(unsafe.Pointer(&data[0]))
 	r.Kind = Kind(header.Kind)
 	if r.Kind != Sampled {
 		var event kernelCgroupEvent
@@ -81,15 +121,21 @@ func (r *Record) decode(data []byte) error {
 	userAt := kernelAt + int(header.KernelFrameCount)
 	end := userAt + int(header.UserFrameCount)
 	body := data[sampleHeaderSize:]
-	if len(body) != end*8 {
-		return fmt.Errorf("BPF sample of %d words has %d bytes", end, len(body))
+	if needed := 8*end + int(header.Segments[0].Size) + int(header.Segments[1].Size); len(body) < needed {
+		return fmt.Errorf("BPF sample needs %d bytes and has %d", needed, len(body))
 	}
-	first := unsafe.Pointer(unsafe.SliceData(body))
-	words := unsafe.Slice((*uint64)(first), end)
+	words := unsafe.Slice((*uint64)(unsafe.Pointer(&body[0])), end)
 	r.Sample = Sample{
 		Time: header.Time, StartTime: header.StartTime, Period: header.Period, PolicyKey: header.PolicyKey,
 		PID: header.Pid, TID: header.Tid, ExecCount: header.ExecCount, NewProgram: header.NewProgram != 0,
-		Cgroups: unsafe.Slice((*cgroup.ID)(first), kernelAt), Kernel: words[kernelAt:userAt], User: words[userAt:],
+		Cgroups: unsafe.Slice((*cgroup.ID)(unsafe.Pointer(&body[0])), kernelAt), Kernel: words[kernelAt:userAt], User: words[userAt:],
+		Registers: header.Registers[:], ProcessKey: header.ProcessKey,
+		Hints: Hints{RunsGo: header.Hints.RunsGo != 0, GoroutineOffset: header.Hints.GoroutineOffset, DeepStacks: header.Hints.DeepStacks != 0},
+	}
+	body = body[8*end:]
+	for i, segment := range header.Segments {
+		r.Sample.Stacks[i] = Stack{Start: segment.Start, Data: body[:segment.Size], End: StackEnd(segment.End)}
+		body = body[segment.Size:]
 	}
 	// Some kernels leave the end of an earlier, longer name after the terminator.
 	name, _, _ := bytes.Cut(header.ThreadName[:], []byte{0})

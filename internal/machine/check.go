@@ -15,6 +15,7 @@ func Check(root string) Findings {
 	if m.Findings.Err() != nil {
 		return m.Findings
 	}
+	m.Findings = append(m.Findings, StackCopying())
 	program, err := bpf.Load(bpf.Options{CgroupV1: m.Mounts.IsV1()})
 	if m.Findings.add("BPF programs", "load and attach", err, noProfiles); err != nil {
 		return m.Findings
@@ -23,6 +24,15 @@ func Check(root string) Findings {
 	cpus, err := trySampling(root, program)
 	m.Findings.add("perf events", fmt.Sprintf("%s opens on all %d CPUs", perf.CPUClock.Name, cpus), err, noProfiles)
 	return m.Findings
+}
+
+// StackCopying says whether stacks can be unwound without frame pointers on this kernel.
+func StackCopying() Finding {
+	var fs Findings
+	fs.add("unwinding", "stacks can be copied safely", lacking(!bpf.NeedsSafeMode(),
+		"copying a stack could deadlock this kernel: use Linux 6.1.36, 6.3.10, 6.4 or later"),
+		"user stacks follow frame pointers only, up to 127 frames")
+	return fs[0]
 }
 
 func trySampling(root string, program *bpf.Program) (cpus int, err error) {

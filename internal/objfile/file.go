@@ -92,6 +92,14 @@ func (f *File) Verify() error {
 	return nil
 }
 
+// bytes is the memory that a file takes, with those that belong to it.
+func (f *File) bytes() int {
+	if f == nil {
+		return 0
+	}
+	return f.HeaderBytes() + f.Debug.bytes() + f.Supplement.bytes()
+}
+
 // Close closes a file with those that belong to it. It is not for one that Files holds.
 func (f *File) Close() error {
 	if f == nil || f.disk == nil {

@@ -12,13 +12,13 @@ import (
 const (
 	// MaxOpen is how many files are held at once.
 	MaxOpen = 4096
-	// callTimeout bounds opening, checking or closing one file.
-	callTimeout = time.Second
+	// CallTimeout bounds opening, checking or closing one file, or reading one function's unwind rules.
+	CallTimeout = time.Second
 	// maxIdle is how long a live process's file is held with no sample in it.
 	maxIdle = uint64(time.Minute)
 )
 
-// ErrTooMany means that MaxOpen files are in use.
+// ErrTooMany means that MaxOpen files are in use, or that their headers fill their share of memory.
 var ErrTooMany = errors.New("too many files are in use")
 
 // Owner is the process that a file was opened for.
@@ -59,12 +59,17 @@ type Files struct {
 	guard   guard.Guard
 	current map[key]*held
 	all     []*held
+
+	bytes, maxBytes int
 }
 
 // NewFiles returns an empty set that reaches processes through the given /proc.
-func NewFiles(proc string) *Files {
-	return &Files{proc: proc, current: map[key]*held{}}
+func NewFiles(proc string, maxBytes int) *Files {
+	return &Files{proc: proc, maxBytes: maxBytes, guard: guard.Guard{Patience: CallTimeout}, current: map[key]*held{}}
 }
+
+// Guard is for any other reads that the caller waits for, so that they share one limit.
+func (fs *Files) Guard() *guard.Guard { return &fs.guard }
 
 // Open returns the file behind a mapping. It stays open until a Sweep with a later time.
 func (fs *Files) Open(m Mapped) (*File, error) {
@@ -76,11 +81,11 @@ func (fs *Files) Open(m Mapped) (*File, error) {
 			return h.file, nil
 		}
 	}
-	if len(fs.all) >= MaxOpen {
+	if len(fs.all) >= MaxOpen || fs.bytes >= fs.maxBytes {
 		return nil, ErrTooMany
 	}
 	mappedAt, resource := perf.WallTime(m.Time), guard.Resource{Group: m.Source.Device, Item: m.Source.Inode}
-	found, err := guard.Call(&fs.guard, resource, callTimeout,
+	found, err := guard.Call(&fs.guard, resource, CallTimeout,
 		func() (located, error) { return locate(fs.proc, m, mappedAt) },
 		func(late located) { _ = late.file.Close() })
 	if err != nil {
@@ -92,7 +97,7 @@ func (fs *Files) Open(m Mapped) (*File, error) {
 		h.key.scope = m.Scope
 	}
 	fs.current[h.key] = h
-	fs.all = append(fs.all, h)
+	fs.all, fs.bytes = append(fs.all, h), fs.bytes+h.file.bytes()
 	return h.file, nil
 }
 
@@ -106,16 +111,20 @@ func (fs *Files) verify(h *held, now uint64) bool {
 }
 
 func (fs *Files) call(h *held, fn func() error) error {
-	_, err := guard.Call(&fs.guard, h.file.Resource, callTimeout, func() (struct{}, error) { return struct{}{}, fn() }, nil)
+	_, err := guard.Call(&fs.guard, h.file.Resource, CallTimeout, func() (struct{}, error) { return struct{}{}, fn() }, nil)
 	return err
 }
 
 // Sweep closes what is no longer worth holding, among the files that Open has
 // not returned since the given time.
 func (fs *Files) Sweep(since uint64) {
-	crowded := len(fs.all) > MaxOpen/2
+	crowded := len(fs.all) > MaxOpen/2 || fs.bytes > fs.maxBytes/2
 	fs.closeIf(func(h *held) bool {
-		return h.used < since && (crowded || h.owner.Gone() || since-h.used > maxIdle || fs.current[h.key] != h)
+		if h.owner.Gone() && fs.current[h.key] == h {
+			// Other containers' samples must not keep this one's mount pinned: they open the file anew.
+			delete(fs.current, h.key)
+		}
+		return h.used < since && (crowded || since-h.used > maxIdle || fs.current[h.key] != h)
 	})
 }
 
@@ -130,7 +139,10 @@ func (fs *Files) closeIf(unwanted func(*held) bool) {
 		if fs.current[h.key] == h {
 			delete(fs.current, h.key)
 		}
-		// A file on a hung mount stays on the list, for the next sweep to try again.
-		return !errors.Is(fs.call(h, h.file.Close), guard.ErrStuck)
+		if errors.Is(fs.call(h, h.file.Close), guard.ErrStuck) {
+			return false // it is on a hung mount, and the next sweep tries again
+		}
+		fs.bytes -= h.file.bytes()
+		return true
 	})
 }

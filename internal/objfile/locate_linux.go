@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -51,11 +52,24 @@ func locate(proc string, m Mapped, mappedAt time.Time) (located, error) {
 		s.findDebugFiles(roots[i], i == 0 && len(pids) > 0, hostRoots(proc))
 		return s.found, nil
 	}
+	if len(pids) > 0 && s.tryResized(fmt.Sprintf("%s/%d/map_files/", proc, pids[0])) {
+		s.findDebugFiles(roots[0], true, hostRoots(proc))
+		return s.found, nil
+	}
 	return located{}, s.cause
 }
 
 // hostRoots are the ways to the host's root. The second is the agent's own, for when it may not use the first.
 func hostRoots(proc string) []string { return []string{proc + "/1/root", "/"} }
+
+// tryResized finds a mapping by its start alone. The kernel does not report
+// that one has shrunk, as a library's does when the loader puts data over its end.
+func (s *search) tryResized(dir string) bool {
+	entries, _ := os.ReadDir(dir)
+	start := fmt.Sprintf("%x-", s.Start)
+	i := slices.IndexFunc(entries, func(entry os.DirEntry) bool { return strings.HasPrefix(entry.Name(), start) })
+	return i >= 0 && s.tryLink(dir+entries[i].Name(), true)
+}
 
 // tryLink follows a link in /proc, of the sampled process itself if own is set.
 func (s *search) tryLink(link string, own bool) bool {

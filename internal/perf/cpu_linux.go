@@ -3,6 +3,7 @@ package perf
 import (
 	"errors"
 	"fmt"
+	"os"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -15,26 +16,26 @@ type cpu struct {
 	ring *ring
 }
 
-func openCPU(number int, samplers []Sampler, program int) (_ *cpu, err error) {
-	c := &cpu{}
+func openCPU(number int, options Options) (_ *cpu, err error) {
+	c, ringBytes := &cpu{}, max(options.RingBytes, os.Getpagesize())
 	defer func() {
 		if err != nil {
 			c.close()
 		}
 	}()
 
-	if err := c.open(number, sideBandAttributes()); err != nil {
+	if err := c.open(number, sideBandAttributes(ringBytes)); err != nil {
 		return nil, err
 	}
-	if c.ring, err = mapRing(c.fds[0]); err != nil {
+	if c.ring, err = mapRing(c.fds[0], ringBytes); err != nil {
 		return nil, fmt.Errorf("cannot map a perf ring (grant CAP_IPC_LOCK, or raise kernel.perf_event_mlock_kb): %w", err)
 	}
-	for _, s := range samplers {
+	for _, s := range options.Samplers {
 		attributes := unix.PerfEventAttr{Type: s.Event.kind, Config: s.Event.config, Sample: uint64(s.Period()), Bits: unix.PerfBitExcludeIdle}
 		if err := c.open(number, attributes); err != nil {
 			return nil, err
 		}
-		if err := unix.IoctlSetInt(c.fds[len(c.fds)-1], unix.PERF_EVENT_IOC_SET_BPF, program); err != nil {
+		if err := unix.IoctlSetInt(c.fds[len(c.fds)-1], unix.PERF_EVENT_IOC_SET_BPF, options.Program); err != nil {
 			return nil, fmt.Errorf("cannot attach the BPF program to %s: %w", s.Event.Name, err)
 		}
 	}
@@ -46,7 +47,7 @@ func openCPU(number int, samplers []Sampler, program int) (_ *cpu, err error) {
 	return c, nil
 }
 
-func sideBandAttributes() unix.PerfEventAttr {
+func sideBandAttributes(ringBytes int) unix.PerfEventAttr {
 	const bitKsymbol = 1 << 29
 	return unix.PerfEventAttr{
 		Type:        unix.PERF_TYPE_SOFTWARE,
@@ -55,7 +56,7 @@ func sideBandAttributes() unix.PerfEventAttr {
 		Bits: unix.PerfBitMmap | unix.PerfBitMmap2 | unix.PerfBitComm | unix.PerfBitCommExec | unix.PerfBitTask |
 			bitKsymbol | unix.PerfBitSampleIDAll | unix.PerfBitUseClockID | unix.PerfBitWatermark,
 		Clockid: unix.CLOCK_MONOTONIC,
-		Wakeup:  ringBytes / 4,
+		Wakeup:  uint32(ringBytes / 4),
 	}
 }
 

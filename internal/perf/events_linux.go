@@ -16,6 +16,8 @@ type Options struct {
 	Samplers []Sampler
 	// Program is the BPF program that takes each sample.
 	Program int
+	// RingBytes is the size of each CPU's side-band ring, a power of two.
+	RingBytes int
 	// Waiter is woken when a CPU's side-band ring is filling.
 	Waiter *Waiter
 }
@@ -69,7 +71,7 @@ func (e *Events) FollowCPUs() error {
 }
 
 func (e *Events) add(number int) error {
-	c, err := openCPU(number, e.options.Samplers, e.options.Program)
+	c, err := openCPU(number, e.options)
 	if err != nil {
 		return err
 	}

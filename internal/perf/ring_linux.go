@@ -8,12 +8,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const (
-	// ringBytes holds the records of about 400 execs.
-	ringBytes = 256 << 10
-	// largestRecord is a mapping with the longest path, after a notice of loss.
-	largestRecord = unix.PathMax + 128
-)
+// largestRecord is a mapping with the longest path, after a notice of loss.
+const largestRecord = unix.PathMax + 128
 
 // ring is one CPU's buffer of side-band records.
 type ring struct {
@@ -25,7 +21,7 @@ type ring struct {
 	lastTime uint64
 }
 
-func mapRing(fd int) (*ring, error) {
+func mapRing(fd, ringBytes int) (*ring, error) {
 	page := os.Getpagesize()
 	memory, err := unix.Mmap(fd, 0, page+ringBytes, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
 	if err != nil {

@@ -5,7 +5,7 @@ func (t *Table) noteExit(p *Process) {
 	if p.gone {
 		return
 	}
-	if len(t.exited) >= t.limits.Processes {
+	if len(t.exited) >= t.limit/processBytes {
 		t.forget(p)
 		return
 	}
@@ -45,18 +45,37 @@ func (t *Table) forget(p *Process) {
 	delete(t.processes, p.PID)
 }
 
-// makeRoom reports whether more processes and mappings fit, after eviction if need be.
-func (t *Table) makeRoom(processes, mappings int) bool {
-	fits := func() bool {
-		return len(t.processes)+processes <= t.limits.Processes && t.mappings+mappings <= t.limits.Mappings
+// Bytes is the memory that the table holds.
+func (t *Table) Bytes() int { return len(t.processes)*processBytes + t.mapped + t.kernel.bytes }
+
+// admit reports whether a process's mappings may grow to a size, which takes more bytes.
+func (t *Table) admit(p *Process, size, more int) bool {
+	if size > t.limit/2 {
+		t.stats.Dropped++
+		return false
 	}
+	return t.makeRoom(more) && !p.gone
+}
+
+// makeRoom reports whether more bytes fit. To make them, it forgets the
+// processes not sampled lately, and then the mappings of the largest.
+func (t *Table) makeRoom(more int) bool {
+	fits := func() bool { return t.Bytes()+more <= t.limit }
 	if !fits() && t.now > t.lastEviction+evictAfter {
 		t.lastEviction = t.now
+		var largest *Process
 		for _, p := range t.processes {
 			if p.lastSample == 0 || p.lastSample+rereadAfter < t.now {
 				t.forget(p)
 				t.stats.Dropped++
+			} else if largest == nil || p.space.bytes > largest.space.bytes {
+				largest = p
 			}
+		}
+		if !fits() && largest != nil && largest.space.bytes > more {
+			t.setMappings(largest, nil)
+			largest.completeSince = 0
+			t.stats.Dropped++
 		}
 	}
 	if !fits() {

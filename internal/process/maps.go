@@ -26,9 +26,10 @@ func parseMaps(r io.Reader, time uint64, limit int) ([]*Mapping, error) {
 		if err != nil {
 			return nil, fmt.Errorf("line %d: %w", number, err)
 		}
-		if len(list.mappings) >= limit {
-			return nil, fmt.Errorf("more than %d executable mappings", limit)
+		if list.bytes >= limit {
+			return nil, fmt.Errorf("the executable mappings take more than %d bytes", limit)
 		}
+		m.Source.Path = strings.Clone(m.Source.Path) // or it would hold the whole line
 		// The file is not read atomically, so its lines may overlap.
 		m.Time = time
 		list.insert(m)

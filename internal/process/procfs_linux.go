@@ -21,15 +21,17 @@ const readTimeout = time.Second
 type ProcFS struct {
 	// Dir is a /proc of the agent's own pid namespace.
 	Dir string
+	// Limit is the most bytes that one snapshot may hold.
+	Limit int
 	// Replaced reports whether records not yet applied give a pid another program.
 	Replaced func(pid uint32) bool
-
-	guard guard.Guard
+	// Guard bounds the waiting for processes that hold their own memory lock.
+	Guard *guard.Guard
 }
 
 // Snapshot implements System.
 func (fs *ProcFS) Snapshot(pid, tid uint32) (Snapshot, error) {
-	snapshot, err := guard.Call(&fs.guard, guard.Resource{Group: uint64(pid)}, readTimeout, func() (Snapshot, error) {
+	snapshot, err := guard.Call(fs.Guard, guard.Resource{Group: uint64(pid)}, readTimeout, func() (Snapshot, error) {
 		// The main thread shows no mappings once it has exited, so ask the sampled one first.
 		snapshot, err := fs.read(fmt.Sprintf("%s/%d/task/%d", fs.Dir, pid, tid))
 		if err != nil && tid != pid {
@@ -50,7 +52,7 @@ func (fs *ProcFS) read(dir string) (Snapshot, error) {
 		return snapshot, err
 	}
 	defer maps.Close()
-	if snapshot.Mappings, err = parseMaps(maps, snapshot.Time, DefaultLimits.Mappings); err != nil {
+	if snapshot.Mappings, err = parseMaps(maps, snapshot.Time, fs.Limit); err != nil {
 		return snapshot, fmt.Errorf("%s: %w", maps.Name(), err)
 	}
 	// This comes last because it fails if the process ended during the read, which cuts the list short.

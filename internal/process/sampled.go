@@ -36,7 +36,7 @@ func (t *Table) read(p *Process, tid uint32) bool {
 	p.lastRead = t.now
 	t.stats.Reads++
 	snapshot, err := t.system.Snapshot(p.PID, tid)
-	if err != nil || !t.makeRoom(0, len(snapshot.Mappings)-len(p.space.mappings)) || p.gone {
+	if err != nil || !t.admit(p, bytesOf(snapshot.Mappings...), bytesOf(snapshot.Mappings...)) {
 		return false
 	}
 	t.setMappings(p, snapshot.Mappings)

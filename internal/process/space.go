@@ -21,6 +21,15 @@ type Mapping struct {
 type space struct {
 	mappings []*Mapping
 	users    int
+	bytes    int
+}
+
+func bytesOf(mappings ...*Mapping) (total int) {
+	const mappingBytes = 96
+	for _, m := range mappings {
+		total += mappingBytes + len(m.Source.Path)
+	}
+	return total
 }
 
 // firstEndingAfter is the index of the first mapping that ends after an address.
@@ -56,11 +65,13 @@ func (s *space) insert(m *Mapping) {
 		after.Start = m.End
 		pieces = append(pieces, &after)
 	}
+	s.bytes += bytesOf(pieces...) - bytesOf(s.mappings[from:to]...)
 	s.mappings = slices.Replace(s.mappings, from, to, pieces...)
 }
 
 func (s *space) remove(start uint64) {
 	if i := s.firstEndingAfter(start); i < len(s.mappings) && s.mappings[i].Start == start {
+		s.bytes -= bytesOf(s.mappings[i])
 		s.mappings = slices.Delete(s.mappings, i, i+1)
 	}
 }

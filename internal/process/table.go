@@ -16,16 +16,9 @@ const (
 	rereadAfter = uint64(10 * time.Second)
 	// evictAfter is the least time between two searches for something to evict.
 	evictAfter = uint64(time.Second)
+	// processBytes is a process with no mappings, with its places in the map and the queue of exits.
+	processBytes = 320
 )
-
-// Limits bound the table. At either, processes not sampled lately are
-// forgotten, and read from /proc if they are sampled again.
-type Limits struct {
-	Processes, Mappings int
-}
-
-// DefaultLimits keep the table under about 50 MiB.
-var DefaultLimits = Limits{Processes: 65536, Mappings: 262144}
 
 // Snapshot is a process as /proc shows it.
 type Snapshot struct {
@@ -54,12 +47,14 @@ type Stats struct {
 // Table holds the processes. Records and samples must come in time order.
 type Table struct {
 	system System
-	limits Limits
+	// limit is in bytes. No one process may hold more than half of it.
+	limit int
 
 	processes map[uint32]*Process
 	exited    []exit
-	mappings  int
-	kernel    space
+	// mapped is the bytes of all processes' mappings.
+	mapped int
+	kernel space
 
 	now, lastEviction uint64
 	// gapEnd is the end of the last span in which records may be missing.
@@ -72,9 +67,10 @@ type exit struct {
 	time    uint64
 }
 
-// NewTable returns an empty table.
-func NewTable(system System, limits Limits) *Table {
-	return &Table{system: system, limits: limits, processes: map[uint32]*Process{}}
+// NewTable returns an empty table that holds up to limit bytes. At the limit it
+// forgets processes, and reads them from /proc if they are sampled again.
+func NewTable(system System, limit int) *Table {
+	return &Table{system: system, limit: limit, processes: map[uint32]*Process{}}
 }
 
 // Stats returns the counts.
@@ -99,9 +95,12 @@ func (t *Table) Apply(r *perf.Record) {
 	case perf.NewThread:
 		t.get(r.PID).threaded = true
 	case perf.Exit:
-		t.noteExit(t.get(r.PID))
+		// The exec of a setuid program is reported as an exit too.
+		p := t.get(r.PID)
+		p.threaded = p.threaded || p.awaitsExecutable
+		t.noteExit(p)
 	case perf.KernelCodeAdded:
-		if len(t.kernel.mappings) >= t.limits.Mappings {
+		if t.kernel.bytes >= t.limit/8 {
 			t.stats.Dropped++
 		} else if r.Start+r.Length > r.Start {
 			t.kernel.insert(mappingOf(r))
@@ -138,7 +137,7 @@ func (t *Table) start(pid uint32) *Process {
 	}
 	p := &Process{PID: pid, space: &space{users: 1}, followedSince: t.now}
 	// Zero is a parent outside the pid namespace.
-	if p.gone = pid == 0 || !t.makeRoom(1, 0); !p.gone {
+	if p.gone = pid == 0 || !t.makeRoom(processBytes); !p.gone {
 		t.processes[pid] = p
 	}
 	return p
@@ -165,14 +164,18 @@ func (t *Table) mapCode(p *Process, m *Mapping) {
 		// exec maps the program before its loader.
 		p.Executable, p.awaitsExecutable = path.Base(m.Source.Path), false
 	}
-	needed := 2
-	if p.space.users > 1 {
-		needed += len(p.space.mappings)
-	}
 	if m.End <= m.Start || p.gone {
 		return
 	}
-	if !t.makeRoom(0, needed) || p.gone {
+	needed := bytesOf(m)
+	if split := p.space.find(m.Start); split != nil {
+		needed += bytesOf(split)
+	}
+	grown := p.space.bytes + needed
+	if p.space.users > 1 {
+		needed = grown
+	}
+	if !t.admit(p, grown, needed) {
 		// What was at these addresses before must not lend them its names.
 		t.setMappings(p, nil)
 		p.completeSince = 0
@@ -181,17 +184,17 @@ func (t *Table) mapCode(p *Process, m *Mapping) {
 	if p.space.users > 1 {
 		t.setMappings(p, slices.Clone(p.space.mappings))
 	}
-	t.mappings -= len(p.space.mappings)
+	t.mapped -= p.space.bytes
 	p.space.insert(m)
-	t.mappings += len(p.space.mappings)
+	t.mapped += p.space.bytes
 }
 
 func (t *Table) setMappings(p *Process, mappings []*Mapping) {
 	if p.space.users--; p.space.users == 0 {
-		t.mappings -= len(p.space.mappings)
+		t.mapped -= p.space.bytes
 	}
-	p.space = &space{mappings: mappings, users: 1}
-	t.mappings += len(mappings)
+	p.space = &space{mappings: mappings, users: 1, bytes: bytesOf(mappings...)}
+	t.mapped += p.space.bytes
 }
 
 func (t *Table) complete(p *Process) bool { return p.completeSince > t.gapEnd }

@@ -2,6 +2,7 @@ package process
 
 import (
 	"errors"
+	"strings"
 	"testing"
 	"time"
 
@@ -22,9 +23,9 @@ type machine struct {
 	time uint64
 }
 
-func newMachine(limits Limits) *machine {
+func newMachine(limit int) *machine {
 	m := &machine{live: map[uint32]string{}, time: uint64(time.Hour)}
-	m.Table = NewTable(m, limits)
+	m.Table = NewTable(m, limit)
 	m.gap()
 	return m
 }
@@ -67,7 +68,7 @@ func (m *machine) at(pid, execs uint32, address uint64) string {
 }
 
 func TestAProcessBornSinceTheStartIsKnownWithoutProc(t *testing.T) {
-	m := newMachine(DefaultLimits)
+	m := newMachine(1 << 20)
 	m.fork(1, 2)
 	m.exec(2, "/bin/server")
 	m.fork(2, 3)
@@ -82,7 +83,7 @@ func TestAProcessBornSinceTheStartIsKnownWithoutProc(t *testing.T) {
 }
 
 func TestAForkThatIsGoneTakesItsMappingsFromItsParent(t *testing.T) {
-	m := newMachine(DefaultLimits)
+	m := newMachine(1 << 20)
 	m.live[1] = "shell"
 	m.fork(1, 2)
 	m.fork(2, 3)
@@ -97,7 +98,7 @@ func TestAForkThatIsGoneTakesItsMappingsFromItsParent(t *testing.T) {
 }
 
 func TestLostRecordsNeverLendAnotherProgramsMappings(t *testing.T) {
-	m := newMachine(DefaultLimits)
+	m := newMachine(1 << 20)
 	for pid := range uint32(4) {
 		m.exec(pid+1, "old")
 	}
@@ -113,7 +114,7 @@ func TestLostRecordsNeverLendAnotherProgramsMappings(t *testing.T) {
 }
 
 func TestProcIsNotReadAgainAndAgain(t *testing.T) {
-	m := newMachine(DefaultLimits)
+	m := newMachine(1 << 20)
 	m.live[1] = "large"
 	for range 100 {
 		assert.Equal(t, "large", m.at(1, 1, text))
@@ -130,7 +131,7 @@ func TestProcIsNotReadAgainAndAgain(t *testing.T) {
 }
 
 func TestEndedProcessesAreForgottenEvenIfTheirExitWasLost(t *testing.T) {
-	m := newMachine(DefaultLimits)
+	m := newMachine(1 << 20)
 	m.pass(time.Minute)
 	m.live[1] = "threads"
 	m.exec(1, "threads")
@@ -148,13 +149,13 @@ func TestEndedProcessesAreForgottenEvenIfTheirExitWasLost(t *testing.T) {
 	m.pass(time.Minute)
 	assert.Empty(t, m.processes)
 	assert.Empty(t, m.exited)
-	assert.Zero(t, m.mappings)
+	assert.Zero(t, m.Bytes())
 }
 
 func TestATinyTableStaysInBoundsAndIsNeverWrong(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		limits := Limits{Processes: rapid.IntRange(2, 8).Draw(t, "processes"), Mappings: rapid.IntRange(2, 20).Draw(t, "mappings")}
-		m := newMachine(limits)
+		limit := rapid.IntRange(500, 4000).Draw(t, "bytes")
+		m := newMachine(limit)
 		m.live[1] = "init"
 		execs := map[uint32]uint32{1: 1}
 		var images uint32 = 1
@@ -199,19 +200,43 @@ func TestATinyTableStaysInBoundsAndIsNeverWrong(t *testing.T) {
 				spaces, held := map[*space]bool{}, 0
 				for _, p := range m.processes {
 					if !spaces[p.space] {
-						spaces[p.space], held = true, held+len(p.space.mappings)
+						spaces[p.space], held = true, held+bytesOf(p.space.mappings...)
 					}
 				}
-				require.Equal(t, held, m.mappings)
-				require.LessOrEqual(t, held, limits.Mappings)
-				require.LessOrEqual(t, len(m.processes), limits.Processes)
+				require.Equal(t, held, m.mapped)
+				require.LessOrEqual(t, m.Bytes(), limit)
 			},
 		})
 	})
 }
 
+func TestAProcessWithManyLongPathsCrowdsOutNoOther(t *testing.T) {
+	m := newMachine(1 << 20)
+	m.exec(1, "modest")
+	m.at(1, 1, text)
+	m.exec(2, "greedy")
+	for i := range uint64(10000) {
+		m.load(2, (i+2)*text, strings.Repeat("x", 4000))
+		require.LessOrEqual(t, m.Bytes(), 1<<20)
+	}
+	m.load(1, 2*text, "plugin")
+	assert.Equal(t, []string{"modest", "plugin"}, []string{m.at(1, 1, text), m.at(1, 1, 2*text)})
+	assert.Positive(t, m.Stats().Dropped)
+}
+
+func TestTheExecOfASetuidProgramIsNoExit(t *testing.T) {
+	m := newMachine(1 << 20)
+	m.live[1] = "sudo"
+	m.apply(perf.Record{Kind: perf.Exec, PID: 1})
+	m.apply(perf.Record{Kind: perf.Exit, PID: 1})
+	m.load(1, text, "sudo")
+	m.pass(time.Minute)
+	assert.Equal(t, "sudo", m.at(1, 1, text))
+	assert.Zero(t, m.Stats().Reads)
+}
+
 func TestKernelCodeIsKnownWhileItIsLoaded(t *testing.T) {
-	m := newMachine(DefaultLimits)
+	m := newMachine(1 << 20)
 	m.apply(perf.Record{Kind: perf.KernelCodeAdded, Start: 100, Length: 10, Name: "bpf_prog_a"})
 	assert.Equal(t, "bpf_prog_a", m.KernelCode(109).Source.Path)
 	assert.Nil(t, m.KernelCode(110))

@@ -48,7 +48,7 @@ func messages(t *testing.T, r *Reporter, table *aggregate.Table) (all []Message)
 }
 
 func TestOneResourceForEachTarget(t *testing.T) {
-	table, web, db := aggregate.NewTable(aggregate.DefaultLimits), newTarget("/web.service"), newTarget("/db.service")
+	table, web, db := aggregate.NewTable(aggregate.Within(64<<20)), newTarget("/web.service"), newTarget("/db.service")
 	gone := aggregate.Module{Kind: aggregate.UserFile, Name: "/lib/gone.so"}
 	table.Unopened[table.Modules.Index(gone)] = objfile.ErrNotFound
 	jit := aggregate.Module{Kind: aggregate.UserOther, Name: "[anonymous]"}
@@ -82,7 +82,7 @@ func TestMessagesAreBoundedAndLoseNothing(t *testing.T) {
 		"one target":   {1, 60000, 4, 10},
 		"long names":   {2, 20, 640, 4096},
 	} {
-		table := aggregate.NewTable(aggregate.DefaultLimits)
+		table := aggregate.NewTable(aggregate.Within(64 << 20))
 		var targets []*target.Target
 		for i := range shape.targets {
 			targets = append(targets, newTarget(fmt.Sprintf("/%d.service", i)))
@@ -117,7 +117,7 @@ func TestOneStackOfLongInlinedNamesIsBoundedAndKeepsEveryFrame(t *testing.T) {
 	long := func(kind string, i int) string {
 		return fmt.Sprint(kind, i, strings.Repeat("a\xff", objfile.MaxName/2))
 	}
-	table := aggregate.NewTable(aggregate.DefaultLimits)
+	table := aggregate.NewTable(aggregate.Within(64 << 20))
 	names := naming{errors: make([]*FileError, depth)}
 	var frames []uint32
 	for i := range depth {
@@ -143,7 +143,7 @@ func TestOneStackOfLongInlinedNamesIsBoundedAndKeepsEveryFrame(t *testing.T) {
 }
 
 func TestACacheOfTwoEntriesGivesTheSameOutput(t *testing.T) {
-	table, task := aggregate.NewTable(aggregate.DefaultLimits), aggregate.Task{Target: newTarget("/")}
+	table, task := aggregate.NewTable(aggregate.Within(64<<20)), aggregate.Task{Target: newTarget("/")}
 	var want []string
 	for i := range 5 {
 		want = append(want, fmt.Sprintf("loop_%d", i))

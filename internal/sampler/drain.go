@@ -55,7 +55,7 @@ func (p *Pool) advance(until uint64) {
 	}
 }
 
-// take is the per-sample path. Only the first sample of a cgroup, a process or a file makes system calls.
+// take is the per-sample path. Only the first sample of a cgroup, a process or a function makes system calls.
 func (p *Pool) take(s *bpf.Sample) {
 	p.advance(s.Time)
 	interval := p.current
@@ -73,22 +73,28 @@ func (p *Pool) take(s *bpf.Sample) {
 		interval.Lost.TableFull++
 		return
 	}
-	frames, executable := p.walker.Walk(s)
-	interval.Table.Add(aggregate.Task{Target: c.Target, PID: s.PID, ThreadName: s.ThreadName, Executable: executable}, frames, s.Period)
+	stack := p.walker.Walk(s)
+	if stack.Hints != s.Hints {
+		p.hints.learn(s.ProcessKey, stack.Process, stack.Hints)
+	}
+	interval.Table.Add(aggregate.Task{Target: c.Target, PID: s.PID, ThreadName: s.ThreadName, Executable: stack.Executable}, stack.Frames, s.Period)
 	interval.Counted++
+	interval.Ends[stack.End]++
 }
 
 // resolve scans the tree again if an unknown cgroup may be one whose report was lost.
 func (p *Pool) resolve(s *bpf.Sample) *target.Cgroup {
 	discovery := p.options.Discovery
 	c, allKnown := discovery.Resolve(s.Cgroups)
-	if allKnown || s.Time < p.nextLossRead {
-		return c
+	if !allKnown && s.Time >= p.nextLossRead {
+		if !p.rescanAfterLoss() {
+			p.nextLossRead = perf.Now() + uint64(100*time.Millisecond)
+		}
+		c, allKnown = discovery.Resolve(s.Cgroups)
 	}
-	if !p.rescanAfterLoss() {
-		p.nextLossRead = perf.Now() + uint64(100*time.Millisecond)
+	if !allKnown {
+		return nil // on v1 the unknown one may be the most specific, or excluded
 	}
-	c, _ = discovery.Resolve(s.Cgroups)
 	return c
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/otelcol-perf/otelcol-perf/internal/aggregate"
 	"github.com/otelcol-perf/otelcol-perf/internal/perf"
+	"github.com/otelcol-perf/otelcol-perf/internal/unwind"
 )
 
 // Interval is what the pool gathered between two calls of Collect.
@@ -16,9 +17,13 @@ type Interval struct {
 
 	// Counted is the number of samples in Table.
 	Counted uint64
-	Lost    Lost
+	// Ends counts them by how their user stacks end.
+	Ends [unwind.Ends]uint64
+	Lost Lost
 	// These are not samples, but may have cost some their names.
 	CgroupEventsLost, SideBandGaps, ProcessRecordsDropped uint64
+	// RuleBytes and ProcessBytes are the memory that unwind rules and processes held at the end.
+	RuleBytes, ProcessBytes int
 	// Err is the first reason why sampling was not whole.
 	Err error
 
@@ -65,6 +70,7 @@ func (p *Pool) Collect() *Interval {
 	interval.SideBandGaps = stats.Gaps - p.processStats.Gaps
 	interval.ProcessRecordsDropped = stats.Dropped - p.processStats.Dropped
 	p.processStats = stats
+	interval.RuleBytes, interval.ProcessBytes = p.rules.Trim(interval.End), p.processes.Bytes()
 
 	if !p.stopped {
 		interval.fail(p.events.FollowCPUs())
@@ -89,7 +95,7 @@ func (p *Pool) Release(interval *Interval) {
 func (p *Pool) startInterval(start time.Time) {
 	table := p.spare
 	if p.spare = nil; table == nil {
-		table = aggregate.NewTable(p.options.Table)
+		table = aggregate.NewTable(aggregate.Within(p.options.Memory.Table))
 	}
 	p.current = &Interval{Start: start, Table: table}
 	p.walker.Use(table)

@@ -39,6 +39,7 @@ func (p *Pool) Sync(targets []*target.Target) {
 	}
 	p.members = members
 	p.policies.releaseRemoved()
+	p.hints.releaseGone()
 }
 
 // Reported records the fate of a target's profile. It can be delivered and

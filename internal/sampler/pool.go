@@ -9,6 +9,9 @@ import (
 
 	"github.com/otelcol-perf/otelcol-perf/internal/aggregate"
 	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
+	"github.com/otelcol-perf/otelcol-perf/internal/budget"
+	"github.com/otelcol-perf/otelcol-perf/internal/filecache"
+	"github.com/otelcol-perf/otelcol-perf/internal/guard"
 	"github.com/otelcol-perf/otelcol-perf/internal/objfile"
 	"github.com/otelcol-perf/otelcol-perf/internal/perf"
 	"github.com/otelcol-perf/otelcol-perf/internal/process"
@@ -16,15 +19,8 @@ import (
 	"github.com/otelcol-perf/otelcol-perf/internal/unwind"
 )
 
-const (
-	// drainEvery is the longest that records wait when the kernel asks for no wake-up.
-	drainEvery = time.Second
-	// The ring holds ringSeconds of typical samples from every CPU.
-	ringSeconds   = 4
-	typicalSample = 400
-	minRingBytes  = 1 << 20
-	maxRingBytes  = 32 << 20
-)
+// drainEvery is the longest that records wait when the kernel asks for no wake-up.
+const drainEvery = time.Second
 
 // Options configure a Pool.
 type Options struct {
@@ -32,10 +28,9 @@ type Options struct {
 	Root, Proc string
 	Sampler    perf.Sampler
 	Discovery  *target.Discovery
-
-	// These have defaults.
-	Table     aggregate.Limits
-	RingBytes int
+	Memory     budget.Plan
+	// SafeMode and OldKernel are as in bpf.Options.
+	SafeMode, OldKernel bool
 }
 
 // Pool samples every target. Its methods are safe for concurrent use.
@@ -52,7 +47,9 @@ type Pool struct {
 	processes *process.Table
 	files     *objfile.Files
 	walker    *unwind.Walker
+	rules     *filecache.Cache
 	policies  policies
+	hints     hints
 	members   map[*target.Target]*member
 	record    bpf.Record
 
@@ -65,31 +62,28 @@ type Pool struct {
 }
 
 // Start scans for targets and begins to sample them.
-func Start(options Options) (*Pool, error) {
-	cpus, err := perf.OnlineCPUs(options.Root)
-	if err != nil {
-		return nil, err
-	}
-	if options.RingBytes == 0 {
-		options.RingBytes = min(max(len(cpus)*options.Sampler.Frequency*typicalSample*ringSeconds, minRingBytes), maxRingBytes)
-	}
-	if options.Table == (aggregate.Limits{}) {
-		options.Table = aggregate.DefaultLimits
-	}
+func Start(options Options) (_ *Pool, err error) {
 	p := &Pool{options: options, filling: make(chan struct{}, 1), members: map[*target.Target]*member{}}
 	if p.waiter, err = perf.NewWaiter(); err != nil {
 		return nil, err
 	}
-	if p.program, err = bpf.Load(bpf.Options{CgroupV1: options.Discovery.Mounts().IsV1(), RingBytes: options.RingBytes}); err != nil {
+	if p.program, err = bpf.Load(bpf.Options{
+		CgroupV1: options.Discovery.Mounts().IsV1(), RingBytes: options.Memory.Ring, SafeMode: options.SafeMode, OldKernel: options.OldKernel,
+	}); err != nil {
 		p.waiter.Close()
 		return nil, err
 	}
 	p.events = perf.NewEvents(perf.Options{
-		Root: options.Root, Samplers: []perf.Sampler{options.Sampler}, Program: p.program.SamplerFD(), Waiter: p.waiter,
+		Root: options.Root, Samplers: []perf.Sampler{options.Sampler}, Program: p.program.SamplerFD(),
+		RingBytes: options.Memory.SideBand, Waiter: p.waiter,
 	})
-	p.processes = process.NewTable(&process.ProcFS{Dir: options.Proc, Replaced: p.events.Replaced}, process.DefaultLimits)
-	p.files = objfile.NewFiles(options.Proc)
-	p.walker = unwind.NewWalker(p.processes, p.files)
+	p.processes = process.NewTable(&process.ProcFS{
+		Dir: options.Proc, Limit: options.Memory.Processes / 2, Replaced: p.events.Replaced, Guard: &guard.Guard{Patience: time.Second},
+	}, options.Memory.Processes)
+	p.files = objfile.NewFiles(options.Proc, options.Memory.OpenFiles)
+	p.rules = filecache.New(filecache.Within(options.Memory.UnwindRules))
+	p.walker = unwind.NewWalker(p.processes, p.files, p.rules)
+	p.hints = hints{program: p.program, set: map[uint64]hinted{}}
 	p.policies = policies{program: p.program, set: map[uint64]*target.Cgroup{}}
 
 	if err := p.begin(); err != nil {
@@ -148,7 +142,7 @@ func (p *Pool) Stop() {
 	p.reader.Wait()
 }
 
-// Close stops the pool and releases everything. Nothing may be called after it.
+// Close stops the pool and releases everything. Only Status may be called after it.
 func (p *Pool) Close() {
 	p.Stop()
 	p.files.Close()

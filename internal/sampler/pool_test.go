@@ -5,19 +5,23 @@ package sampler
 import (
 	"errors"
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
+	"golang.org/x/sys/unix"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/aggregate"
 	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
+	"github.com/otelcol-perf/otelcol-perf/internal/budget"
 	"github.com/otelcol-perf/otelcol-perf/internal/cgroup"
 	"github.com/otelcol-perf/otelcol-perf/internal/perf"
 	"github.com/otelcol-perf/otelcol-perf/internal/target"
 	"github.com/otelcol-perf/otelcol-perf/internal/testbed"
+	"github.com/otelcol-perf/otelcol-perf/internal/unwind"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -25,12 +29,16 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 var fast = perf.Sampler{Event: perf.CPUClock, Frequency: 499}
 
 // start samples the cgroups below top, except those named secret.
-func start(t *testing.T, top *testbed.Cgroup, options Options) *Pool {
+func start(t *testing.T, top *testbed.Cgroup, changes ...func(*Options)) *Pool {
 	mounts, err := cgroup.FindMounts("/")
 	require.NoError(t, err)
 	filter := target.Filter{Include: target.Globs{top.Path + "/**"}, Exclude: target.Globs{"/*/secret"}}
-	options.Root, options.Proc, options.Sampler = "/", "/proc", fast
-	options.Discovery = target.NewDiscovery(mounts, filter, target.Host{})
+	plan, err := budget.Divide(200, 2, fast.Frequency)
+	require.NoError(t, err)
+	options := Options{Root: "/", Proc: "/proc", Sampler: fast, Memory: plan, Discovery: target.NewDiscovery(mounts, filter, target.Host{}, plan.Cgroups)}
+	for _, change := range changes {
+		change(&options)
+	}
 	p, err := Start(options)
 	require.NoError(t, err)
 	t.Cleanup(p.Close)
@@ -55,21 +63,24 @@ func assertAddsUp(t *testing.T, interval *Interval, c *testbed.Cgroup) {
 
 func TestAFullTableCountsWhatItTurnsAwayAndAsksToBeCollected(t *testing.T) {
 	top, workload := testbed.NewCgroup(t), testbed.GoWorkload(t)
-	p := start(t, top, Options{Table: aggregate.Limits{Stacks: 10, Frames: 1000, Depth: 1000}})
+	p := start(t, top, func(o *Options) { o.Memory.Table = 16 << 10 })
 	top.Run(workload, "varied", "1500")
 	<-p.Filling()
 	interval := p.Collect()
-	assert.Len(t, interval.Table.Stacks, 10)
+	assert.LessOrEqual(t, len(interval.Table.Stacks), aggregate.Within(16<<10).Stacks)
 	assert.Positive(t, interval.Lost.TableFull)
 	assertAddsUp(t, interval, top)
 }
 
 func TestAFullRingCountsItsLossesAndLostCgroupsAreFoundAgain(t *testing.T) {
 	top, workload := testbed.NewCgroup(t), testbed.GoWorkload(t)
-	p := start(t, top, Options{RingBytes: 64 << 10})
+	p := start(t, top, func(o *Options) { o.Memory.Ring = 64 << 10 })
 	var unseen *testbed.Cgroup
 	p.stalled(func() {
 		top.Run(workload, "alpha", "1500")
+		for i := range 100 { // small records, to fill what room is left
+			top.Child(strconv.Itoa(i))
+		}
 		unseen = top.Child("unseen")
 	})
 	p.stalled(p.drain)
@@ -87,7 +98,7 @@ func TestAFullRingCountsItsLossesAndLostCgroupsAreFoundAgain(t *testing.T) {
 
 func TestTheKernelDropsSamplesBelowAnExcludedCgroup(t *testing.T) {
 	top, workload := testbed.NewCgroup(t), testbed.GoWorkload(t)
-	p := start(t, top, Options{})
+	p := start(t, top)
 	if p.options.Discovery.Mounts().IsV1() {
 		t.Skip("on v1 each cgroup's first sample is decided in user space")
 	}
@@ -112,7 +123,7 @@ func TestTheKernelDropsSamplesBelowAnExcludedCgroup(t *testing.T) {
 
 func TestSyncStartsNewTargetsReleasesVanishedOnesAndLeavesTheRest(t *testing.T) {
 	top, workload := testbed.NewCgroup(t), testbed.GoWorkload(t)
-	p := start(t, top, Options{})
+	p := start(t, top)
 	sync := func() *Interval {
 		interval := p.Collect()
 		p.Sync(p.options.Discovery.Targets())
@@ -145,7 +156,7 @@ func TestSyncStartsNewTargetsReleasesVanishedOnesAndLeavesTheRest(t *testing.T) 
 func TestAProcessWith60000MappingsIsNotReadAgainAndAgain(t *testing.T) {
 	top, program := testbed.NewCgroup(t), testbed.CWorkload(t, "hot_loop")
 	early := top.Start(program, "map", "60000", "wait", "spin", "1000").Waiting()
-	p := start(t, top, Options{})
+	p := start(t, top)
 	early.Resume().Wait()
 	top.Run(program, "map", "60000", "spin", "1000")
 	interval := p.Collect()
@@ -158,7 +169,7 @@ func TestAProcessWith60000MappingsIsNotReadAgainAndAgain(t *testing.T) {
 func TestTakingASampleAllocatesNothing(t *testing.T) {
 	top := testbed.NewCgroup(t)
 	worker := top.Start(testbed.GoWorkload(t), "wait", "varied", "500", "wait").Waiting()
-	p := start(t, top, Options{})
+	p := start(t, top)
 	var samples []bpf.Sample
 	p.stalled(func() {
 		worker.Resume().Waiting()
@@ -170,6 +181,7 @@ func TestTakingASampleAllocatesNothing(t *testing.T) {
 			}
 			if s := record.Sample; record.Kind == bpf.Sampled && int(s.PID) == worker.PID {
 				s.Cgroups, s.Kernel, s.User = slices.Clone(s.Cgroups), slices.Clone(s.Kernel), slices.Clone(s.User)
+				s.Registers, s.Stacks[0].Data, s.Stacks[1].Data = slices.Clone(s.Registers), slices.Clone(s.Stacks[0].Data), slices.Clone(s.Stacks[1].Data)
 				samples = append(samples, s)
 			}
 		}
@@ -186,4 +198,42 @@ func TestTakingASampleAllocatesNothing(t *testing.T) {
 	})
 	assert.Greater(t, len(p.current.Table.Stacks), 50)
 	assert.Zero(t, allocations)
+}
+
+// ends runs a program under a pool, and counts how its stacks end.
+func ends(t *testing.T, change func(*Options), program string, arguments ...string) (*Interval, float64) {
+	top := testbed.NewCgroup(t)
+	p := start(t, top, change)
+	top.Run(program, arguments...)
+	interval := p.Collect()
+	return interval, float64(interval.Counted - interval.Ends[unwind.NoUserStack])
+}
+
+func TestSafeModeCopiesNoStackAndFollowsFramePointers(t *testing.T) {
+	interval, total := ends(t, func(o *Options) { o.SafeMode = true }, testbed.GoWorkload(t), "alpha", "300")
+	assert.EqualValues(t, total, interval.Ends[unwind.Unchecked])
+	assert.True(t, slices.ContainsFunc(interval.Table.Stacks, func(s aggregate.Stack) bool { return len(interval.Table.FramesOf(s)) >= 20 }))
+}
+
+func TestRegistersAreFoundWithoutTheHelpersOfNewerKernels(t *testing.T) {
+	interval, total := ends(t, func(o *Options) { o.OldKernel = true }, testbed.Stacks(t, "gcc"), "kernel", "1000")
+	assert.Greater(t, float64(interval.Ends[unwind.Complete])/total, 0.98)
+}
+
+func TestACacheOfRulesThatHoldsAlmostNothingGivesWholeStacks(t *testing.T) {
+	interval, total := ends(t, func(o *Options) { o.Memory.UnwindRules = 2 << 10 }, testbed.Stacks(t, "gcc", "-Wl,--eh-frame-hdr"), "libc", "1000")
+	assert.Greater(t, float64(interval.Ends[unwind.Complete])/total, 0.98)
+	assert.LessOrEqual(t, interval.RuleBytes, 2<<10)
+}
+
+func TestARecordThatWakesNobodyIsStillRead(t *testing.T) {
+	top := testbed.NewCgroup(t)
+	p := start(t, top)
+	var st unix.Stat_t
+	require.NoError(t, unix.Stat(top.Child("quiet").Dir, &st))
+	p.Collect()
+	mounts := p.options.Discovery.Mounts()
+	assert.True(t, slices.ContainsFunc(mounts.Hierarchies, func(h cgroup.Hierarchy) bool {
+		return p.options.Discovery.Lookup(cgroup.NewID(h.Number, st.Ino)) != nil
+	}))
 }

@@ -20,9 +20,6 @@ const (
 	KernelBPF   = "[bpf]"
 )
 
-// maxGeneratedCode bounds a BPF program or trampoline, whose size kallsyms does not give.
-const maxGeneratedCode = 1 << 20
-
 // ErrKernelHidden means that kallsyms shows no addresses.
 var ErrKernelHidden = errors.New("kernel addresses are hidden: grant CAP_SYSLOG, and set kernel.kptr_restrict to 0 or 1")
 
@@ -43,6 +40,8 @@ type kallsyms struct {
 	owners    []string
 	image     span
 	modules   map[string]span
+	// programSizes bounds BPF programs, which lie among code that has no symbols, such as seccomp filters.
+	programSizes map[uint64]uint64
 }
 
 type kernelFunction struct {
@@ -56,7 +55,7 @@ type span struct{ start, end uint64 }
 func (s span) holds(address uint64) bool { return s.start <= address && address < s.end }
 
 func (k *kallsyms) Bytes() int {
-	return cap(k.functions)*int(unsafe.Sizeof(kernelFunction{})) + cap(k.names)
+	return cap(k.functions)*int(unsafe.Sizeof(kernelFunction{})) + cap(k.names) + 32*len(k.programSizes)
 }
 
 // parseKallsyms reads lines of "address type name", with a tab and "[owner]" outside the image.
@@ -118,7 +117,7 @@ func (k *kallsyms) lookup(address uint64) KernelSymbol {
 	if owner == KernelImage {
 		extent = k.image
 	} else if !isModule {
-		extent = span{fn.address, fn.address + maxGeneratedCode}
+		extent = span{fn.address, fn.address + k.programSizes[fn.address]}
 	}
 	if !extent.holds(address) {
 		return KernelSymbol{Module: KernelImage}

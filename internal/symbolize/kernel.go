@@ -53,6 +53,9 @@ func (s *Symbolizer) kernelIndex(addresses []uint64) (*kallsyms, error) {
 	if err != nil {
 		return &kallsyms{}, err
 	}
+	if s.ProgramSizes != nil {
+		index.programSizes = s.ProgramSizes()
+	}
 	s.cache.Put(kernelID, index)
 	return index, nil
 }

@@ -37,11 +37,13 @@ func TestKernelAddressesAreNamedAndNeverAfterANeighbour(t *testing.T) {
 	const overlay = "overlay 8192 1 - Live 0xffffffffc0100000\n"
 	write(kernelSymbols, overlay)
 	s := New(proc, roomy)
+	s.ProgramSizes = func() map[uint64]uint64 { return map[uint64]uint64{0xffffffffc0400000: 0x40} }
 	for address, want := range map[uint64]KernelSymbol{
 		0xffffffff81000001: {"startup_64", KernelImage, 1},
 		0xffffffff81001234: {"vfs_read", KernelImage, 0x1234},
 		0xffffffffc0100104: {"ovl_open", "[overlay]", 0x104},
 		0xffffffffc0400008: {"bpf_prog_6deef7357e7b4530_filter", KernelBPF, 8},
+		0xffffffffc0400040: {Module: KernelImage},
 		0x1000:             {Module: KernelImage},
 		0xffffffff81002001: {Module: KernelImage},
 		0xffffffffc0200000: {Module: KernelImage},

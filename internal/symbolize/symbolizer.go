@@ -15,6 +15,8 @@ const (
 	// fileTimeout bounds naming one file's addresses. An index that takes longer
 	// is finished in the background, for the next interval.
 	fileTimeout = 2 * time.Second
+	// patience bounds the wait for all the files of one device, so that many slow ones do not add up.
+	patience = 5 * time.Second
 	// MaxLines limits the functions at one address. Past it the innermost are left out.
 	MaxLines = 64
 )
@@ -53,6 +55,8 @@ type Downloads interface {
 type Symbolizer struct {
 	// Downloads may be set before the first use.
 	Downloads Downloads
+	// ProgramSizes gives the sizes of BPF functions by address, which kallsyms does not. Without it none is named.
+	ProgramSizes func() map[uint64]uint64
 
 	proc  string
 	cache *filecache.Cache
@@ -61,7 +65,7 @@ type Symbolizer struct {
 
 // New returns a Symbolizer that reads the kernel's symbols from the given /proc.
 func New(proc string, limits filecache.Limits) *Symbolizer {
-	return &Symbolizer{proc: proc, cache: filecache.New(limits)}
+	return &Symbolizer{proc: proc, cache: filecache.New(limits), guard: guard.Guard{Patience: patience}}
 }
 
 // Trim drops what has not been used lately, and returns the cache's size in bytes.

@@ -4,14 +4,17 @@ import (
 	"path"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/cgroup"
 	"github.com/otelcol-perf/otelcol-perf/internal/identity"
 )
 
 const (
-	// MaxCgroups is how many cgroups are tracked. Samples from others are counted as lost.
-	MaxCgroups = 65536
+	// cgroupBytes is a cgroup that is its own target, besides the text of its path.
+	cgroupBytes = 768
+	// removedGrace is how long a removed cgroup can still be resolved.
+	removedGrace = 5 * time.Second
 	// maxPath bounds what a tenant can make us hold. A deeper cgroup is treated as its parent.
 	maxPath = 2048
 )
@@ -27,8 +30,10 @@ type Cgroup struct {
 	name, path string
 	workload   *identity.Workload
 	removed    atomic.Bool
-	expiring   bool
+	removedAt  time.Time
 }
+
+func (c *Cgroup) bytes() int { return cgroupBytes + len(c.path) + len(c.name) }
 
 // Removed reports whether the cgroup is gone.
 func (c *Cgroup) Removed() bool { return c.removed.Load() }
@@ -39,16 +44,19 @@ type Discovery struct {
 	mounts cgroup.Mounts
 	filter Filter
 	host   *Host
+	limit  int
 
 	mu      sync.Mutex
 	cgroups map[cgroup.ID]*Cgroup
 	targets map[string]*Target
+	bytes   int
 }
 
-// NewDiscovery returns a Discovery that knows nothing until its first Scan.
-func NewDiscovery(mounts cgroup.Mounts, filter Filter, host Host) *Discovery {
+// NewDiscovery returns a Discovery that knows nothing until its first Scan. It
+// holds up to limit bytes, and samples from further cgroups are counted as lost.
+func NewDiscovery(mounts cgroup.Mounts, filter Filter, host Host, limit int) *Discovery {
 	return &Discovery{
-		mounts: mounts, filter: filter, host: &host,
+		mounts: mounts, filter: filter, host: &host, limit: limit,
 		cgroups: map[cgroup.ID]*Cgroup{}, targets: map[string]*Target{},
 	}
 }
@@ -91,15 +99,14 @@ func (d *Discovery) Resolve(ids []cgroup.ID) (best *Cgroup, allKnown bool) {
 }
 
 // Targets returns the targets that exist and have been seen to hold a task. It
-// also forgets cgroups that were already gone at the previous call.
+// also forgets cgroups that have been gone for a while.
 func (d *Discovery) Targets() []*Target {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for id, c := range d.cgroups {
-		if c.expiring {
-			delete(d.cgroups, id)
+		if c.Removed() && time.Since(c.removedAt) > removedGrace {
+			d.forget(id)
 		}
-		c.expiring = c.Removed()
 	}
 	var targets []*Target
 	for _, t := range d.targets {
@@ -133,9 +140,6 @@ func moreSpecific(a, b *Cgroup) bool {
 }
 
 func (d *Discovery) add(entry cgroup.Entry) {
-	if len(d.cgroups) >= MaxCgroups {
-		return
-	}
 	c := &Cgroup{ID: entry.ID, name: entry.Name, path: "/"}
 	if parent := d.cgroups[entry.Parent]; parent != nil {
 		c.path, c.ExcludedAt = parent.path, parent.ExcludedAt
@@ -143,9 +147,12 @@ func (d *Discovery) add(entry cgroup.Entry) {
 			c.path = path.Join(c.path, entry.Name)
 		}
 	}
+	if d.forget(entry.ID); d.bytes+c.bytes() > d.limit {
+		return
+	}
 	workload := identity.FromPath(c.path)
 	c.workload = &workload
-	d.cgroups[entry.ID] = c
+	d.cgroups[entry.ID], d.bytes = c, d.bytes+c.bytes()
 
 	if c.ExcludedAt == nil && d.filter.Exclude.Match(c.path) {
 		c.ExcludedAt = c
@@ -161,8 +168,25 @@ func (d *Discovery) add(entry cgroup.Entry) {
 	c.Target.cgroups++
 }
 
+func (d *Discovery) forget(id cgroup.ID) {
+	if c := d.cgroups[id]; c != nil {
+		d.bytes -= c.bytes()
+		delete(d.cgroups, id)
+	}
+}
+
+// Bytes is the memory that the mirror holds.
+func (d *Discovery) Bytes() int {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.bytes
+}
+
 func (d *Discovery) remove(c *Cgroup) {
-	if c.removed.Swap(true) || c.Target == nil {
+	if c.removed.Swap(true) {
+		return
+	}
+	if c.removedAt = time.Now(); c.Target == nil {
 		return
 	}
 	if c.Target.cgroups--; c.Target.cgroups == 0 {

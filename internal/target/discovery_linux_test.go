@@ -6,6 +6,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -27,7 +28,7 @@ func newTree(t *testing.T, filter Filter, populated ...string) tree {
 		require.NoError(t, os.WriteFile(filepath.Join(dir, path, "cgroup.threads"), []byte("1\n"), 0o600))
 	}
 	mounts := cgroup.Mounts{Mode: cgroup.V2, Hierarchies: []cgroup.Hierarchy{{Dir: dir}}}
-	tr := tree{NewDiscovery(mounts, filter, Host{Name: "node"}), t, dir}
+	tr := tree{NewDiscovery(mounts, filter, Host{Name: "node"}, 1<<20), t, dir}
 	require.NoError(t, tr.Scan())
 	return tr
 }
@@ -84,6 +85,7 @@ func TestACgroupMadeAgainIsANewTargetWithTheSameLabels(t *testing.T) {
 
 	assert.Len(t, tr.Targets(), 1)
 	assert.Same(t, old, tr.sample(first).Target, "a late sample still finds its target")
+	tr.Lookup(first).removedAt = time.Now().Add(-time.Minute)
 	tr.Targets()
 	assert.Nil(t, tr.sample(first))
 }
@@ -104,10 +106,11 @@ func TestTheTreeIsBounded(t *testing.T) {
 	}
 	assert.LessOrEqual(t, len(tr.sample(parent).Target.Path()), maxPath)
 
-	for id := range cgroup.ID(MaxCgroups) {
+	for id := range cgroup.ID(5000) {
 		tr.Created(cgroup.Entry{ID: 1<<41 + id, Parent: tr.id("/"), Name: "x"})
 	}
-	assert.Len(t, tr.cgroups, MaxCgroups)
+	assert.InDelta(t, 1<<20-512, tr.Bytes(), 512)
+	assert.Less(t, len(tr.cgroups), 1<<20/cgroupBytes)
 }
 
 func TestLabels(t *testing.T) {

@@ -11,7 +11,7 @@ func (d *Discovery) Scan() error {
 	listings := make([][]cgroup.Entry, len(d.mounts.Hierarchies))
 	for i, h := range d.mounts.Hierarchies {
 		var err error
-		if listings[i], err = h.List(MaxCgroups); err != nil {
+		if listings[i], err = h.List(d.limit / cgroupBytes); err != nil {
 			return err
 		}
 	}

@@ -3,47 +3,81 @@
 package unwind
 
 import (
-	"math"
+	"cmp"
+	"runtime"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/aggregate"
 	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
+	"github.com/otelcol-perf/otelcol-perf/internal/filecache"
 	"github.com/otelcol-perf/otelcol-perf/internal/objfile"
 	"github.com/otelcol-perf/otelcol-perf/internal/process"
 )
 
-// The names of code that has no file.
+// The names of code that has no file, and of the marks that end a stack early.
 const (
 	Anonymous      = "[anonymous]"
 	Unknown        = "[unknown]"
 	OtherNamespace = "[other pid namespace]"
+	TruncatedMark  = "[truncated]"
+	IncompleteMark = "[incomplete]"
 	vdso           = "[vdso]"
 )
 
+// MaxFrames is the depth at which a user stack is cut.
+const MaxFrames = 512
+
+// End says how a user stack ends.
+type End uint8
+
 const (
-	// maxKnownMappings bounds the memo of which module each mapping is.
-	maxKnownMappings = 16384
-	maxOpenedAhead   = 64
+	// NoUserStack is a sample of a kernel thread, or of a process in exec or exit.
+	NoUserStack End = iota
+	// Complete reaches the entry point of its thread or goroutine.
+	Complete
+	// Truncated passed the limit of frames or of bytes.
+	Truncated
+	// Incomplete has a frame whose caller could not be found.
+	Incomplete
+	// Unchecked was walked by the kernel, which cannot tell where frame pointers are missing.
+	Unchecked
+	// Ends is how many there are.
+	Ends
 )
+
+// Stack is one sample, walked.
+type Stack struct {
+	// Frames lists the leaf first, and is valid until the next Walk.
+	Frames     []uint32
+	Executable string
+	End        End
+	// Process is nil if there is no user stack, or it is outside the pid namespace.
+	Process *process.Process
+	// Hints is what later samples of the process should be taken with.
+	Hints bpf.Hints
+}
 
 // Walker adds samples' frames to one table at a time.
 type Walker struct {
 	processes *process.Table
 	files     *objfile.Files
+	steps     steps
+	thread    thread
+	stack     Stack
 
 	table  *aggregate.Table
 	kernel uint64
 	known  map[*process.Mapping]module
-	frames []uint32
-}
-
-type module struct {
-	index   uint32
-	hasFile bool
+	// stepOf holds the steps of the table's frames, so that a frame costs one look-up.
+	stepOf []*step
 }
 
 // NewWalker returns a Walker that needs a call of Use before it walks.
-func NewWalker(processes *process.Table, files *objfile.Files) *Walker {
-	return &Walker{processes: processes, files: files, known: map[*process.Mapping]module{}}
+func NewWalker(processes *process.Table, files *objfile.Files, cache *filecache.Cache) *Walker {
+	m := machines[runtime.GOARCH]
+	return &Walker{
+		processes: processes, files: files, known: map[*process.Mapping]module{},
+		steps: steps{machine: m, cache: cache, guard: files.Guard()}, thread: thread{machine: m},
+	}
 }
 
 // Use directs later frames to an empty table.
@@ -51,29 +85,50 @@ func (w *Walker) Use(table *aggregate.Table) {
 	w.table = table
 	w.kernel = uint64(table.Modules.Index(aggregate.Module{Kind: aggregate.Kernel}))
 	clear(w.known)
+	clear(w.stepOf)
+	w.stepOf = w.stepOf[:0]
 }
 
-// Walk returns a sample's frames, leaf first, and the name of its program. The
-// frames are valid until the next call.
-func (w *Walker) Walk(s *bpf.Sample) (frames []uint32, executable string) {
-	w.frames = w.frames[:0]
+// Walk returns a sample's stack, which is valid until the next call.
+func (w *Walker) Walk(s *bpf.Sample) *Stack {
+	stack := &w.stack
+	*stack = Stack{Frames: stack.Frames[:0], Hints: s.Hints}
 	w.walkKernel(s.Kernel)
 	switch {
-	case len(s.User) == 0:
-		executable = w.processes.Executable(s.PID, s.StartTime)
+	case !s.HasUserStack():
+		stack.Executable = w.processes.Executable(s.PID, s.StartTime)
 	case s.PID == 0:
 		w.addNamed(OtherNamespace)
+		stack.End = Unchecked
 	default:
-		p := w.processes.Sampled(s.PID, s.TID, process.Image{StartTime: s.StartTime, ExecCount: s.ExecCount}, s.Time)
-		w.walkUser(s, p)
-		if executable = p.Executable; s.NewProgram {
-			w.openAhead(s, p)
-		}
+		w.walkUser(s)
 	}
-	if len(w.frames) == 0 {
+	if len(stack.Frames) == 0 {
 		w.addNamed(Unknown)
 	}
-	return w.frames, executable
+	return stack
+}
+
+func (w *Walker) walkUser(s *bpf.Sample) {
+	p := w.processes.Sampled(s.PID, s.TID, process.Image{StartTime: s.StartTime, ExecCount: s.ExecCount}, s.Time)
+	w.stack.Process, w.stack.Executable = p, p.Executable
+	if s.NewProgram {
+		w.openAhead(s, p)
+	}
+	place := place{sample: s, process: p}
+	if len(s.User) > 0 {
+		w.stack.End = w.walkListed(&place)
+	} else {
+		w.stack.End = w.walkCopy(&place)
+	}
+	switch {
+	case w.stack.End == Truncated:
+		w.addNamed(TruncatedMark)
+	case place.frames == 0:
+		w.addNamed(Unknown)
+	case w.stack.End == Incomplete:
+		w.addNamed(IncompleteMark)
+	}
 }
 
 // callSite moves a return address back into the call, which may be its function's last instruction.
@@ -96,75 +151,95 @@ func (w *Walker) walkKernel(stack []uint64) {
 	}
 }
 
-func (w *Walker) walkUser(s *bpf.Sample, p *process.Process) {
-	var m *process.Mapping
-	var in module
-	for i := range s.User {
-		address := callSite(s.User, i)
-		if m == nil || address < m.Start || address >= m.End {
-			if m = p.Find(address); m == nil {
-				// Code with no frame pointer has left data in that register, and nothing further can be trusted.
-				if i == 0 && address != 0 {
-					w.addNamed(Unknown)
-				}
-				return
-			}
-			in = w.moduleOf(m, s, p)
-		}
-		if in.hasFile {
-			w.add(uint64(in.index), address-m.Start+m.Offset)
-		} else {
-			w.add(uint64(in.index), 0)
-		}
-	}
+// place is how far the walk of a user stack has come.
+type place struct {
+	sample  *bpf.Sample
+	process *process.Process
+	mapping *process.Mapping
+	module  module
+	frames  int
 }
 
-func (w *Walker) moduleOf(m *process.Mapping, s *bpf.Sample, p *process.Process) module {
-	if known, ok := w.known[m]; ok {
-		return known
+// enter adds the frame at an address, unless no code is mapped there. Then the
+// address was not a return address, and nothing further can be trusted.
+func (w *Walker) enter(at *place, address uint64) (frame uint32, ok bool) {
+	if m := at.mapping; m == nil || address < m.Start || address >= m.End {
+		if at.mapping = at.process.Find(address); at.mapping == nil {
+			return 0, false
+		}
+		at.module = w.moduleOf(at.mapping, at.sample, at.process)
 	}
-	found := aggregate.Module{Kind: aggregate.UserFile, Name: m.Source.Path}
-	var err error
-	switch {
-	case m.Source.Inode != 0:
-		found.File, err = w.open(m, s, p)
-	case m.Source.Path != vdso:
-		found = aggregate.Module{Kind: aggregate.UserOther, Name: Anonymous}
-	case m.Start > math.MaxUint32: // a 32-bit process has a vDSO of its own kind
-		found.File, err = objfile.VDSO()
+	var offset uint64
+	if at.frames++; at.module.hasOffsets {
+		offset = address - at.mapping.Start + at.mapping.Offset
 	}
-	index := w.table.Modules.Index(found)
-	if err != nil {
-		w.table.Unopened[index] = err
-	}
-	if len(w.known) >= maxKnownMappings {
-		clear(w.known)
-	}
-	w.known[m] = module{index: index, hasFile: found.Kind == aggregate.UserFile}
-	return w.known[m]
+	return w.add(uint64(at.module.index), offset), true
 }
 
-// openAhead holds a young process's files while they can still be reached.
-func (w *Walker) openAhead(s *bpf.Sample, p *process.Process) {
-	mappings := p.Mappings()
-	for _, m := range mappings[:min(len(mappings), maxOpenedAhead)] {
-		if m.Source.Inode != 0 {
-			_, _ = w.open(m, s, p) // a failure matters only once a sample is in the file
+func (w *Walker) walkListed(at *place) End {
+	for i := range at.sample.User {
+		if _, ok := w.enter(at, callSite(at.sample.User, i)); !ok {
+			return Unchecked
 		}
 	}
+	if at.frames == bpf.MaxListedFrames {
+		return Truncated
+	}
+	return Unchecked
 }
 
-func (w *Walker) open(m *process.Mapping, s *bpf.Sample, p *process.Process) (*objfile.File, error) {
-	return w.files.Open(objfile.Mapped{
-		Source: m.Source, Start: m.Start, End: m.End, Time: m.Time, Scope: s.PolicyKey, Owner: p,
-		PIDs: [5]uint32{s.TID, s.PID, p.Ancestors[0], p.Ancestors[1], p.Ancestors[2]},
-	})
+func (w *Walker) walkCopy(at *place) End {
+	t, hints := &w.thread, &w.stack.Hints
+	t.start(at.sample)
+	for at.frames < MaxFrames {
+		frame, ok := w.enter(at, t.address())
+		if !ok && at.frames > 0 && t.atStartOfProcess() {
+			return Complete
+		} else if !ok {
+			return Incomplete
+		}
+		s := w.stepAt(frame, at.module.file)
+		if s.inGo && !hints.RunsGo {
+			hints.RunsGo, hints.GoroutineOffset = true, s.goroutineOffset
+		}
+		if s == framePointerStep && t.interrupted && w.leftVDSO(at.mapping) {
+			continue
+		}
+		if end, more := t.unwind(s); !more {
+			// Go's stacks are found exactly once it is known to be Go.
+			hints.DeepStacks = hints.DeepStacks || end == Truncated && hints.RunsGo == at.sample.Hints.RunsGo
+			return end
+		}
+	}
+	return Truncated
+}
+
+// leftVDSO keeps the caller of a frameless leaf in arm64's vDSO, which has no
+// rules. It calls nothing outside itself, so a link to there is a true one.
+func (w *Walker) leftVDSO(m *process.Mapping) bool {
+	t := &w.thread
+	return t.hasLinkRegister() && m.Source.Path == vdso && t.registers[t.link]&t.addressMask-m.Start >= m.End-m.Start && t.leaveByLink()
+}
+
+func (w *Walker) stepAt(frame uint32, file *objfile.File) *step {
+	if file == nil {
+		return framePointerStep
+	}
+	for len(w.stepOf) <= int(frame) {
+		w.stepOf = append(w.stepOf, nil)
+	}
+	if w.stepOf[frame] == nil {
+		w.stepOf[frame] = w.steps.at(file, w.table.Frames.Items[frame].Address, !w.thread.interrupted)
+	}
+	return cmp.Or(w.stepOf[frame], framePointerStep)
 }
 
 func (w *Walker) addNamed(name string) {
 	w.add(uint64(w.table.Modules.Index(aggregate.Module{Kind: aggregate.UserOther, Name: name})), 0)
 }
 
-func (w *Walker) add(module, address uint64) {
-	w.frames = append(w.frames, w.table.Frames.Index(aggregate.Frame{Module: module, Address: address}))
+func (w *Walker) add(module, address uint64) uint32 {
+	frame := w.table.Frames.Index(aggregate.Frame{Module: module, Address: address})
+	w.stack.Frames = append(w.stack.Frames, frame)
+	return frame
 }

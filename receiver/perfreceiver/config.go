@@ -5,13 +5,14 @@ import (
 	"fmt"
 	"maps"
 	"path"
-	"reflect"
 	"slices"
 	"strings"
 	"time"
 
 	"go.opentelemetry.io/collector/confmap"
 
+	"github.com/otelcol-perf/otelcol-perf/internal/budget"
+	"github.com/otelcol-perf/otelcol-perf/internal/configkeys"
 	"github.com/otelcol-perf/otelcol-perf/internal/perf"
 	"github.com/otelcol-perf/otelcol-perf/internal/target"
 )
@@ -22,6 +23,7 @@ const (
 	maxFrequency = 1000
 	minInterval  = time.Second
 	maxInterval  = time.Hour
+	maxBudgetMiB = 16384
 )
 
 // Config configures the perf receiver.
@@ -38,6 +40,8 @@ type Config struct {
 	Attributes map[string]string `mapstructure:"attributes"`
 	// Debuginfod lists servers of debug files. There are none by default.
 	Debuginfod DebuginfodConfig `mapstructure:"debuginfod"`
+	// MemoryBudgetMiB bounds the receiver's caches, tables and BPF maps together.
+	MemoryBudgetMiB int `mapstructure:"memory_budget_mib"`
 
 	_ struct{}
 }
@@ -63,10 +67,10 @@ type SamplerConfig struct {
 }
 
 // Unmarshal implements confmap.Unmarshaler.
-func (c *Config) Unmarshal(conf *confmap.Conf) error { return unmarshalKnown(conf, c) }
+func (c *Config) Unmarshal(conf *confmap.Conf) error { return configkeys.Unmarshal(conf, c) }
 
 // Unmarshal implements confmap.Unmarshaler.
-func (c *CgroupsConfig) Unmarshal(conf *confmap.Conf) error { return unmarshalKnown(conf, c) }
+func (c *CgroupsConfig) Unmarshal(conf *confmap.Conf) error { return configkeys.Unmarshal(conf, c) }
 
 // Unmarshal implements confmap.Unmarshaler. It fills in what an entry leaves out.
 func (c *SamplerConfig) Unmarshal(conf *confmap.Conf) error {
@@ -74,27 +78,11 @@ func (c *SamplerConfig) Unmarshal(conf *confmap.Conf) error {
 	if fraction, ok := conf.Get("frequency").(float64); ok && fraction != float64(int(fraction)) {
 		return fmt.Errorf("frequency: %v is not a whole number of samples per second", fraction)
 	}
-	return unmarshalKnown(conf, c)
+	return configkeys.Unmarshal(conf, c)
 }
 
 func defaultSampler() SamplerConfig {
 	return SamplerConfig{Event: perf.CPUClock.Name, Frequency: defaultFrequency}
-}
-
-// unmarshalKnown answers an unknown key with the list of known ones, which confmap does not.
-func unmarshalKnown[T any](conf *confmap.Conf, into *T) error {
-	var known []string
-	for field := range reflect.TypeFor[T]().Fields() {
-		if key := field.Tag.Get("mapstructure"); key != "" {
-			known = append(known, key)
-		}
-	}
-	for _, key := range slices.Sorted(maps.Keys(conf.ToStringMap())) {
-		if !slices.Contains(known, key) {
-			return fmt.Errorf("unknown key %q: the keys are %s", key, strings.Join(known, ", "))
-		}
-	}
-	return conf.Unmarshal(into)
 }
 
 // Validate names each wrong key, with what is allowed.
@@ -102,6 +90,9 @@ func (c *Config) Validate() error {
 	var errs []error
 	if c.CollectionInterval < minInterval || c.CollectionInterval > maxInterval {
 		errs = append(errs, fmt.Errorf("collection_interval: %v is not from 1s to 1h (give a unit, as in 10s)", c.CollectionInterval))
+	}
+	if c.MemoryBudgetMiB < budget.MinMiB || c.MemoryBudgetMiB > maxBudgetMiB {
+		errs = append(errs, fmt.Errorf("memory_budget_mib: %d is not from %d to %d", c.MemoryBudgetMiB, budget.MinMiB, maxBudgetMiB))
 	}
 	if !path.IsAbs(c.RootPath) {
 		errs = append(errs, fmt.Errorf("root_path: %q is not an absolute path, such as / or /host", c.RootPath))

@@ -28,7 +28,7 @@ func TestEveryKeyIsOptional(t *testing.T) {
 		config, err := load(t, yaml)
 		require.NoError(t, err, yaml)
 		assert.Equal(t, &Config{
-			CollectionInterval: 10 * time.Second, RootPath: "/", Cgroups: CgroupsConfig{Include: []string{"/**"}},
+			CollectionInterval: 10 * time.Second, MemoryBudgetMiB: 200, RootPath: "/", Cgroups: CgroupsConfig{Include: []string{"/**"}},
 			Samplers: []SamplerConfig{{Event: "cpu-clock", Frequency: 19}},
 
 			Debuginfod: DebuginfodConfig{MaxSizeMiB: 1024},
@@ -58,6 +58,7 @@ func TestAWrongConfigurationNamesTheKeyAndWhatIsAllowed(t *testing.T) {
 		"samplers: [{hz: 9}]":                           `unknown key "hz": the keys are event, frequency`,
 		"collection_interval: 999ms":                    "collection_interval: 999ms is not from 1s to 1h",
 		"collection_interval: 10":                       "give a unit",
+		"memory_budget_mib: 8":                          "memory_budget_mib: 8 is not from 32 to 16384",
 		"root_path: host":                               `root_path: "host" is not an absolute path`,
 		"cgroups: {include: []}":                        "cgroups::include: nothing would be profiled",
 		"cgroups: {include: [/a, system.slice]}":        `cgroups::include[1]: "system.slice" is not a glob on a cgroup path: start with /`,

@@ -6,6 +6,8 @@ import (
 	"net/url"
 
 	"go.opentelemetry.io/collector/confmap"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/configkeys"
 )
 
 const (
@@ -26,7 +28,7 @@ type DebuginfodConfig struct {
 }
 
 // Unmarshal implements confmap.Unmarshaler.
-func (c *DebuginfodConfig) Unmarshal(conf *confmap.Conf) error { return unmarshalKnown(conf, c) }
+func (c *DebuginfodConfig) Unmarshal(conf *confmap.Conf) error { return configkeys.Unmarshal(conf, c) }
 
 func (c *DebuginfodConfig) check() error {
 	var errs []error

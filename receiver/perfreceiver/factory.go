@@ -20,6 +20,7 @@ func NewFactory() receiver.Factory {
 func createDefaultConfig() component.Config {
 	return &Config{
 		CollectionInterval: 10 * time.Second,
+		MemoryBudgetMiB:    200,
 		RootPath:           "/",
 		Cgroups:            CgroupsConfig{Include: []string{"/**"}},
 		Samplers:           []SamplerConfig{defaultSampler()},

@@ -5,6 +5,7 @@ package perfreceiver
 import (
 	"context"
 	"os"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -117,8 +118,8 @@ func (a *agent) finish() testbed.Samples {
 	return a.delivered()
 }
 
-// count sums one of the receiver's metrics, over all reasons or for one.
-func (a *agent) count(name string, reason ...string) (total int64) {
+// count sums one of the receiver's metrics, over all its series or those with an attribute's value.
+func (a *agent) count(name string, value ...string) (total int64) {
 	m, err := a.metrics.GetMetric("otelcol_perf_" + name)
 	if err != nil {
 		return 0
@@ -131,7 +132,8 @@ func (a *agent) count(name string, reason ...string) (total int64) {
 		points = data.DataPoints
 	}
 	for _, point := range points {
-		if value, _ := point.Attributes.Value(attribute.Key("reason")); len(reason) == 0 || value.AsString() == reason[0] {
+		has := func(a attribute.KeyValue) bool { return a.Value.AsString() == value[0] }
+		if len(value) == 0 || slices.ContainsFunc(point.Attributes.ToSlice(), has) {
 			total += point.Value
 		}
 	}

@@ -26,11 +26,21 @@ attributes:
     description: Why the samples were lost.
     type: string
     enum: [ring_full, unknown_cgroup, table_full, export_failed]
+  memory_part:
+    name_override: part
+    description: What holds the memory. The kernel's part is the rings and the BPF maps.
+    type: string
+    enum: [kernel, symbols, unwind_rules, processes, cgroups]
   record_kind:
     name_override: kind
     description: What was dropped.
     type: string
     enum: [cgroup_event, side_band_overflow, process]
+  stack_end:
+    name_override: end
+    description: Whether the stack reached its entry point, passed a limit, broke off, or was walked by frame pointer in the kernel.
+    type: string
+    enum: [complete, truncated, incomplete, unchecked]
 
 tests:
   # Starting needs privilege. receiver_test.go covers the lifecycle on the real kernel.
@@ -56,6 +66,14 @@ telemetry:
       sum:
         value_type: int
         monotonic: true
+    perf_memory_used:
+      enabled: true
+      stability: development
+      description: Memory held between intervals, out of memory_budget_mib.
+      unit: By
+      attributes: [memory_part]
+      gauge:
+        value_type: int
     perf_records_dropped:
       enabled: true
       stability: development
@@ -90,13 +108,15 @@ telemetry:
       sum:
         value_type: int
         monotonic: true
-    perf_symbol_cache_size:
+    perf_stacks:
       enabled: true
       stability: development
-      description: Memory held by the shared cache of symbol indices.
-      unit: By
-      gauge:
+      description: Samples that have a user stack, by how it ends.
+      unit: "{sample}"
+      attributes: [stack_end]
+      sum:
         value_type: int
+        monotonic: true
     perf_targets:
       enabled: true
       stability: development

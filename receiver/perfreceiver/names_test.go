@@ -96,7 +96,8 @@ func TestTheKernelTheVDSOAndBPFProgramsHaveNames(t *testing.T) {
 
 func TestFilesThatWereDeletedOrReplacedKeepTheirNames(t *testing.T) {
 	top := testbed.NewCgroup(t)
-	program, library := testbed.CWorkload(t, "in_program"), testbed.CWorkload(t, "in_library", "-shared", "-fPIC")
+	program, library := testbed.CWorkload(t, "in_program"), testbed.CWorkload(t, "in_library", "-shared", "-fPIC", "-Wl,-z,noseparate-code")
+	// The loader maps all of this library as code and then its data over the end, as is usual on arm64.
 	p := top.Start(program, "wait", "spin", "200", "dlopen", library, "wait", "spin", "200", "wait").Waiting()
 	require.NoError(t, os.Rename(testbed.CWorkload(t, "impostor"), program))
 	a := startAgent(t, top)
@@ -184,11 +185,10 @@ func TestADamagedFileCostsOnlyItsOwnNames(t *testing.T) {
 	assertMostlyIn(t, samples.Of(top.Path+"/truncated"), "truncated+0x*")
 	assertMostlyIn(t, samples.Of(top.Path+"/false-size"), "false-size+0x*")
 	assert.Positive(t, a.count("files_unreadable", "malformed"))
-	for _, status := range a.pool.Status() {
-		if status.Labels["service.name"] == "false-size" {
-			assert.ErrorIs(t, status.LastError, objfile.ErrMalformed)
-		}
-	}
+	statuses := a.pool.Status()
+	require.Len(t, statuses, 3)
+	assert.ErrorIs(t, statuses[0].LastError, objfile.ErrMalformed, statuses[0].Labels)
+	assert.NoError(t, statuses[1].LastError, statuses[1].Labels)
 }
 
 func TestAReadThatNeverReturnsCostsOnlyThatFile(t *testing.T) {

@@ -14,9 +14,12 @@ import (
 	"go.opentelemetry.io/collector/receiver"
 	"go.uber.org/zap"
 
+	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
+	"github.com/otelcol-perf/otelcol-perf/internal/budget"
 	"github.com/otelcol-perf/otelcol-perf/internal/debuginfod"
 	"github.com/otelcol-perf/otelcol-perf/internal/filecache"
 	"github.com/otelcol-perf/otelcol-perf/internal/machine"
+	"github.com/otelcol-perf/otelcol-perf/internal/perf"
 	"github.com/otelcol-perf/otelcol-perf/internal/report"
 	"github.com/otelcol-perf/otelcol-perf/internal/sampler"
 	"github.com/otelcol-perf/otelcol-perf/internal/symbolize"
@@ -44,7 +47,7 @@ type perfReceiver struct {
 	pool      *sampler.Pool
 	reporter  report.Reporter
 	downloads *debuginfod.Client
-	lastScan  time.Time
+	plan      budget.Plan
 	// trouble is the sampling error last reported as the component's status.
 	trouble string
 
@@ -67,24 +70,33 @@ func (r *perfReceiver) Start(_ context.Context, host component.Host) error {
 	if err := errors.Join(filterErr, samplerErr, m.Findings.Err()); err != nil {
 		return err
 	}
-	for _, finding := range m.Findings {
+	for _, finding := range append(m.Findings, machine.StackCopying()) {
 		if finding.Cost != "" {
 			r.settings.Logger.Warn(finding.String())
 		}
 	}
 
-	r.host, r.lastScan = host, time.Now()
-	r.discovery = target.NewDiscovery(m.Mounts, filter, machine.Host(r.config.RootPath, r.config.Attributes))
+	cpus, err := perf.OnlineCPUs(r.config.RootPath)
+	if err != nil {
+		return err
+	}
+	if r.plan, err = budget.Divide(r.config.MemoryBudgetMiB, len(cpus), event.Frequency); err != nil {
+		return err
+	}
+
+	r.host = host
+	r.discovery = target.NewDiscovery(m.Mounts, filter, machine.Host(r.config.RootPath, r.config.Attributes), r.plan.Cgroups)
 	r.reporter = report.Reporter{
-		Symbolizer: symbolize.New(m.Proc, filecache.Within(32<<20)), Sampler: event, KernelIDs: m.KernelIDs,
+		Symbolizer: symbolize.New(m.Proc, filecache.Within(r.plan.Symbols)), Sampler: event, KernelIDs: m.KernelIDs,
 		Scope: metadata.ScopeName, Version: r.settings.BuildInfo.Version,
 	}
+	r.reporter.Symbolizer.ProgramSizes = bpf.LoadedCode
 	if err := r.startDownloads(); err != nil {
 		return err
 	}
 	// Read now, while the BPF programs that it lists are still those that were loaded before us.
 	_, _ = r.reporter.Symbolizer.Kernel(nil) // a failure is among the findings
-	pool, err := sampler.Start(sampler.Options{Root: r.config.RootPath, Proc: m.Proc, Sampler: event, Discovery: r.discovery})
+	pool, err := sampler.Start(sampler.Options{Root: r.config.RootPath, Proc: m.Proc, Sampler: event, Discovery: r.discovery, Memory: r.plan})
 	if err != nil {
 		return fmt.Errorf("cannot profile this machine: %w", err)
 	}
@@ -104,8 +116,16 @@ func (r *perfReceiver) run(running, exporting context.Context) {
 	defer r.pool.Close()
 	ticker := time.NewTicker(r.config.CollectionInterval)
 	defer ticker.Stop()
+	rescan := time.NewTicker(rescanEvery)
+	defer rescan.Stop()
 	for {
 		select {
+		case <-rescan.C:
+			if err := r.discovery.Scan(); err != nil {
+				r.settings.Logger.Warn("Idle targets may be missing", zap.Error(err))
+			}
+			r.sync()
+			continue
 		case <-ticker.C:
 		case <-r.pool.Filling():
 		case <-running.Done():
@@ -145,26 +165,27 @@ func (r *perfReceiver) Shutdown(ctx context.Context) error {
 func (r *perfReceiver) collect(ctx context.Context) error {
 	interval := r.pool.Collect()
 	defer r.pool.Release(interval)
-	var scanErr error
-	if time.Since(r.lastScan) >= rescanEvery {
-		if scanErr = r.discovery.Scan(); scanErr == nil {
-			r.lastScan = time.Now()
-		}
-	}
 	targets := r.sync()
 
-	ctx, cancel := context.WithTimeout(ctx, exportTimeout)
-	defer cancel()
+	var deadline time.Time
 	var result delivery
 	result.files = r.reporter.Report(interval.Table, interval.Start, interval.End, func(message report.Message) {
+		if deadline.IsZero() { // naming, which has limits of its own, is over
+			deadline = time.Now().Add(exportTimeout)
+		}
+		ctx, cancel := context.WithDeadline(ctx, deadline)
+		defer cancel()
 		err := r.telemetry.observeExport(ctx, message.Profiles, r.next.ConsumeProfiles)
 		for _, part := range message.Parts {
 			result.add(part.Samples, err)
 			r.pool.Reported(part.Target, interval.End, err == nil, errors.Join(err, part.Err))
 		}
 	})
-	r.telemetry.record(interval, result, targets, r.reporter.Symbolizer.Trim())
-	return errors.Join(interval.Err, scanErr)
+	r.telemetry.record(interval, result, targets, map[string]int{
+		"kernel": r.plan.Kernel, "symbols": r.reporter.Symbolizer.Trim(), "unwind_rules": interval.RuleBytes,
+		"processes": interval.ProcessBytes, "cgroups": r.discovery.Bytes(),
+	})
+	return interval.Err
 }
 
 func (r *perfReceiver) sync() int {

@@ -147,7 +147,7 @@ func TestIdleTargetsCostNoDescriptorAndNoGoroutine(t *testing.T) {
 		fds, goroutines = descriptors(t), runtime.NumGoroutine()
 		a := startAgent(t, top)
 		defer a.finish()
-		testbed.WaitFor(t, "an interval", func() bool { return a.count("symbol_cache_size") > 0 })
+		testbed.WaitFor(t, "an interval", func() bool { return a.count("memory_used") > 0 })
 		require.Len(t, a.pool.Status(), targets)
 		require.EqualValues(t, targets, a.count("targets"))
 		return descriptors(t) - fds, runtime.NumGoroutine() - goroutines

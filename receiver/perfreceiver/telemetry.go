@@ -18,6 +18,7 @@ import (
 	"github.com/otelcol-perf/otelcol-perf/internal/objfile"
 	"github.com/otelcol-perf/otelcol-perf/internal/report"
 	"github.com/otelcol-perf/otelcol-perf/internal/sampler"
+	"github.com/otelcol-perf/otelcol-perf/internal/unwind"
 	"github.com/otelcol-perf/otelcol-perf/receiver/perfreceiver/internal/metadata"
 )
 
@@ -67,7 +68,7 @@ func (t *telemetry) observeExport(ctx context.Context, profiles pprofile.Profile
 }
 
 // record adds zeros too, so that an alert on a rate has a series before the first loss.
-func (t *telemetry) record(interval *sampler.Interval, d delivery, targets, cacheBytes int) {
+func (t *telemetry) record(interval *sampler.Interval, d delivery, targets int, memory map[string]int) {
 	ctx, own := context.Background(), metric.WithAttributes(t.receiver)
 	add := func(counter metric.Int64Counter, key, value string, n uint64) {
 		counter.Add(ctx, int64(n), metric.WithAttributes(t.receiver, attribute.String(key, value)))
@@ -82,7 +83,13 @@ func (t *telemetry) record(interval *sampler.Interval, d delivery, targets, cach
 	add(t.metrics.PerfRecordsDropped, "kind", "side_band_overflow", interval.SideBandGaps)
 	add(t.metrics.PerfRecordsDropped, "kind", "process", interval.ProcessRecordsDropped)
 	t.metrics.PerfTargets.Record(ctx, int64(targets), own)
-	t.metrics.PerfSymbolCacheSize.Record(ctx, int64(cacheBytes), own)
+	for part, bytes := range memory {
+		t.metrics.PerfMemoryUsed.Record(ctx, int64(bytes), metric.WithAttributes(t.receiver, attribute.String("part", part)))
+	}
+	add(t.metrics.PerfStacks, "end", "complete", interval.Ends[unwind.Complete])
+	add(t.metrics.PerfStacks, "end", "truncated", interval.Ends[unwind.Truncated])
+	add(t.metrics.PerfStacks, "end", "incomplete", interval.Ends[unwind.Incomplete])
+	add(t.metrics.PerfStacks, "end", "unchecked", interval.Ends[unwind.Unchecked])
 
 	for _, file := range d.files {
 		add(t.metrics.PerfFilesUnreadable, "reason", fileReason(file), 1)

@@ -1,6 +1,6 @@
 #!/bin/bash
 # run.sh [ARCH/KERNEL/CGROUPS]...: runs the tests that use the kernel in QEMU guests.
-# Needs a Debian 12 host with qemu-system-x86, qemu-system-arm, cpio and xz-utils.
+# Needs a Debian 12 host with the packages that docs/development.md lists.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 guests=("$@")
@@ -13,6 +13,9 @@ failed=()
 for guest in "${guests[@]}"; do
   IFS=/ read -r arch version cgroups <<< "$guest"
   GOARCH=$arch go build -o "$payload/" ./internal/testbed/workload
+  cc=$([ "$arch" = arm64 ] && echo aarch64 || echo x86_64)-linux-gnu-gcc
+  $cc -O2 -fomit-frame-pointer -static -pthread -w -o "$payload/stacks" internal/testbed/testdata/stacks.c
+  GOARCH=$arch CGO_ENABLED=1 CC=$cc go build -ldflags=-extldflags=-static -o "$payload/" ./internal/testbed/testdata/cgo
   GOARCH=$arch go test -c -o "$payload/" ./receiver/perfreceiver ./internal/sampler
   cp receiver/perfreceiver/metadata.yaml "$payload/"
   cat > "$payload/run" <<RUN

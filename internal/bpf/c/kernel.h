@@ -14,10 +14,15 @@ typedef _Bool bool;
 #define false 0
 #define SEC(name) __attribute__((section(name), used))
 #define INLINE static inline __attribute__((always_inline))
+#define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define offsetof __builtin_offsetof
 
 // Keeps the compiler from moving a bounds check away from where the verifier needs it.
 #define OPAQUE(variable) asm volatile("" : "+r"(variable))
+
+// Makes the compiler load from memory again. The verifier knows nothing of what
+// a map holds, so its paths up to here merge, and it has far fewer to explore.
+#define FORGET() asm volatile("" ::: "memory")
 
 #define MAP_NUMBER(name, value) int (*name)[value]
 #define MAP_TYPE(name, type) typeof(type) *name
@@ -35,20 +40,30 @@ static long (*const bpf_get_current_comm)(void *to, u32 size) = (void *)16;
 static struct task_struct *(*const bpf_get_current_task)(void) = (void *)35;
 static long (*const bpf_get_stack)(void *context, void *to, u32 size, u64 flags) = (void *)67;
 static u64 (*const bpf_get_current_cgroup_id)(void) = (void *)80;
+static long (*const bpf_probe_read_user)(void *to, u32 size, u64 from) = (void *)112;
 static long (*const bpf_probe_read_kernel)(void *to, u32 size, const void *from) = (void *)113;
 static long (*const bpf_probe_read_kernel_str)(void *to, u32 size, const void *from) = (void *)115;
 static long (*const bpf_ringbuf_output)(void *ring, void *data, u64 size, u64 flags) = (void *)130;
 static void *(*const bpf_ringbuf_reserve)(void *ring, u64 size, u64 flags) = (void *)131;
 static void (*const bpf_ringbuf_submit)(void *data, u64 flags) = (void *)132;
 static u64 (*const bpf_ringbuf_query)(void *ring, u64 what) = (void *)134;
+static void *(*const bpf_get_current_task_btf)(void) = (void *)158;
+static void *(*const bpf_task_pt_regs)(void *task) = (void *)175;
+
+// Places in struct pt_regs. STATE tells the privilege level and the word size.
+#if defined(__TARGET_ARCH_x86)
+enum { REGISTER_PC = 16, REGISTER_STATE = 17, REGISTER_SP = 19, REGISTER_COUNT = 21 };
+#define IN_USER_MODE(state) (((state) & 3) == 3)
+#define IN_64_BIT_USER_MODE(state) (((state) & 0xff) == 0x33)
+#elif defined(__TARGET_ARCH_arm64)
+enum { REGISTER_G = 28, REGISTER_SP = 31, REGISTER_PC = 32, REGISTER_STATE = 33, REGISTER_COUNT = 34 };
+#define IN_USER_MODE(state) (((state) & 0xf) == 0)
+#define IN_64_BIT_USER_MODE(state) (((state) & 0x1f) == 0)
+#endif
 
 // The context of a perf_event program, which is stable ABI.
 struct sample_context {
-#if defined(__TARGET_ARCH_x86)
-	u64 registers[21];
-#elif defined(__TARGET_ARCH_arm64)
-	u64 registers[34];
-#endif
+	u64 registers[REGISTER_COUNT];
 	u64 period;
 };
 
@@ -78,14 +93,28 @@ struct pid { unsigned int level; struct upid numbers[1]; } RELOCATED;
 
 struct inode { unsigned long i_ino; u32 i_generation; } RELOCATED;
 struct file { struct inode *f_inode; } RELOCATED;
-struct mm_struct { unsigned long start_code; unsigned long exec_vm; struct file *exe_file; } RELOCATED;
+struct mm_struct { unsigned long start_code; unsigned long start_stack; unsigned long exec_vm; struct file *exe_file; } RELOCATED;
+
+struct pt_regs { u64 unused; } RELOCATED;
+
+#if defined(__TARGET_ARCH_x86)
+struct thread_struct { unsigned long fsbase; } RELOCATED;
+#define THREAD_POINTER(task) READ(task, thread.fsbase)
+#elif defined(__TARGET_ARCH_arm64)
+struct thread_struct { struct { unsigned long tp_value; } RELOCATED uw; } RELOCATED;
+#define THREAD_POINTER(task) READ(task, thread.uw.tp_value)
+#endif
 
 struct task_struct {
+	void *stack;
 	unsigned int flags;
 	struct mm_struct *mm;
 	struct task_struct *group_leader;
 	struct pid *thread_pid;
 	u64 start_time;
 	u64 self_exec_id;
+	unsigned long sas_ss_sp;
+	unsigned long sas_ss_size;
 	struct css_set *cgroups;
+	struct thread_struct thread;
 } RELOCATED;

@@ -10,6 +10,24 @@
 
 enum record_kind : u32 { RECORD_SAMPLE, RECORD_CGROUP_CREATED, RECORD_CGROUP_REMOVED };
 
+// What is known about where a copied piece of stack ends.
+enum stack_end : u32 { STACK_END_TOP, STACK_END_START_OF_PROCESS, STACK_END_GUESSED };
+
+struct segment {
+	u64 start;
+	u32 size;
+	enum stack_end end;
+};
+
+// What user space has learnt about a process.
+struct hints {
+	// Where Go keeps the running goroutine, from the thread pointer. Zero means in its register.
+	int goroutine_offset;
+	u16 runs_go;
+	// Set where a stack's top cannot be found, and the usual guess was too short.
+	u16 deep_stacks;
+};
+
 struct sample_header {
 	enum record_kind kind;
 	u32 exec_count;
@@ -25,11 +43,17 @@ struct sample_header {
 	u16 user_frame_count;
 	// Set for a young process whose program, or set of libraries, has not been seen lately.
 	u16 new_program;
+	u64 process_key;
+	struct hints hints;
+	// The stack in use, and the one that a signal or the Go runtime switched from.
+	struct segment segments[2];
+	u64 registers[REGISTER_COUNT];
 };
 
 struct sample {
 	struct sample_header header;
-	// Cgroup ids, kernel frames and user frames. Only the words in use are sent.
+	// Cgroup ids, kernel frames, and user frames if the kernel walked them. Only
+	// the words in use are sent, and the segments' bytes follow those.
 	u64 words[MAX_HIERARCHIES + 2 * MAX_FRAMES];
 };
 

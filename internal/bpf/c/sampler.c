@@ -2,6 +2,8 @@
 //
 // Takes one stack sample each time a perf event overflows.
 #include "cgroups.h"
+#include "send.h"
+#include "stack.h"
 
 char program_license[] SEC("license") = "Dual BSD/GPL";
 
@@ -20,7 +22,7 @@ struct {
 	MAP_NUMBER(type, MAP_PERCPU_ARRAY);
 	MAP_NUMBER(max_entries, 1);
 	MAP_TYPE(key, u32);
-	MAP_TYPE(value, struct sample);
+	MAP_TYPE(value, struct draft);
 } scratch SEC(".maps");
 
 // What the reader has been woken for. It takes no lock and may forget: that only costs a wake-up.
@@ -67,7 +69,7 @@ INLINE bool is_news(struct mm_struct *mm, struct sample *sample)
 	u64 hash = sample->header.policy_key;
 	u64 time = sample->header.time;
 	if (time - sample->header.start_time >= YOUNG_NS)
-		return first_sight(mix(mix(hash, sample->header.start_time), sample->header.exec_count), time);
+		return first_sight(mix(hash, sample->header.process_key), time);
 
 	struct file *executable = READ(mm, exe_file);
 	struct inode *inode = READ(executable, f_inode);
@@ -87,6 +89,21 @@ INLINE u64 append_stack(void *context, struct sample *sample, u64 used, u64 flag
 	return size > 0 ? (u64)size / sizeof(u64) : 0;
 }
 
+INLINE void read_task(struct task_struct *task, u64 ids, struct sample_header *header)
+{
+	struct task_struct *leader = READ(task, group_leader);
+	header->kind = RECORD_SAMPLE;
+	header->time = bpf_ktime_get_ns();
+	header->start_time = READ(leader, start_time);
+	header->exec_count = READ(task, self_exec_id);
+	header->process_key = mix(mix(mix(0, ids >> 32), header->start_time), header->exec_count);
+	header->pid = pid_namespace ? visible_id(leader) : ids >> 32;
+	header->tid = pid_namespace ? visible_id(task) : ids;
+	bpf_get_current_comm(header->thread_name, sizeof(header->thread_name));
+	header->kernel_frame_count = header->user_frame_count = header->new_program = 0;
+	header->segments[0].size = header->segments[1].size = 0;
+}
+
 SEC("perf_event")
 int take_sample(struct sample_context *context)
 {
@@ -95,40 +112,34 @@ int take_sample(struct sample_context *context)
 		return 0;
 
 	u32 zero = 0;
-	struct sample *sample = bpf_map_lookup_elem(&scratch, &zero);
+	struct draft *draft = bpf_map_lookup_elem(&scratch, &zero);
 	struct task_struct *task = bpf_get_current_task();
-	if (!sample || !read_cgroups(task, sample))
+	if (!draft || !read_cgroups(task, &draft->sample))
 		return 0;
 
-	struct task_struct *leader = READ(task, group_leader);
-	sample->header.kind = RECORD_SAMPLE;
-	sample->header.time = bpf_ktime_get_ns();
-	sample->header.period = context->period;
-	sample->header.start_time = READ(leader, start_time);
-	sample->header.exec_count = READ(task, self_exec_id);
-	sample->header.pid = pid_namespace ? visible_id(leader) : ids >> 32;
-	sample->header.tid = pid_namespace ? visible_id(task) : ids;
-	bpf_get_current_comm(sample->header.thread_name, sizeof(sample->header.thread_name));
-
-	u64 used = sample->header.cgroup_count;
-	sample->header.kernel_frame_count = append_stack(context, sample, used, 0);
-	used += sample->header.kernel_frame_count;
+	struct sample *sample = &draft->sample;
+	struct sample_header *header = &sample->header;
+	header->period = context->period;
+	read_task(task, ids, header);
+	FORGET();
+	if (!IN_USER_MODE(context->registers[REGISTER_STATE]))
+		header->kernel_frame_count = append_stack(context, sample, header->cgroup_count, 0);
+	FORGET();
 
 	// Until exec has set start_code, the registers still belong to the old program.
 	struct mm_struct *mm = READ(task, mm);
-	bool urgent = false;
-	sample->header.user_frame_count = 0;
-	sample->header.new_program = false;
+	draft->urgent = false;
 	if (mm && !(READ(task, flags) & PF_KTHREAD) && READ(mm, start_code)) {
-		sample->header.user_frame_count = append_stack(context, sample, used, STACK_USER);
-		used += sample->header.user_frame_count;
-		urgent = is_news(mm, sample);
+		draft->urgent = is_news(mm, sample);
+		FORGET();
+		// A process outside the pid namespace cannot be unwound, so its stack is not worth copying.
+		if (!safe_mode && header->pid && read_user_registers(context, task, header->registers))
+			find_stacks(task, mm, header);
+		else
+			header->user_frame_count = append_stack(context, sample, header->cgroup_count + header->kernel_frame_count, STACK_USER);
 	}
-
-	u64 flags = wakeup_flags(urgent);
-	u64 size = offsetof(struct sample, words) + used * sizeof(u64);
-	OPAQUE(size);
-	if (size > sizeof(*sample) || bpf_ringbuf_output(&records, sample, size, flags) != 0)
+	FORGET();
+	if (!send(draft))
 		count(COUNTER_SAMPLES_LOST);
 	return 0;
 }

@@ -28,11 +28,12 @@ type TelemetryBuilder struct {
 	registrations           []metric.Registration
 	PerfDebuginfodDownloads metric.Int64Counter
 	PerfFilesUnreadable     metric.Int64Counter
+	PerfMemoryUsed          metric.Int64Gauge
 	PerfRecordsDropped      metric.Int64Counter
 	PerfSamplesDelivered    metric.Int64Counter
 	PerfSamplesLost         metric.Int64Counter
 	PerfSamplesTaken        metric.Int64Counter
-	PerfSymbolCacheSize     metric.Int64Gauge
+	PerfStacks              metric.Int64Counter
 	PerfTargets             metric.Int64Gauge
 }
 
@@ -77,6 +78,12 @@ func NewTelemetryBuilder(settings component.TelemetrySettings, options ...Teleme
 		metric.WithUnit("{file}"),
 	)
 	errs = errors.Join(errs, err)
+	builder.PerfMemoryUsed, err = builder.meter.Int64Gauge(
+		"otelcol_perf_memory_used",
+		metric.WithDescription("Memory held between intervals, out of memory_budget_mib. [Development]"),
+		metric.WithUnit("By"),
+	)
+	errs = errors.Join(errs, err)
 	builder.PerfRecordsDropped, err = builder.meter.Int64Counter(
 		"otelcol_perf_records_dropped",
 		metric.WithDescription("Records about cgroups and processes that were dropped. What they said is read again from /sys and /proc. [Development]"),
@@ -101,10 +108,10 @@ func NewTelemetryBuilder(settings component.TelemetrySettings, options ...Teleme
 		metric.WithUnit("{sample}"),
 	)
 	errs = errors.Join(errs, err)
-	builder.PerfSymbolCacheSize, err = builder.meter.Int64Gauge(
-		"otelcol_perf_symbol_cache_size",
-		metric.WithDescription("Memory held by the shared cache of symbol indices. [Development]"),
-		metric.WithUnit("By"),
+	builder.PerfStacks, err = builder.meter.Int64Counter(
+		"otelcol_perf_stacks",
+		metric.WithDescription("Samples that have a user stack, by how it ends. [Development]"),
+		metric.WithUnit("{sample}"),
 	)
 	errs = errors.Join(errs, err)
 	builder.PerfTargets, err = builder.meter.Int64Gauge(

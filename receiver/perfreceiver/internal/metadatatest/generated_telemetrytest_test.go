@@ -21,16 +21,20 @@ func TestSetupTelemetry(t *testing.T) {
 	defer tb.Shutdown()
 	tb.PerfDebuginfodDownloads.Add(context.Background(), 1)
 	tb.PerfFilesUnreadable.Add(context.Background(), 1)
+	tb.PerfMemoryUsed.Record(context.Background(), 1)
 	tb.PerfRecordsDropped.Add(context.Background(), 1)
 	tb.PerfSamplesDelivered.Add(context.Background(), 1)
 	tb.PerfSamplesLost.Add(context.Background(), 1)
 	tb.PerfSamplesTaken.Add(context.Background(), 1)
-	tb.PerfSymbolCacheSize.Record(context.Background(), 1)
+	tb.PerfStacks.Add(context.Background(), 1)
 	tb.PerfTargets.Record(context.Background(), 1)
 	AssertEqualPerfDebuginfodDownloads(t, testTel,
 		[]metricdata.DataPoint[int64]{{Value: 1}},
 		metricdatatest.IgnoreTimestamp())
 	AssertEqualPerfFilesUnreadable(t, testTel,
+		[]metricdata.DataPoint[int64]{{Value: 1}},
+		metricdatatest.IgnoreTimestamp())
+	AssertEqualPerfMemoryUsed(t, testTel,
 		[]metricdata.DataPoint[int64]{{Value: 1}},
 		metricdatatest.IgnoreTimestamp())
 	AssertEqualPerfRecordsDropped(t, testTel,
@@ -45,7 +49,7 @@ func TestSetupTelemetry(t *testing.T) {
 	AssertEqualPerfSamplesTaken(t, testTel,
 		[]metricdata.DataPoint[int64]{{Value: 1}},
 		metricdatatest.IgnoreTimestamp())
-	AssertEqualPerfSymbolCacheSize(t, testTel,
+	AssertEqualPerfStacks(t, testTel,
 		[]metricdata.DataPoint[int64]{{Value: 1}},
 		metricdatatest.IgnoreTimestamp())
 	AssertEqualPerfTargets(t, testTel,

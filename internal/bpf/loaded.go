@@ -1,0 +1,27 @@
+//go:build linux && (amd64 || arm64)
+
+package bpf
+
+import "github.com/cilium/ebpf"
+
+// LoadedCode returns the size of each function of every loaded BPF program, by
+// its address. A program that cannot be asked is left out.
+func LoadedCode() map[uint64]uint64 {
+	sizes := map[uint64]uint64{}
+	for id, err := ebpf.ProgramGetNextID(0); err == nil; id, err = ebpf.ProgramGetNextID(id) {
+		program, openErr := ebpf.NewProgramFromID(id)
+		if openErr != nil {
+			continue
+		}
+		info, infoErr := program.Info()
+		if _ = program.Close(); infoErr != nil {
+			continue
+		}
+		starts, _ := info.JitedKsymAddrs()
+		lengths, _ := info.JitedFuncLens()
+		for i := range min(len(starts), len(lengths)) {
+			sizes[uint64(starts[i])] = uint64(lengths[i])
+		}
+	}
+	return sizes
+}

@@ -1,0 +1,30 @@
+package budget
+
+import (
+	"fmt"
+	"math/bits"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+)
+
+func TestThePartsFitTheBudgetOrTheErrorNamesOneThatFits(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		total, cpus := rapid.IntRange(MinMiB, 4096).Draw(t, "MiB"), rapid.IntRange(1, 2048).Draw(t, "cpus")
+		frequency := rapid.IntRange(1, 1000).Draw(t, "frequency")
+		p, err := Divide(total, cpus, frequency)
+		if err != nil {
+			_, advice, _ := strings.Cut(err.Error(), "at least ")
+			_, err = fmt.Sscan(advice, &total)
+			require.NoError(t, err)
+			p, err = Divide(total, cpus, frequency)
+			require.NoError(t, err)
+		}
+		require.LessOrEqual(t, p.Kernel+p.Symbols+p.UnwindRules+2*p.Table+p.Processes+p.Cgroups+p.OpenFiles, total*mib)
+		require.Greater(t, p.Kernel, p.Ring+cpus*p.SideBand)
+		require.GreaterOrEqual(t, p.Ring, minRing)
+		require.Equal(t, 2, bits.OnesCount(uint(p.Ring))+bits.OnesCount(uint(p.SideBand)))
+	})
+}

@@ -1,0 +1,43 @@
+package testbed
+
+import (
+	"embed"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+//go:embed testdata/stacks.*
+var stackSources embed.FS
+
+// Compile builds one of testdata/stacks.* with a compiler and its flags.
+func Compile(t testing.TB, name, compiler string, flags ...string) string {
+	t.Helper()
+	text, err := stackSources.ReadFile("testdata/" + name)
+	require.NoError(t, err)
+	dir := t.TempDir()
+	source, binary := filepath.Join(dir, name), filepath.Join(dir, "stacks")
+	require.NoError(t, os.WriteFile(source, text, 0o600))
+	Run(t, compiler, append([]string{"-o", binary, source}, flags...)...)
+	return binary
+}
+
+// Stacks builds testdata/stacks.c as distributions build their programs: optimised, with no frame pointers.
+func Stacks(t testing.TB, compiler string, flags ...string) string {
+	t.Helper()
+	if InGuest() && compiler == "gcc" && len(flags) == 0 {
+		return "./stacks" // built beforehand
+	}
+	return Compile(t, "stacks.c", compiler, append([]string{"-O2", "-fomit-frame-pointer", "-pthread", "-w"}, flags...)...)
+}
+
+// CgoCaller builds testdata/cgo.
+func CgoCaller(t testing.TB, flags ...string) string {
+	t.Helper()
+	if !InGuest() {
+		Run(t, "gcc", "--version")
+	}
+	return buildGo(t, "internal/testbed/testdata/cgo", t.TempDir(), "CGO_ENABLED=1", flags)
+}

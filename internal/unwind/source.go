@@ -1,0 +1,199 @@
+package unwind
+
+import (
+	"bytes"
+	"cmp"
+	"debug/elf"
+	"errors"
+	"slices"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/cfi"
+	"github.com/otelcol-perf/otelcol-perf/internal/objfile"
+	"github.com/otelcol-perf/otelcol-perf/internal/pclntab"
+)
+
+// source reads one file's steps, a function at a time. It never changes once made.
+type source struct {
+	machine         *machine
+	native          *cfi.Index
+	golang          pclntab.Table
+	goroutineOffset int32
+}
+
+// span is the steps of a range of virtual addresses.
+type span struct {
+	start, end uint64
+	rows       []row
+}
+
+// row holds from its start up to the next row's.
+type row struct {
+	start uint64
+	step  *step
+}
+
+func (s *span) add(start uint64, step *step) { s.rows = append(s.rows, row{start, step}) }
+
+// newSource fails only if reading does. What is malformed, or does not fit in
+// limit bytes, is left out, and its code is then walked by frame pointer.
+func newSource(m *machine, file *objfile.File, limit int) (*source, error) {
+	s := &source{machine: m, native: &cfi.Index{}}
+	if file.Machine != m.elf || file.WordSize != 8 {
+		return s, nil
+	}
+	var goErr, nativeErr error
+	if s.golang, goErr = pclntab.Read(file); s.golang.Bytes() > limit/2 {
+		s.golang = pclntab.Table{}
+	}
+	e := file.ELF
+	if s.golang.Bytes() > 0 {
+		s.goroutineOffset = m.goroutineOffset(e)
+		// Go's .debug_frame is large, and says no more than pclntab does.
+		withoutDebug := *e
+		withoutDebug.Sections = slices.DeleteFunc(slices.Clone(e.Sections), func(s objfile.Section) bool { return s.Name != ".eh_frame" })
+		e = &withoutDebug
+	}
+	s.native, nativeErr = cfi.NewIndex(e, uint64(limit/4))
+	for _, err := range []error{goErr, nativeErr} {
+		if err != nil && !errors.Is(err, objfile.ErrMalformed) {
+			return nil, err
+		}
+	}
+	return s, nil
+}
+
+func (s *source) bytes() int { return s.native.Bytes() + s.golang.Bytes() }
+
+// goroutineOffset is where Go's one thread-local variable lies, from the thread
+// pointer. Go's object is linked first, so the variable starts .tbss.
+func (m *machine) goroutineOffset(e *objfile.ELF) int32 {
+	var place, size, alignment uint64 = 0, 8, 8
+	i := slices.IndexFunc(e.Segments, func(s objfile.Segment) bool { return s.Type == elf.PT_TLS })
+	if i >= 0 {
+		tls := e.Segments[i]
+		size, alignment = tls.MemorySize, max(tls.Alignment, 1)
+		if j := slices.IndexFunc(e.Sections, func(s objfile.Section) bool { return s.Name == ".tbss" }); j >= 0 {
+			place = e.Sections[j].Address - tls.Address
+		}
+	}
+	aligned := func(n uint64) uint64 { return (n + alignment - 1) / alignment * alignment }
+	switch {
+	case !m.hasLinkRegister():
+		return int32(place - aligned(size))
+	case i < 0 || e.Section(".eh_frame") == nil && e.Section(".dynamic") == nil:
+		return 0 // with no C code, the goroutine never leaves its register
+	}
+	return int32(aligned(16) + place)
+}
+
+// site is where a frame is: at its next instruction, or in the last byte of a call.
+type site struct {
+	address uint64
+	inCall  bool
+}
+
+func only(at site, s *step) *span { return &span{at.address, at.address + 1, []row{{at.address, s}}} }
+
+// read returns a span that holds a site.
+func (s *source) read(e *objfile.ELF, at site) (found *span, err error) {
+	if s.golang.Covers(at.address) {
+		found, err = s.readGo(e, at.address)
+	} else {
+		found, err = s.readNative(e, at)
+	}
+	if errors.Is(err, objfile.ErrMalformed) || err == nil && (len(found.rows) == 0 || found.rows[0].start > at.address || at.address >= found.end) {
+		return only(at, framePointerStep), nil
+	}
+	return found, err
+}
+
+func (s *source) readNative(e *objfile.ELF, at site) (*span, error) {
+	f, covered, err := s.native.Find(e, at.address)
+	if err != nil {
+		return nil, err
+	}
+	if !covered {
+		inferred, err := s.machine.infer(e, at)
+		return only(at, cmp.Or(inferred, framePointerStep)), err
+	}
+	found := &span{start: f.Start, end: f.End}
+	return found, f.Rows(func(start uint64, rule *cfi.Rule) { found.add(start, stepOf(rule)) })
+}
+
+// infer makes do where there are no rules. Linkers' stubs and the signal
+// trampoline are known by sight, and amd64 code can be read to its return.
+func (m *machine) infer(e *objfile.ELF, at site) (*step, error) {
+	next := at.address
+	if at.inCall {
+		next++
+		offset, _ := e.OffsetOf(next)
+		if code, _ := e.Bytes(offset, uint64(len(m.sigreturn)), 16); bytes.Equal(code, m.sigreturn) {
+			return signalStep, nil
+		}
+	}
+	for _, section := range e.Sections {
+		if offset := next - section.Address; offset < section.Size && slices.Contains([]string{".plt", ".plt.got", ".plt.sec", ".iplt"}, section.Name) {
+			return m.stubStep(section.Name, offset), nil
+		}
+	}
+	if m == &amd64 && e.Machine == m.elf && e.WordSize == 8 {
+		return stepFromEpilogue(e, next, at.inCall)
+	}
+	return nil, nil
+}
+
+// stubStep knows that only amd64's lazy binding pushes anything: one word in
+// the last part of each entry of .plt, and another in its first entry.
+func (m *machine) stubStep(section string, offset uint64) *step {
+	switch {
+	case m.hasLinkRegister() || section != ".plt":
+	case offset < 6 || offset >= 16 && offset%16 >= 11:
+		return m.fixedFrame(8)
+	case offset < 16:
+		return m.fixedFrame(16)
+	}
+	return m.fixedFrame(0)
+}
+
+func (s *source) readGo(e *objfile.ELF, address uint64) (*span, error) {
+	f, err := s.golang.FunctionAt(e, address)
+	if err != nil {
+		return nil, err
+	}
+	found := &span{start: f.Start, end: f.End}
+	add := func(start uint64, step *step) {
+		step.inGo, step.goroutineOffset = true, s.goroutineOffset
+		found.add(start, step)
+	}
+	if f.Outermost() {
+		add(f.Start, &step{method: outermost})
+		return found, nil
+	}
+	sizes, err := f.FrameSizes()
+	if f.SwitchesStack() || len(sizes) == 0 || len(sizes) > cfi.MaxRows {
+		add(f.Start, &step{method: byFramePointer})
+		return found, err
+	}
+	m, start, entered := s.machine, f.Start, false
+	for _, size := range sizes {
+		step := m.fixedFrame(size.Value)
+		switch {
+		case size.Value == 0:
+		case !m.hasLinkRegister():
+			step.save(m.fp, -16)
+		default:
+			step.save(m.link, -size.Value)
+			if !entered { // the frame pointer is saved one instruction after the frame is made
+				first := *step
+				first.saved = slices.Clone(step.saved)
+				add(start, &first)
+				start, entered = start+4, true
+			}
+			step.save(m.fp, -size.Value-8)
+		}
+		add(start, step)
+		start = size.End
+	}
+	slices.SortStableFunc(found.rows, func(a, b row) int { return cmp.Compare(a.start, b.start) })
+	return found, err
+}
