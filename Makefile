@@ -10,7 +10,7 @@ AS_ROOT = $(if $(SUDO),-exec 'sudo -H env "PATH=$(PATH)" "GOMODCACHE=$(shell go 
 export RAPID_SEED ?= 1
 FUZZTIME ?= 20s
 
-.PHONY: build run test test-root test-kernels bench fuzz generate check-generated check-portable lint
+.PHONY: build run test test-root e2e test-kernels bench fuzz generate check-generated check-portable lint
 
 build:
 	go build -o $(BINARY) ./cmd/otelcol-perf
@@ -25,6 +25,9 @@ test:
 
 test-root:
 	go test $(AS_ROOT) ./...
+
+e2e:
+	go test $(AS_ROOT) -p 1 -tags e2e -count 1 -v -run '^TestCompleteStacks' ./receiver/perfreceiver
 
 test-kernels:
 	test/kernels/run.sh

@@ -56,7 +56,7 @@ func measureStacks(t *testing.T, c *testbed.Cgroup, program string, load func())
 		return entry.is(s.Functions[root], s.Frames[root].File, s.Frames[root].FileOffset)
 	})
 	share, kept := complete.CPU().Seconds()/samples.CPU().Seconds(), samples.CPU().Seconds()/cpu.Seconds()
-	t.Logf("complete %.2f%% of %d samples, CPU time kept %.1f%%; perf complete %s", 100*share, a.count("samples_taken"), 100*kept, perfShare(t, c, entry, load))
+	t.Logf("complete %.2f%% of %d samples, CPU time kept %.1f%%; perf complete %s", 100*share, a.count("samples_taken"), 100*kept, perfShare(t, filepath.Base(program), entry, load))
 	assert.GreaterOrEqual(t, kept, 0.95)
 	if !assert.GreaterOrEqual(t, share, 0.99) {
 		for _, s := range samples.In("[incomplete]")[:min(10, len(samples.In("[incomplete]")))] {
@@ -65,10 +65,10 @@ func measureStacks(t *testing.T, c *testbed.Cgroup, program string, load func())
 	}
 }
 
-func perfShare(t *testing.T, c *testbed.Cgroup, entry entryPoint, load func()) string {
+func perfShare(t *testing.T, name string, entry entryPoint, load func()) string {
 	testbed.Run(t, "perf", "version")
 	dir := t.TempDir()
-	record := exec.Command("perf", "record", "-q", "-N", "-a", "-e", "cpu-clock", "-G", c.Path, "-F", "99", "--call-graph", "dwarf", "-o", dir+"/data",
+	record := exec.Command("perf", "record", "-q", "-N", "-a", "-e", "cpu-clock", "-F", "99", "--call-graph", "dwarf", "-o", dir+"/data",
 		"--", "sh", "-c", `touch "$0" && exec sleep 600`, dir+"/ready")
 	require.NoError(t, record.Start())
 	testbed.WaitFor(t, "perf to record", func() bool { return unix.Access(dir+"/ready", 0) == nil })
@@ -76,7 +76,7 @@ func perfShare(t *testing.T, c *testbed.Cgroup, entry entryPoint, load func()) s
 	require.NoError(t, record.Process.Signal(os.Interrupt))
 	_ = record.Wait() // it ends by the signal
 
-	out, err := exec.Command("perf", "script", "-i", dir+"/data", "--max-stack", "1024", "--no-inline", "-F", "ip,sym,dso").Output()
+	out, err := exec.Command("perf", "script", "-i", dir+"/data", "--comms", name[:min(len(name), 15)], "--max-stack", "1024", "--no-inline", "-F", "ip,sym,dso").Output()
 	require.NoError(t, err)
 	stacks, complete := strings.Split(strings.TrimSpace(string(out)), "\n\n"), 0
 	frame := regexp.MustCompile(`(?m)^\s*([0-9a-f]+) (.*) \((.*)\)$`)

@@ -43,17 +43,19 @@ func BenchmarkReady(b *testing.B) {
 // CPU time of the agent's cgroup and of its BPF programs, storing included.
 func BenchmarkSampling(b *testing.B) {
 	testbed.NeedRoot(b)
-	golang, c := testbed.GoWorkload(b), testbed.CWorkload(b, "hot_loop")
+	golang, c := testbed.GoWorkload(b), testbed.Stacks(b, "gcc")
 	const forever = "3600000"
 	for _, w := range []struct {
 		name      string
 		frequency int
 		commands  [][]string
 	}{
-		{"20-deep", 99, [][]string{{c, "spin", forever}, {golang, "alpha", forever}}},
+		{"20-deep", 99, [][]string{{c, "leaf", forever, "14"}, {golang, "alpha", forever}}},
+		{"200-deep", 99, [][]string{{c, "libc", forever, "200"}}},
+		{"100KiB", 99, [][]string{{c, "frame=100", forever, "14"}}},
 		{"varied", 99, [][]string{{golang, "varied", forever}}},
-		{"forking", 99, [][]string{{"sh", "-c", "while :; do " + c + " spin 1; done"}}},
-		{"20-deep", 19, [][]string{{c, "spin", forever}, {golang, "alpha", forever}}},
+		{"forking", 99, [][]string{{"sh", "-c", "while :; do " + c + " leaf 1 14; done"}}},
+		{"20-deep", 19, [][]string{{c, "leaf", forever, "14"}, {golang, "alpha", forever}}},
 	} {
 		b.Run(fmt.Sprintf("%s/%dHz", w.name, w.frequency), func(b *testing.B) {
 			top := testbed.NewCgroup(b)
@@ -68,6 +70,27 @@ func BenchmarkSampling(b *testing.B) {
 			b.ReportMetric(cost.samples, "samples")
 		})
 	}
+}
+
+// BenchmarkFirstSamplesOfChromium is all that the agent spends in the interval
+// in which a browser first runs: on its one large binary and on every library.
+func BenchmarkFirstSamplesOfChromium(b *testing.B) {
+	const chromium = "/usr/lib/chromium/chromium"
+	testbed.Run(b, chromium, "--version")
+	a, browser := newAgent(b).start(""), testbed.NewCgroup(b)
+	time.Sleep(interval + time.Second)
+	cpu, memory := a.cgroup.CPUTime(), sumField(b, a.PID, "status", "VmRSS")
+	require.NoError(b, os.WriteFile(fmt.Sprintf("/proc/%d/clear_refs", a.PID), []byte("5"), 0)) // resets VmHWM
+
+	end := time.After(interval)
+	browser.Run("unshare", "--net", "sh", "-c", `exec "$@" > /dev/null 2>&1`, "sh", chromium, "--headless", "--no-sandbox", "--user-data-dir="+b.TempDir(),
+		"--dump-dom", `data:text/html,<script>for (const end = Date.now() + 3000; Date.now() < end;) JSON.stringify([end])</script>`)
+	<-end
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric((a.cgroup.CPUTime() - cpu).Seconds(), "CPU-s")
+	b.ReportMetric(float64(sumField(b, a.PID, "status", "VmHWM")-memory)/1024, "MiB")
+	b.ReportMetric(a.count("samples_delivered"), "samples")
+	b.ReportMetric(100*a.count("stacks", `end="complete"`)/a.count("stacks"), "%complete")
 }
 
 // BenchmarkIdleTargets runs builtin:local with 1,000 targets that do nothing.
