@@ -65,10 +65,11 @@ func measureStacks(t *testing.T, c *testbed.Cgroup, program string, load func())
 	}
 }
 
+// perfShare gives perf the largest copy of the stack that it allows.
 func perfShare(t *testing.T, name string, entry entryPoint, load func()) string {
 	testbed.Run(t, "perf", "version")
 	dir := t.TempDir()
-	record := exec.Command("perf", "record", "-q", "-N", "-a", "-e", "cpu-clock", "-F", "99", "--call-graph", "dwarf", "-o", dir+"/data",
+	record := exec.Command("perf", "record", "-q", "-N", "-a", "-e", "cpu-clock", "-F", "99", "--call-graph", "dwarf,65528", "-m", "16M", "-o", dir+"/data",
 		"--", "sh", "-c", `touch "$0" && exec sleep 600`, dir+"/ready")
 	require.NoError(t, record.Start())
 	testbed.WaitFor(t, "perf to record", func() bool { return unix.Access(dir+"/ready", 0) == nil })

@@ -124,13 +124,13 @@ func (a *agent) samples(query string) testbed.Samples {
 	return testbed.FromPprof(p)
 }
 
-// count sums the series of one of the receiver's metrics.
-func (a *agent) count(name string) (total float64) {
+// count sums the series of one of the receiver's metrics, or those with a label.
+func (a *agent) count(name string, label ...string) (total float64) {
 	a.t.Helper()
 	status, body := get(a.metrics, "/metrics")
 	require.Equal(a.t, http.StatusOK, status, body)
 	for line := range strings.Lines(body) {
-		if strings.HasPrefix(line, "otelcol_perf_"+name) {
+		if strings.HasPrefix(line, "otelcol_perf_"+name) && (len(label) == 0 || strings.Contains(line, label[0])) {
 			value, err := strconv.ParseFloat(strings.TrimSpace(line[strings.LastIndex(line, " "):]), 64)
 			require.NoError(a.t, err)
 			total += value
