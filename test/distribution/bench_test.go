@@ -75,11 +75,21 @@ func BenchmarkSampling(b *testing.B) {
 // BenchmarkFirstSamplesOfChromium is all that the agent spends in the interval
 // in which a browser first runs: on its one large binary and on every library.
 func BenchmarkFirstSamplesOfChromium(b *testing.B) {
+	b.Run("libc-new", func(b *testing.B) { firstSamplesOfChromium(b, false) })
+	b.Run("libc-known", func(b *testing.B) { firstSamplesOfChromium(b, true) })
+}
+
+func firstSamplesOfChromium(b *testing.B, libcKnown bool) {
 	const chromium = "/usr/lib/chromium/chromium"
 	testbed.Run(b, chromium, "--version")
-	a, browser := newAgent(b).start(""), testbed.NewCgroup(b)
-	time.Sleep(interval + time.Second)
-	cpu, memory := a.cgroup.CPUTime(), sumField(b, a.PID, "status", "VmRSS")
+	program, browser := testbed.Stacks(b, "gcc"), testbed.NewCgroup(b)
+	a := newAgent(b).start(fmt.Sprintf("cgroups: {include: [%s]}", browser.Path))
+	secondInterval := time.After(interval + time.Second)
+	if libcKnown {
+		browser.Run(program, "libc", "500")
+	}
+	<-secondInterval
+	samples, cpu, memory := a.count("samples_delivered"), a.cgroup.CPUTime(), sumField(b, a.PID, "status", "VmRSS")
 	require.NoError(b, os.WriteFile(fmt.Sprintf("/proc/%d/clear_refs", a.PID), []byte("5"), 0)) // resets VmHWM
 
 	end := time.After(interval)
@@ -89,7 +99,7 @@ func BenchmarkFirstSamplesOfChromium(b *testing.B) {
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric((a.cgroup.CPUTime() - cpu).Seconds(), "CPU-s")
 	b.ReportMetric(float64(sumField(b, a.PID, "status", "VmHWM")-memory)/1024, "MiB")
-	b.ReportMetric(a.count("samples_delivered"), "samples")
+	b.ReportMetric(a.count("samples_delivered")-samples, "samples")
 	b.ReportMetric(100*a.count("stacks", `end="complete"`)/a.count("stacks"), "%complete")
 }
 
