@@ -94,7 +94,9 @@ func (s *Symbolizer) File(file *objfile.File, addresses []uint64) ([]Symbol, err
 		n := &naming{Symbolizer: s, file: file, debug: file.Debug, known: known}
 		if download {
 			downloaded, err := s.Downloads.Open(file.BuildIDs.GNU)
-			defer downloaded.Close()
+			if err == nil {
+				defer downloaded.Close()
+			}
 			n.debug = downloaded
 			n.note(err)
 		}
