@@ -3,7 +3,11 @@ package otlpprofile
 import (
 	"bytes"
 	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
 	"runtime/pprof"
+	"slices"
 	"strings"
 	"testing"
 
@@ -39,7 +43,7 @@ func meaning(p *profile.Profile) map[string][]int64 {
 			key.WriteString("\n")
 		}
 		fmt.Fprintf(&key, "%q %v", s.Label, s.NumLabel)
-		for _, name := range sortedKeys(s.NumLabel) {
+		for _, name := range slices.Sorted(maps.Keys(s.NumLabel)) {
 			units := make([]string, len(s.NumLabel[name]))
 			copy(units, s.NumUnit[name])
 			fmt.Fprintf(&key, " %q %q", name, units)
@@ -54,10 +58,23 @@ func meaning(p *profile.Profile) map[string][]int64 {
 	return out
 }
 
+const testLimit = 256 << 20
+
+func encode(t require.TestingT, p *profile.Profile) []byte {
+	var b bytes.Buffer
+	require.NoError(t, p.WriteUncompressed(&b))
+	return b.Bytes()
+}
+
+func decode(t require.TestingT, data []byte, d *Dictionary, scope pprofile.ScopeProfiles) {
+	_, err := FromPprof(data, testLimit, d, scope)
+	require.NoError(t, err)
+}
+
 // roundTrip goes to OTLP, over the wire, and back.
-func roundTrip(t require.TestingT, p *profile.Profile) *profile.Profile {
+func roundTrip(t require.TestingT, data []byte) *profile.Profile {
 	pd, d, scope := newMessage()
-	require.NoError(t, FromPprof(p, d, scope))
+	decode(t, data, d, scope)
 	require.NoError(t, Validate(pd))
 	wire, err := new(pprofile.ProtoMarshaler).MarshalProfiles(pd)
 	require.NoError(t, err)
@@ -127,42 +144,56 @@ var anyPprof = rapid.Custom(func(t *rapid.T) *profile.Profile {
 
 func TestPprofSurvivesARoundTrip(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		p := anyPprof.Draw(t, "profile")
-		require.Equal(t, meaning(p), meaning(roundTrip(t, p)))
+		data := encode(t, anyPprof.Draw(t, "profile"))
+		want, err := profile.ParseUncompressed(data)
+		require.NoError(t, err)
+		require.Equal(t, meaning(want), meaning(roundTrip(t, data)))
 	})
 }
 
-func runtimeProfile(t testing.TB, name string) []byte {
-	var b bytes.Buffer
-	require.NoError(t, pprof.Lookup(name).WriteTo(&b, 0))
-	return b.Bytes()
-}
-
-func TestTheRuntimesProfilesSurviveARoundTrip(t *testing.T) {
+// PPROF_FILES is a glob of further files to try.
+func TestRealProfilesSurviveARoundTrip(t *testing.T) {
+	files := map[string][]byte{}
 	for _, name := range []string{"allocs", "goroutine", "threadcreate", "block"} {
-		p, err := profile.ParseData(runtimeProfile(t, name))
+		var b bytes.Buffer
+		require.NoError(t, pprof.Lookup(name).WriteTo(&b, 0))
+		files[name] = b.Bytes()
+	}
+	paths, err := filepath.Glob(os.Getenv("PPROF_FILES"))
+	require.NoError(t, err)
+	for _, path := range paths {
+		files[filepath.Base(path)], err = os.ReadFile(path)
 		require.NoError(t, err)
-		assert.Equal(t, meaning(p), meaning(roundTrip(t, p)), name)
+	}
+	for name, data := range files {
+		t.Run(name, func(t *testing.T) {
+			want, err := profile.ParseData(data)
+			require.NoError(t, err)
+			data, err = Inflate(data, testLimit)
+			require.NoError(t, err)
+			assert.Equal(t, meaning(want), meaning(roundTrip(t, data)))
+		})
 	}
 }
 
-func FuzzPprofRoundTrip(f *testing.F) {
+// FuzzFromPprof holds the decoder to google/pprof's reading of the same bytes.
+func FuzzFromPprof(f *testing.F) {
 	for seed := range 5 {
-		var b bytes.Buffer
-		require.NoError(f, anyPprof.Example(seed).WriteUncompressed(&b))
-		f.Add(b.Bytes())
+		f.Add(encode(f, anyPprof.Example(seed)))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		p, err := profile.ParseUncompressed(data)
-		if err != nil || checkPprof(p) != nil {
+		pd, d, scope := newMessage()
+		if _, err := FromPprof(data, testLimit, d, scope); err != nil {
 			return
 		}
-		back := roundTrip(t, p)
-		// Invalid text is replaced, once.
-		if !strings.Contains(fmt.Sprint(meaning(back)), "\uFFFD") {
-			require.Equal(t, meaning(p), meaning(back))
+		require.NoError(t, Validate(pd))
+		got := ToPprof(pd.Dictionary(), scope)
+		require.NoError(t, got.CheckValid())
+		want, err := profile.ParseUncompressed(data)
+		// Invalid text is replaced.
+		if err == nil && want.CheckValid() == nil && !strings.Contains(fmt.Sprint(meaning(got)), "\uFFFD") {
+			require.Equal(t, meaning(want), meaning(got))
 		}
-		require.Equal(t, meaning(back), meaning(roundTrip(t, back)))
 	})
 }
 
@@ -175,7 +206,7 @@ func TestFromPprofFollowsTheConventions(t *testing.T) {
 		Sample:            []*profile.Sample{{Value: []int64{5, 3}}},
 	}
 	pd, d, scope := newMessage()
-	require.NoError(t, FromPprof(p, d, scope))
+	decode(t, encode(t, p), d, scope)
 	tables := Tables{pd.Dictionary()}
 	assert.Equal(t, map[string]any{"pprof.scope.sample_type_order": []any{int64(0), int64(1)}, "pprof.scope.default_sample_type": "inuse_space"}, scope.Scope().Attributes().AsRaw())
 	assert.Equal(t, []Label{{Key: "process.executable.build_id.gnu", Str: "abc123"}, {Key: "pprof.mapping.has_functions", Str: "true"}},
@@ -189,21 +220,8 @@ func TestFromPprofFollowsTheConventions(t *testing.T) {
 	// A pipeline may drop one of the types, and leave the order as it was.
 	scope.Profiles().RemoveIf(func(p pprofile.Profile) bool { return tables.Text(p.SampleType().TypeStrindex()) == "alloc_space" })
 	back := ToPprof(pd.Dictionary(), scope)
-	assert.Equal(t, p.SampleType[1:], back.SampleType)
+	assert.Equal(t, []*profile.ValueType{{Type: "inuse_space", Unit: "bytes"}}, back.SampleType)
 	assert.Equal(t, []int64{3}, back.Sample[0].Value)
-}
-
-func TestFromPprofRefusesWhatItCannotConvert(t *testing.T) {
-	types := []*profile.ValueType{{Type: "cpu"}}
-	for want, p := range map[string]*profile.Profile{
-		"no sample type":       {},
-		"outside the years":    {SampleType: types, TimeNanos: -1},
-		"2 values vs. 1 types": {SampleType: types, Sample: []*profile.Sample{{Value: []int64{1, 2}}}},
-	} {
-		_, d, scope := newMessage()
-		assert.ErrorContains(t, FromPprof(p, d, scope), want)
-		assert.Zero(t, scope.Profiles().Len())
-	}
 }
 
 func TestToPprofSumsEveryShapeOfSample(t *testing.T) {

@@ -3,182 +3,232 @@ package otlpprofile
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"math"
-	"slices"
-	"strings"
 
-	"github.com/google/pprof/profile"
 	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/collector/pdata/pprofile"
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/pprofwire"
 )
 
-// FromPprof fills the empty scope dst with one profile per sample type of src,
-// in src's order. d must be the dictionary of dst's message. On an error,
-// neither has been changed.
-func FromPprof(src *profile.Profile, d *Dictionary, dst pprofile.ScopeProfiles) error {
-	if err := checkPprof(src); err != nil {
-		return fmt.Errorf("invalid pprof profile: %w", err)
+// ErrTooLarge means that a profile would take more memory than it was allowed.
+var ErrTooLarge = errors.New("too large once decoded")
+
+// maxSampleTypes is far more than any producer uses.
+const maxSampleTypes = 64
+
+// FromPprof decodes an uncompressed pprof profile into the empty scope dst, as
+// one profile per sample type, in order. d must be the dictionary of dst's
+// message, which has to be discarded after an error.
+//
+// A sample is left out of the profiles in which its value is zero, unless that
+// is all of them: then it stays in the first.
+//
+// It returns an estimate of the memory that it took, which limit bounds. So is
+// its time bounded, however often data refers to one large entry.
+func FromPprof(data []byte, limit int, d *Dictionary, dst pprofile.ScopeProfiles) (size int, err error) {
+	r := pprofReader{data: data, d: d, limit: limit, spent: -d.Size(), labelSets: map[string][]int32{}}
+	// Each step needs those before it, and a producer may write fields in any order.
+	header := r.readHeader()
+	r.each(pprofwire.ProfileMapping, "mapping", r.addMapping) // in order, because pprof takes the first for the main binary
+	r.each(pprofwire.ProfileFunction, "function", r.addFunction)
+	r.each(pprofwire.ProfileLocation, "location", r.addLocation)
+	r.addProfiles(header, dst)
+	r.each(pprofwire.ProfileSample, "sample", r.addSample)
+	if r.charge(0); errors.Is(r.err, ErrTooLarge) {
+		return 0, fmt.Errorf("%w: over %d MiB", ErrTooLarge, limit>>20)
+	} else if r.err != nil {
+		return 0, fmt.Errorf("not a valid pprof profile: %w", r.err)
+	}
+	return r.spent + d.Size(), nil
+}
+
+// pprofReader keeps its first error, after which it reads only zeros.
+type pprofReader struct {
+	data []byte
+	d    *Dictionary
+	err  error
+	// spent is what has been used outside the dictionary.
+	spent, limit int
+
+	strings                        []string
+	mappings, functions, locations idTable
+	samples                        int
+	// labelSets holds the attributes of each distinct encoding of a sample's labels.
+	labelSets map[string][]int32
+	columns   []pprofile.SampleSlice
+
+	ids, values []uint64
+	stack       []int32
+	lines       []Line
+	labelBytes  []byte
+}
+
+func (r *pprofReader) fail(format string, arguments ...any) {
+	if r.err == nil {
+		r.err = fmt.Errorf(format, arguments...)
+	}
+}
+
+// charge counts bytes against the limit, and reports whether to go on.
+func (r *pprofReader) charge(bytes int) bool {
+	if r.spent += bytes; r.err == nil && r.spent+r.d.Size() > r.limit {
+		r.err = ErrTooLarge
+	}
+	return r.err == nil
+}
+
+// text charges for every use of a string, since each costs a hash or a copy.
+func (r *pprofReader) text(i uint64) string {
+	if i >= uint64(len(r.strings)) {
+		r.fail("string %d is outside the table of %d", i, len(r.strings))
+		return ""
+	}
+	if !r.charge(len(r.strings[i])) {
+		return ""
+	}
+	return r.strings[i]
+}
+
+// each calls add for the profile's fields of one number.
+func (r *pprofReader) each(num protowire.Number, name string, add func(message []byte)) {
+	if r.err != nil {
+		return
+	}
+	i := 0
+	for f := range pprofwire.Fields(r.data, &r.err) {
+		if f.Num != num {
+			continue
+		}
+		if add(f.Bytes); !r.charge(0) {
+			r.err = fmt.Errorf("%s %d: %w", name, i, r.err)
+			return
+		}
+		i++
+	}
+}
+
+// numbers holds the numeric fields of a message, by field number.
+type numbers [pprofwire.ProfileDocURL + 1]uint64
+
+func (r *pprofReader) numbers(message []byte) (n numbers) {
+	for f := range pprofwire.Fields(message, &r.err) {
+		if int(f.Num) < len(n) {
+			n[f.Num] = f.N
+		}
+	}
+	return n
+}
+
+// pprofHeader is what describes a profile as a whole.
+type pprofHeader struct {
+	numbers     numbers
+	sampleTypes [][]byte
+	periodType  []byte
+	comments    []uint64
+}
+
+// readHeader also reads the strings, and sizes the other tables.
+func (r *pprofReader) readHeader() (h pprofHeader) {
+	const stringBytes, idBytes, commentBytes = 48, 4, 96
+	var counts numbers
+	for f := range pprofwire.Fields(r.data, &r.err) {
+		if int(f.Num) >= len(counts) {
+			continue
+		}
+		counts[f.Num]++
+		switch f.Num {
+		case pprofwire.ProfileString:
+			r.strings = append(r.strings, string(f.Bytes))
+			r.charge(stringBytes + len(f.Bytes))
+		case pprofwire.ProfileSampleType:
+			if h.sampleTypes = append(h.sampleTypes, f.Bytes); len(h.sampleTypes) > maxSampleTypes {
+				r.fail("it has over %d sample types", maxSampleTypes)
+			}
+		case pprofwire.ProfilePeriodType:
+			h.periodType = f.Bytes
+		case pprofwire.ProfileComment:
+			if r.charge(commentBytes * (1 + len(f.Bytes))) {
+				h.comments, r.err = f.AppendNumbers(h.comments)
+			}
+		case pprofwire.ProfileTime:
+			if h.numbers[f.Num] != 0 {
+				r.fail("it is several profiles, one after another")
+			}
+		}
+		if h.numbers[f.Num] = f.N; r.err != nil {
+			return h
+		}
+	}
+	start, duration := h.numbers[pprofwire.ProfileTime], h.numbers[pprofwire.ProfileDuration]
+	switch {
+	case len(h.sampleTypes) == 0:
+		r.fail("it has no sample type")
+	case len(r.strings) == 0 || r.strings[0] != "":
+		r.fail("its string table does not begin with the empty string")
+	case start > math.MaxInt64 || duration > math.MaxInt64-start:
+		r.fail("time %d with duration %d is outside the years 1970 to 2262", int64(start), int64(duration))
+	}
+	for num, table := range map[int]*idTable{
+		pprofwire.ProfileMapping: &r.mappings, pprofwire.ProfileFunction: &r.functions, pprofwire.ProfileLocation: &r.locations,
+	} {
+		if n := int(counts[num]); r.charge(n * idBytes) {
+			table.dense = make([]int32, n+1)
+		}
+	}
+	r.samples = int(counts[pprofwire.ProfileSample])
+	return h
+}
+
+func (r *pprofReader) addProfiles(h pprofHeader, dst pprofile.ScopeProfiles) {
+	const pointerBytes = 8
+	if !r.charge(r.samples * len(h.sampleTypes) * pointerBytes) {
+		return
 	}
 	scope := dst.Scope().Attributes()
 	order := scope.PutEmptySlice(keySampleTypeOrder)
-	for i := range src.SampleType {
+	for i := range h.sampleTypes {
 		order.AppendEmpty().SetInt(int64(i))
 	}
-	if src.DefaultSampleType != "" {
-		scope.PutStr(keyDefaultSampleType, validText(src.DefaultSampleType))
+	if name := r.text(h.numbers[pprofwire.ProfileDefaultType]); name != "" {
+		scope.PutStr(keyDefaultSampleType, validText(name))
 	}
-
-	attributes := profileAttributes(src, d)
-	columns := make([]pprofile.SampleSlice, len(src.SampleType))
-	for i, t := range src.SampleType {
+	attributes := r.profileAttributes(h)
+	for _, sampleType := range h.sampleTypes {
 		p := dst.Profiles().AppendEmpty()
-		setValueType(p.SampleType(), t, d)
-		setValueType(p.PeriodType(), src.PeriodType, d)
-		p.SetPeriod(src.Period)
-		p.SetTime(pcommon.Timestamp(src.TimeNanos))
-		p.SetDurationNano(uint64(src.DurationNanos))
+		r.setValueType(p.SampleType(), sampleType)
+		r.setValueType(p.PeriodType(), h.periodType)
+		p.SetPeriod(int64(h.numbers[pprofwire.ProfilePeriod]))
+		p.SetTime(pcommon.Timestamp(h.numbers[pprofwire.ProfileTime]))
+		p.SetDurationNano(h.numbers[pprofwire.ProfileDuration])
 		p.AttributeIndices().Append(attributes...)
-		columns[i] = p.Samples()
-		columns[i].EnsureCapacity(len(src.Sample))
-	}
-
-	locations := addLocations(src, d)
-	var stack, labels []int32
-	for _, s := range src.Sample {
-		stack = stack[:0]
-		for _, l := range s.Location {
-			stack = append(stack, locations[l])
-		}
-		stackIndex := d.Stack(stack)
-		labels = appendSampleAttributes(labels[:0], s, d)
-		for i, value := range s.Value {
-			out := columns[i].AppendEmpty()
-			out.SetStackIndex(stackIndex)
-			out.AttributeIndices().Append(labels...)
-			out.Values().Append(value)
-		}
-	}
-	return nil
-}
-
-func checkPprof(p *profile.Profile) error {
-	switch {
-	case len(p.SampleType) == 0:
-		return errors.New("it has no sample type")
-	case p.TimeNanos < 0 || p.DurationNanos < 0 || p.DurationNanos > math.MaxInt64-p.TimeNanos:
-		return fmt.Errorf("time %d with duration %d is outside the years 1970 to 2262", p.TimeNanos, p.DurationNanos)
-	}
-	return p.CheckValid()
-}
-
-func setValueType(dst pprofile.ValueType, src *profile.ValueType, d *Dictionary) {
-	if src != nil {
-		dst.SetTypeStrindex(d.String(src.Type))
-		dst.SetUnitStrindex(d.String(src.Unit))
+		p.Samples().EnsureCapacity(r.samples)
+		r.columns = append(r.columns, p.Samples())
 	}
 }
 
-func profileAttributes(p *profile.Profile, d *Dictionary) []int32 {
-	var out []int32
-	if len(p.Comments) > 0 {
-		out = append(out, d.stringsAttribute(keyComment, p.Comments))
+func (r *pprofReader) setValueType(dst pprofile.ValueType, message []byte) {
+	n := r.numbers(message)
+	dst.SetTypeStrindex(r.d.String(r.text(n[pprofwire.ValueTypeType])))
+	dst.SetUnitStrindex(r.d.String(r.text(n[pprofwire.ValueTypeUnit])))
+}
+
+func (r *pprofReader) profileAttributes(h pprofHeader) (out []int32) {
+	if len(h.comments) > 0 {
+		comments := make([]string, len(h.comments))
+		for i, comment := range h.comments {
+			comments[i] = r.text(comment)
+		}
+		out = append(out, r.d.stringsAttribute(keyComment, comments))
 	}
-	text := func(key, value string) {
-		if value != "" {
-			out = append(out, d.StringAttribute(key, value))
+	text := func(key string, num int) {
+		if value := r.text(h.numbers[num]); value != "" {
+			out = append(out, r.d.StringAttribute(key, value))
 		}
 	}
-	text(keyDocURL, p.DocURL)
-	text(keyDropFrames, p.DropFrames)
-	text(keyKeepFrames, p.KeepFrames)
+	text(keyDocURL, pprofwire.ProfileDocURL)
+	text(keyDropFrames, pprofwire.ProfileDropFrames)
+	text(keyKeepFrames, pprofwire.ProfileKeepFrames)
 	return out
-}
-
-func addMapping(m *profile.Mapping, d *Dictionary) int32 {
-	var attributes []int32
-	if m.BuildID != "" {
-		// pprof does not say which kind it has. Go's are not hexadecimal.
-		key := keyBuildIDGNU
-		if strings.Trim(m.BuildID, "0123456789abcdefABCDEF") != "" {
-			key = keyBuildIDGo
-		}
-		attributes = append(attributes, d.StringAttribute(key, m.BuildID))
-	}
-	flag := func(key string, set bool) {
-		if set {
-			attributes = append(attributes, d.BoolAttribute(key, true))
-		}
-	}
-	flag(keyHasFunctions, m.HasFunctions)
-	flag(keyHasFilenames, m.HasFilenames)
-	flag(keyHasLineNumbers, m.HasLineNumbers)
-	flag(keyHasInlineFrames, m.HasInlineFrames)
-	return d.Mapping(Mapping{Start: m.Start, Limit: m.Limit, Offset: m.Offset, File: m.File, Attributes: attributes})
-}
-
-func addLocations(p *profile.Profile, d *Dictionary) map[*profile.Location]int32 {
-	// Mappings go first and in order, because pprof takes the first for the main binary.
-	mappings := make(map[*profile.Mapping]int32, len(p.Mapping))
-	for _, m := range p.Mapping {
-		mappings[m] = addMapping(m, d)
-	}
-	functions := make(map[*profile.Function]int32, len(p.Function))
-	for _, f := range p.Function {
-		functions[f] = d.Function(Function{Name: f.Name, SystemName: f.SystemName, File: f.Filename, StartLine: f.StartLine})
-	}
-	locations := make(map[*profile.Location]int32, len(p.Location))
-	var lines []Line
-	for _, l := range p.Location {
-		lines = lines[:0]
-		for _, line := range l.Line {
-			lines = append(lines, Line{Function: functions[line.Function], Line: line.Line, Column: line.Column})
-		}
-		out := Location{Mapping: mappings[l.Mapping], Address: l.Address, Lines: lines}
-		if l.IsFolded {
-			out.Attributes = []int32{d.BoolAttribute(keyIsFolded, true)}
-		}
-		locations[l] = d.Location(out)
-	}
-	return locations
-}
-
-// appendSampleAttributes appends a sample's labels in the order of their keys.
-// A key with several values becomes one list.
-func appendSampleAttributes(dst []int32, s *profile.Sample, d *Dictionary) []int32 {
-	for _, key := range sortedKeys(s.Label) {
-		if values := s.Label[key]; len(values) == 1 {
-			dst = append(dst, d.StringAttribute(key, values[0]))
-		} else if len(values) > 1 {
-			dst = append(dst, d.stringsAttribute(key, values))
-		}
-	}
-	for _, key := range sortedKeys(s.NumLabel) {
-		values, units := s.NumLabel[key], s.NumUnit[key]
-		unit := func(i int) string {
-			if i < len(units) {
-				return units[i]
-			}
-			return ""
-		}
-		// An attribute has one unit, so each run of equal units is one attribute.
-		for start, end := 0, 0; start < len(values); start = end {
-			for end < len(values) && unit(end) == unit(start) {
-				end++
-			}
-			if end-start == 1 {
-				dst = append(dst, d.IntAttribute(key, values[start], unit(start)))
-			} else {
-				dst = append(dst, d.intsAttribute(key, values[start:end], unit(start)))
-			}
-		}
-	}
-	return dst
-}
-
-func sortedKeys[V any](m map[string]V) []string {
-	if len(m) == 0 {
-		return nil
-	}
-	return slices.Sorted(maps.Keys(m))
 }

@@ -2,6 +2,7 @@ package otlpprofile
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 	"strconv"
 
@@ -176,6 +177,21 @@ func (t Tables) PprofMapping(i int32) profile.Mapping {
 // IsFolded reports whether a location's labels say that several symbols share its address.
 func IsFolded(labels []Label) bool {
 	return slices.Contains(labels, Label{Key: keyIsFolded, Str: "true"})
+}
+
+// All yields every profile of a message.
+func All(pd pprofile.Profiles) iter.Seq[pprofile.Profile] {
+	return func(yield func(pprofile.Profile) bool) {
+		for _, rp := range pd.ResourceProfiles().All() {
+			for _, sp := range rp.ScopeProfiles().All() {
+				for _, p := range sp.Profiles().All() {
+					if !yield(p) {
+						return
+					}
+				}
+			}
+		}
+	}
 }
 
 // SampleValue returns a sample's total: the sum of its values, or the number of

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/otlpprofile"
+	"github.com/otelcol-perf/otelcol-perf/internal/pprofwire"
 )
 
 // digest identifies content. It has 128 bits and a random seed, and is never
@@ -62,23 +63,23 @@ func (d *decoder) load(payload []byte) {
 		d.fail("the dictionary is larger than %d MiB", maxDecoded>>20)
 		return
 	}
-	for f := range fields(payload, &d.err) {
-		switch f.num {
-		case profileString:
-			d.strings = append(d.strings, string(f.bytes))
+	for f := range pprofwire.Fields(payload, &d.err) {
+		switch f.Num {
+		case pprofwire.ProfileString:
+			d.strings = append(d.strings, string(f.Bytes))
 		case profileSampleKey:
-			d.sampleKeys[d.text(f.n)] = true
+			d.sampleKeys[d.text(f.N)] = true
 		default:
-			if t := slices.Index(tableFields[:], f.num); t >= 0 {
-				d.loadEntry(table(t), f.bytes)
+			if t := slices.Index(tableFields[:], f.Num); t >= 0 {
+				d.loadEntry(table(t), f.Bytes)
 			}
 		}
 	}
 }
 
 func (d *decoder) loadEntry(t table, b []byte) {
-	id, rest, err := nextField(b)
-	if err != nil || id.num != entryID || id.n != uint64(len(d.entries[t])+1) {
+	id, rest, err := pprofwire.Next(b)
+	if err != nil || id.Num != pprofwire.EntryID || id.N != uint64(len(d.entries[t])+1) {
 		d.fail("the ids of field %d do not count up from 1", tableFields[t])
 		return
 	}
@@ -105,16 +106,16 @@ func (d *decoder) entry(t table, id uint64) *entry {
 }
 
 func (d *decoder) label(b []byte) (l otlpprofile.Label) {
-	for f := range fields(b, &d.err) {
-		switch f.num {
-		case labelKey:
-			l.Key = d.text(f.n)
-		case labelStr:
-			l.Str = d.text(f.n)
-		case labelNum:
-			l.Num, l.IsNum = int64(f.n), true
-		case labelUnit:
-			l.Unit = d.text(f.n)
+	for f := range pprofwire.Fields(b, &d.err) {
+		switch f.Num {
+		case pprofwire.LabelKey:
+			l.Key = d.text(f.N)
+		case pprofwire.LabelStr:
+			l.Str = d.text(f.N)
+		case pprofwire.LabelNum:
+			l.Num, l.IsNum = int64(f.N), true
+		case pprofwire.LabelUnit:
+			l.Unit = d.text(f.N)
 		}
 	}
 	return l
@@ -128,19 +129,19 @@ type series struct {
 }
 
 func (d *decoder) series(id uint64) (s series) {
-	for f := range fields(d.entry(serieses, id).encoded, &d.err) {
-		switch f.num {
+	for f := range pprofwire.Fields(d.entry(serieses, id).encoded, &d.err) {
+		switch f.Num {
 		case seriesResource, seriesAttribute:
 			// Those under "pprof." stand for fields of pprof, such as comments.
-			if l := d.label(f.bytes); !strings.HasPrefix(l.Key, "pprof.") {
+			if l := d.label(f.Bytes); !strings.HasPrefix(l.Key, "pprof.") {
 				s.labels = append(s.labels, l)
 			}
 		case seriesPeriodType:
-			s.periodType.Name = d.text(f.n)
+			s.periodType.Name = d.text(f.N)
 		case seriesPeriodUnit:
-			s.periodType.Unit = d.text(f.n)
+			s.periodType.Unit = d.text(f.N)
 		case seriesPeriod:
-			s.period = int64(f.n)
+			s.period = int64(f.N)
 		}
 	}
 	return s
@@ -148,19 +149,19 @@ func (d *decoder) series(id uint64) (s series) {
 
 // sample appends the location ids and the labels of an encoded sample.
 func (d *decoder) sample(b []byte, stack []uint64, labels []otlpprofile.Label) ([]uint64, []otlpprofile.Label) {
-	for f := range fields(b, &d.err) {
-		switch f.num {
-		case sampleLocations:
-			for ids := f.bytes; len(ids) > 0; {
+	for f := range pprofwire.Fields(b, &d.err) {
+		switch f.Num {
+		case pprofwire.SampleLocations:
+			for ids := f.Bytes; len(ids) > 0; {
 				id, n := protowire.ConsumeVarint(ids)
 				if n < 0 {
-					d.fail("%w in a stack", errMalformed)
+					d.fail("%w in a stack", pprofwire.ErrMalformed)
 					break
 				}
 				stack, ids = append(stack, id), ids[n:]
 			}
-		case sampleLabel:
-			labels = append(labels, d.label(f.bytes))
+		case pprofwire.SampleLabel:
+			labels = append(labels, d.label(f.Bytes))
 		}
 	}
 	return stack, labels
@@ -177,22 +178,22 @@ func (d *decoder) digest(t table, id uint64) digest {
 		return e.digest
 	}
 	b := d.content[t][:0]
-	for f := range fields(e.encoded, &d.err) {
-		b = binary.AppendUvarint(b, uint64(f.num))
+	for f := range pprofwire.Fields(e.encoded, &d.err) {
+		b = binary.AppendUvarint(b, uint64(f.Num))
 		switch {
-		case t == mappings && (f.num == mappingFile || f.num == mappingBuildID),
-			t == functions && (f.num == functionName || f.num == functionSystemName || f.num == functionFile):
-			b = appendText(b, d.text(f.n))
-		case t == mappings && f.num == mappingAttribute, t == locations && f.num == locationAttribute:
-			b = appendLabelText(b, d.label(f.bytes))
-		case t == locations && f.num == locationMapping:
-			b = appendDigest(b, d.digest(mappings, f.n))
-		case t == locations && f.num == locationLine:
-			function, line := d.line(f.bytes)
+		case t == mappings && (f.Num == pprofwire.MappingFile || f.Num == pprofwire.MappingBuildID),
+			t == functions && (f.Num == pprofwire.FunctionName || f.Num == pprofwire.FunctionSystemName || f.Num == pprofwire.FunctionFile):
+			b = appendText(b, d.text(f.N))
+		case t == mappings && f.Num == mappingAttribute, t == locations && f.Num == locationAttribute:
+			b = appendLabelText(b, d.label(f.Bytes))
+		case t == locations && f.Num == pprofwire.LocationMapping:
+			b = appendDigest(b, d.digest(mappings, f.N))
+		case t == locations && f.Num == pprofwire.LocationLine:
+			function, line := d.line(f.Bytes)
 			b = appendDigest(b, d.digest(functions, function))
 			b = binary.AppendVarint(binary.AppendVarint(b, line.Line), line.Column)
 		default:
-			b = binary.AppendUvarint(b, f.n)
+			b = binary.AppendUvarint(b, f.N)
 		}
 	}
 	d.content[t], e.digest = b, xxh3.Hash128Seed(b, d.seed)
@@ -200,14 +201,14 @@ func (d *decoder) digest(t table, id uint64) digest {
 }
 
 func (d *decoder) line(b []byte) (function uint64, line otlpprofile.Line) {
-	for f := range fields(b, &d.err) {
-		switch f.num {
-		case lineFunction:
-			function = f.n
-		case lineLine:
-			line.Line = int64(f.n)
-		case lineColumn:
-			line.Column = int64(f.n)
+	for f := range pprofwire.Fields(b, &d.err) {
+		switch f.Num {
+		case pprofwire.LineFunction:
+			function = f.N
+		case pprofwire.LineLine:
+			line.Line = int64(f.N)
+		case pprofwire.LineColumn:
+			line.Column = int64(f.N)
 		}
 	}
 	return function, line
@@ -233,18 +234,18 @@ func (d *decoder) add(t table, id uint64) int32 {
 func (d *decoder) addMapping(b []byte) int32 {
 	var m otlpprofile.Mapping
 	// The build id and the flags are among the attributes too.
-	for f := range fields(b, &d.err) {
-		switch f.num {
-		case mappingStart:
-			m.Start = f.n
-		case mappingLimit:
-			m.Limit = f.n
-		case mappingOffset:
-			m.Offset = f.n
-		case mappingFile:
-			m.File = d.text(f.n)
+	for f := range pprofwire.Fields(b, &d.err) {
+		switch f.Num {
+		case pprofwire.MappingStart:
+			m.Start = f.N
+		case pprofwire.MappingLimit:
+			m.Limit = f.N
+		case pprofwire.MappingOffset:
+			m.Offset = f.N
+		case pprofwire.MappingFile:
+			m.File = d.text(f.N)
 		case mappingAttribute:
-			m.Attributes = append(m.Attributes, d.out.Label(d.label(f.bytes)))
+			m.Attributes = append(m.Attributes, d.out.Label(d.label(f.Bytes)))
 		}
 	}
 	return d.out.Mapping(m)
@@ -252,16 +253,16 @@ func (d *decoder) addMapping(b []byte) int32 {
 
 func (d *decoder) addFunction(b []byte) int32 {
 	var fn otlpprofile.Function
-	for f := range fields(b, &d.err) {
-		switch f.num {
-		case functionName:
-			fn.Name = d.text(f.n)
-		case functionSystemName:
-			fn.SystemName = d.text(f.n)
-		case functionFile:
-			fn.File = d.text(f.n)
-		case functionStartLine:
-			fn.StartLine = int64(f.n)
+	for f := range pprofwire.Fields(b, &d.err) {
+		switch f.Num {
+		case pprofwire.FunctionName:
+			fn.Name = d.text(f.N)
+		case pprofwire.FunctionSystemName:
+			fn.SystemName = d.text(f.N)
+		case pprofwire.FunctionFile:
+			fn.File = d.text(f.N)
+		case pprofwire.FunctionStartLine:
+			fn.StartLine = int64(f.N)
 		}
 	}
 	return d.out.Function(fn)
@@ -269,18 +270,18 @@ func (d *decoder) addFunction(b []byte) int32 {
 
 func (d *decoder) addLocation(b []byte) int32 {
 	var l otlpprofile.Location
-	for f := range fields(b, &d.err) {
-		switch f.num {
-		case locationMapping:
-			l.Mapping = d.add(mappings, f.n)
-		case locationAddress:
-			l.Address = f.n
-		case locationLine:
-			function, line := d.line(f.bytes)
+	for f := range pprofwire.Fields(b, &d.err) {
+		switch f.Num {
+		case pprofwire.LocationMapping:
+			l.Mapping = d.add(mappings, f.N)
+		case pprofwire.LocationAddress:
+			l.Address = f.N
+		case pprofwire.LocationLine:
+			function, line := d.line(f.Bytes)
 			line.Function = d.add(functions, function)
 			l.Lines = append(l.Lines, line)
 		case locationAttribute:
-			l.Attributes = append(l.Attributes, d.out.Label(d.label(f.bytes)))
+			l.Attributes = append(l.Attributes, d.out.Label(d.label(f.Bytes)))
 		}
 	}
 	return d.out.Location(l)

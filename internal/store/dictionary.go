@@ -5,6 +5,8 @@ import (
 
 	"github.com/zeebo/xxh3"
 	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/pprofwire"
 )
 
 // dictionary gives ids to the strings, mappings, functions, locations and
@@ -34,7 +36,7 @@ const (
 	sampleKeys = tableCount + 1
 )
 
-var tableFields = [tableCount]protowire.Number{profileMapping, profileFunction, profileLocation, profileSeries}
+var tableFields = [tableCount]protowire.Number{pprofwire.ProfileMapping, pprofwire.ProfileFunction, pprofwire.ProfileLocation, profileSeries}
 
 type counts struct {
 	strings uint64 // not counting the empty one
@@ -90,7 +92,7 @@ func (d *dictionary) text(s string) uint64 {
 	if id := d.cache.get(key); id != 0 {
 		return id
 	}
-	d.pending = putString(d.pending, profileString, s)
+	d.pending = putString(d.pending, pprofwire.ProfileString, s)
 	d.next.strings++
 	return d.remember(key, d.next.strings)
 }
@@ -98,7 +100,7 @@ func (d *dictionary) text(s string) uint64 {
 // add gives the next id to the entry whose other fields are encoded in body.
 func (d *dictionary) add(t table, key digest, body []byte) uint64 {
 	d.next.entries[t]++
-	d.scratch = append(putUint(d.scratch[:0], entryID, d.next.entries[t]), body...)
+	d.scratch = append(putUint(d.scratch[:0], pprofwire.EntryID, d.next.entries[t]), body...)
 	d.pending = putBytes(d.pending, tableFields[t], d.scratch)
 	return d.remember(key, d.next.entries[t])
 }

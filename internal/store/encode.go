@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/otlpprofile"
+	"github.com/otelcol-perf/otelcol-perf/internal/pprofwire"
 )
 
 // targetPayload is where a member of samples is cut. Smaller members let a
@@ -72,16 +73,16 @@ type copiedLabel struct {
 // encodeHeader returns the first member of a segment that starts with first.
 func (e *encoder) encodeHeader(h header, d *dictionary, t otlpprofile.Tables, first incoming) []byte {
 	valueType := func(name, unit string) []byte {
-		return putUint(putUint(nil, valueTypeType, d.text(name)), valueTypeUnit, d.text(unit))
+		return putUint(putUint(nil, pprofwire.ValueTypeType, d.text(name)), pprofwire.ValueTypeUnit, d.text(unit))
 	}
 	period := first.profile.PeriodType()
-	b := putBytes(nil, profileSampleType, valueType(h.sampleType.Name, h.sampleType.Unit))
-	b = putBytes(b, profilePeriodType, valueType(t.Text(period.TypeStrindex()), t.Text(period.UnitStrindex())))
-	b = putUint(b, profilePeriod, uint64(first.profile.Period()))
-	b = putUint(b, profileTime, uint64(first.record.start))
+	b := putBytes(nil, pprofwire.ProfileSampleType, valueType(h.sampleType.Name, h.sampleType.Unit))
+	b = putBytes(b, pprofwire.ProfilePeriodType, valueType(t.Text(period.TypeStrindex()), t.Text(period.UnitStrindex())))
+	b = putUint(b, pprofwire.ProfilePeriod, uint64(first.profile.Period()))
+	b = putUint(b, pprofwire.ProfileTime, uint64(first.record.start))
 	// pprof heads its reports with the first mapping as "the" binary, and a whole machine has none.
-	d.entry(mappings, putBool(nil, mappingHasFunctions, true))
-	payload := slices.Concat(putString(nil, profileString, ""), d.pending, b)
+	d.entry(mappings, putBool(nil, pprofwire.MappingHasFunctions, true))
+	payload := slices.Concat(putString(nil, pprofwire.ProfileString, ""), d.pending, b)
 	d.commit()
 	return e.appendMember(nil, kindHeader, flagCommit, h.marshal(), payload)
 }
@@ -122,7 +123,7 @@ func (e *encoder) encode(d *dictionary, t otlpprofile.Tables, profiles []incomin
 		}
 	}
 	// pprof keeps the last duration that it reads.
-	e.payload = putUint(e.payload, profileDuration, uint64(span))
+	e.payload = putUint(e.payload, pprofwire.ProfileDuration, uint64(span))
 	e.meta = putFixed64(e.meta, indexWritten, uint64(unixNanos(now)))
 	e.members = e.appendMember(e.members, kindSamples, flagCommit, e.meta, e.payload)
 	if len(d.pending) == 0 {
@@ -157,12 +158,12 @@ func appendMap(dst []otlpprofile.Label, m pcommon.Map) []otlpprofile.Label {
 func (e *encoder) putLabels(b []byte, num protowire.Number, labels ...otlpprofile.Label) []byte {
 	for _, l := range labels {
 		var room [48]byte
-		label := putUint(room[:0], labelKey, e.dict.text(l.Key))
+		label := putUint(room[:0], pprofwire.LabelKey, e.dict.text(l.Key))
 		if l.IsNum {
 			// Written even if zero, to tell it from empty text.
-			label = putUint(putUintAlways(label, labelNum, uint64(l.Num)), labelUnit, e.dict.text(l.Unit))
+			label = putUint(putUintAlways(label, pprofwire.LabelNum, uint64(l.Num)), pprofwire.LabelUnit, e.dict.text(l.Unit))
 		} else {
-			label = putUint(label, labelStr, e.dict.text(l.Str))
+			label = putUint(label, pprofwire.LabelStr, e.dict.text(l.Str))
 		}
 		b = putBytes(b, num, label)
 	}
@@ -181,7 +182,7 @@ func (e *encoder) series(in incoming) uint64 {
 	for _, l := range e.labels {
 		if slices.Contains(copiedKeys, l.Key) {
 			start := len(e.labelBytes)
-			e.labelBytes = e.putLabels(e.labelBytes, sampleLabel, l)
+			e.labelBytes = e.putLabels(e.labelBytes, pprofwire.SampleLabel, l)
 			e.copied = append(e.copied, copiedLabel{l.Key, e.labelBytes[start:]})
 		}
 	}
@@ -200,7 +201,7 @@ func (e *encoder) series(in incoming) uint64 {
 // goes first, so that the rest of the bytes identify the sample to a reader.
 func (e *encoder) appendSample(s pprofile.Sample) int64 {
 	value := otlpprofile.SampleValue(s)
-	b := putUintAlways(e.sample[:0], sampleValue, uint64(value))
+	b := putUintAlways(e.sample[:0], pprofwire.SampleValue, uint64(value))
 
 	e.stack = e.stack[:0]
 	stack := e.tables.Stack(s.StackIndex())
@@ -212,7 +213,7 @@ func (e *encoder) appendSample(s pprofile.Sample) int64 {
 		e.stack = protowire.AppendVarint(e.stack, e.locations[index])
 	}
 	if len(e.stack) > 0 {
-		b = putBytes(b, sampleLocations, e.stack)
+		b = putBytes(b, pprofwire.SampleLocations, e.stack)
 	}
 
 	attributes := s.AttributeIndices()
@@ -226,7 +227,7 @@ func (e *encoder) appendSample(s pprofile.Sample) int64 {
 			b = append(b, l.encoded...)
 		}
 	}
-	e.sample, e.payload = b, putBytes(e.payload, profileSample, b)
+	e.sample, e.payload = b, putBytes(e.payload, pprofwire.ProfileSample, b)
 	return value
 }
 
@@ -243,7 +244,7 @@ func (e *encoder) putSampleLabels(b []byte, labels []otlpprofile.Label) []byte {
 	for _, l := range labels {
 		e.dict.sampleKey(l.Key)
 	}
-	return e.putLabels(b, sampleLabel, labels...)
+	return e.putLabels(b, pprofwire.SampleLabel, labels...)
 }
 
 // attribute returns the encoded labels of a sample's attribute.
@@ -278,15 +279,15 @@ func (e *encoder) location(i int32) uint64 {
 		return id
 	}
 
-	b = putUint(putUint(b[:0], locationMapping, mapping), locationAddress, l.Address())
+	b = putUint(putUint(b[:0], pprofwire.LocationMapping, mapping), pprofwire.LocationAddress, l.Address())
 	for _, line := range lines.All() {
 		var room [40]byte
-		encoded := putUint(room[:0], lineFunction, e.function(line.FunctionIndex()))
-		encoded = putUint(putUint(encoded, lineLine, uint64(line.Line())), lineColumn, uint64(line.Column()))
-		b = putBytes(b, locationLine, encoded)
+		encoded := putUint(room[:0], pprofwire.LineFunction, e.function(line.FunctionIndex()))
+		encoded = putUint(putUint(encoded, pprofwire.LineLine, uint64(line.Line())), pprofwire.LineColumn, uint64(line.Column()))
+		b = putBytes(b, pprofwire.LocationLine, encoded)
 	}
 	e.labels = e.tables.AppendAttributes(e.labels[:0], attributes)
-	b = putBool(b, locationIsFolded, otlpprofile.IsFolded(e.labels))
+	b = putBool(b, pprofwire.LocationIsFolded, otlpprofile.IsFolded(e.labels))
 	e.entry = e.putLabels(b, locationAttribute, e.labels...)
 	return e.dict.add(locations, key, e.entry)
 }
@@ -319,18 +320,18 @@ func (e *encoder) function(i int32) uint64 {
 		return id
 	}
 	f := e.tables.Function(i)
-	b := putUint(putUint(e.content[:0], functionName, d.text(f.Name)), functionSystemName, d.text(f.SystemName))
-	e.content = putUint(putUint(b, functionFile, d.text(f.File)), functionStartLine, uint64(f.StartLine))
+	b := putUint(putUint(e.content[:0], pprofwire.FunctionName, d.text(f.Name)), pprofwire.FunctionSystemName, d.text(f.SystemName))
+	e.content = putUint(putUint(b, pprofwire.FunctionFile, d.text(f.File)), pprofwire.FunctionStartLine, uint64(f.StartLine))
 	return d.add(functions, key, e.content)
 }
 
 func (e *encoder) mapping(i int32) uint64 {
 	if i != 0 && e.mappings[i] == 0 {
 		m, d := e.tables.PprofMapping(i), e.dict
-		b := putUint(putUint(putUint(e.entry[:0], mappingStart, m.Start), mappingLimit, m.Limit), mappingOffset, m.Offset)
-		b = putUint(putUint(b, mappingFile, d.text(m.File)), mappingBuildID, d.text(m.BuildID))
-		b = putBool(putBool(b, mappingHasFunctions, m.HasFunctions), mappingHasFilenames, m.HasFilenames)
-		b = putBool(putBool(b, mappingHasLineNumbers, m.HasLineNumbers), mappingHasInlineFrames, m.HasInlineFrames)
+		b := putUint(putUint(putUint(e.entry[:0], pprofwire.MappingStart, m.Start), pprofwire.MappingLimit, m.Limit), pprofwire.MappingOffset, m.Offset)
+		b = putUint(putUint(b, pprofwire.MappingFile, d.text(m.File)), pprofwire.MappingBuildID, d.text(m.BuildID))
+		b = putBool(putBool(b, pprofwire.MappingHasFunctions, m.HasFunctions), pprofwire.MappingHasFilenames, m.HasFilenames)
+		b = putBool(putBool(b, pprofwire.MappingHasLineNumbers, m.HasLineNumbers), pprofwire.MappingHasInlineFrames, m.HasInlineFrames)
 		e.labels = e.tables.AppendAttributes(e.labels[:0], e.tables.MappingTable().At(int(i)).AttributeIndices())
 		e.entry = e.putLabels(b, mappingAttribute, e.labels...)
 		e.mappings[i] = d.entry(mappings, e.entry)

@@ -85,7 +85,9 @@ func (f *fingerprinter) ofLabels() (sum uint64) {
 func (f *fingerprinter) ofMap(m pcommon.Map) uint64 {
 	f.labels = f.labels[:0]
 	for key, value := range m.All() {
-		f.labels = otlpprofile.AppendLabels(f.labels, key, value, "")
+		if !otlpprofile.IsLayoutKey(key) { // A profile may be sent again among other siblings.
+			f.labels = otlpprofile.AppendLabels(f.labels, key, value, "")
+		}
 	}
 	return f.ofLabels()
 }

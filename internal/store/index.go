@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/pprofwire"
 )
 
 // SampleType says what the values of a profile measure.
@@ -56,21 +58,21 @@ func readHeader(r *memberReader) (h header, err error) {
 	if err != nil {
 		return h, err
 	}
-	for f := range fields(m.meta, &err) {
-		switch f.num {
+	for f := range pprofwire.Fields(m.meta, &err) {
+		switch f.Num {
 		case headerVersion:
-			h.version = f.n
+			h.version = f.N
 		case headerSequence:
-			h.sequence = f.n
+			h.sequence = f.N
 		case headerType:
-			h.sampleType.Name = string(f.bytes)
+			h.sampleType.Name = string(f.Bytes)
 		case headerUnit:
-			h.sampleType.Unit = string(f.bytes)
+			h.sampleType.Unit = string(f.Bytes)
 		case headerID:
-			copy(h.id[:], f.bytes)
+			copy(h.id[:], f.Bytes)
 		case headerReplaces:
 			var id fileID
-			copy(id[:], f.bytes)
+			copy(id[:], f.Bytes)
 			h.replaces = append(h.replaces, id)
 		}
 	}
@@ -124,25 +126,25 @@ func appendRecords(dst []record, m member) ([]record, error) {
 		return dst, nil
 	}
 	var err error
-	for item := range fields(m.meta, &err) {
-		if item.num != indexRecord {
+	for item := range pprofwire.Fields(m.meta, &err) {
+		if item.Num != indexRecord {
 			continue
 		}
 		var r record
-		for f := range fields(item.bytes, &err) {
-			switch f.num {
+		for f := range pprofwire.Fields(item.Bytes, &err) {
+			switch f.Num {
 			case recordSeries:
-				r.series = f.n
+				r.series = f.N
 			case recordStart:
-				r.start = int64(f.n)
+				r.start = int64(f.N)
 			case recordDuration:
-				r.duration = int64(f.n)
+				r.duration = int64(f.N)
 			case recordTotal:
-				r.total = int64(f.n)
+				r.total = int64(f.N)
 			case recordLength:
-				r.length = f.n
+				r.length = f.N
 			case recordFingerprint:
-				r.fingerprint = f.n
+				r.fingerprint = f.N
 			}
 		}
 		if r.start < 0 || r.duration < 0 || r.duration > math.MaxInt64-r.start || r.length > maxPayload {
@@ -162,9 +164,9 @@ func writeTime(m member) (t time.Time, ok bool) {
 		return t, false
 	}
 	var err error
-	for f := range fields(m.meta, &err) {
-		if f.num == indexWritten {
-			t, ok = time.Unix(0, int64(f.n)), true
+	for f := range pprofwire.Fields(m.meta, &err) {
+		if f.Num == indexWritten {
+			t, ok = time.Unix(0, int64(f.N)), true
 		}
 	}
 	return t, ok
@@ -218,16 +220,16 @@ func readSeal(r *memberReader) (e extent, ok bool) {
 		return e, false
 	}
 	e.committed, e.size = r.size, r.size
-	for f := range fields(m.meta, &err) {
-		switch f.num {
+	for f := range pprofwire.Fields(m.meta, &err) {
+		switch f.Num {
 		case sealProfiles:
-			e.profiles = int64(f.n)
+			e.profiles = int64(f.N)
 		case sealStart:
-			e.start = int64(f.n)
+			e.start = int64(f.N)
 		case sealEnd:
-			e.end = int64(f.n)
+			e.end = int64(f.N)
 		case sealWritten:
-			e.written = time.Unix(0, int64(f.n))
+			e.written = time.Unix(0, int64(f.N))
 		}
 	}
 	return e, err == nil

@@ -9,6 +9,7 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/otlpprofile"
+	"github.com/otelcol-perf/otelcol-perf/internal/pprofwire"
 )
 
 const (
@@ -115,7 +116,7 @@ func (sc *scan) samples(r *memberReader, m member) (err error) {
 			return &damageError{m.start, errors.New("the index runs past the payload")}
 		}
 		matched, err := sc.profile(sc.payload[start:end], of)
-		if errors.Is(err, errMalformed) {
+		if errors.Is(err, pprofwire.ErrMalformed) {
 			return &damageError{m.start, err}
 		} else if err != nil {
 			return err
@@ -175,16 +176,16 @@ func addExample(set map[string]bool, s string) {
 func (sc *scan) profile(encoded []byte, of *seriesState) (matched bool, err error) {
 	matched = len(encoded) == 0 && len(of.failed) == 0
 	for len(encoded) > 0 {
-		var sample field
-		if sample, encoded, err = nextField(encoded); err != nil {
+		var sample pprofwire.Field
+		if sample, encoded, err = pprofwire.Next(encoded); err != nil {
 			return false, err
 		}
-		if sample.num != profileSample {
+		if sample.Num != pprofwire.ProfileSample {
 			continue
 		}
-		value, rest, err := nextField(sample.bytes)
-		if err != nil || value.num != sampleValue {
-			return false, errMalformed
+		value, rest, err := pprofwire.Next(sample.Bytes)
+		if err != nil || value.Num != pprofwire.SampleValue {
+			return false, pprofwire.ErrMalformed
 		}
 		key := xxh3.Hash128Seed(rest, sc.merger.seed)
 		key.Hi, key.Lo = key.Hi^of.digest.Hi, key.Lo^of.digest.Lo
@@ -199,7 +200,7 @@ func (sc *scan) profile(encoded []byte, of *seriesState) (matched bool, err erro
 			sc.cache[key] = row
 		}
 		if row != noRow {
-			sc.merger.values[row] += int64(value.n)
+			sc.merger.values[row] += int64(value.N)
 			matched = true
 		}
 	}

@@ -1,0 +1,111 @@
+package otlpprofile
+
+import (
+	"cmp"
+	"slices"
+
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/pprofwire"
+)
+
+// maxSampleBytes bounds one encoded sample, and so the buffers that it is read into.
+const maxSampleBytes = 256 << 10
+
+func (r *pprofReader) addSample(message []byte) {
+	if len(message) > maxSampleBytes {
+		r.fail("it takes over %d KiB", maxSampleBytes>>10)
+		return
+	}
+	r.ids, r.values, r.labelBytes = r.ids[:0], r.values[:0], r.labelBytes[:0]
+	for f := range pprofwire.Fields(message, &r.err) {
+		switch f.Num {
+		case pprofwire.SampleLocations:
+			r.ids, r.err = f.AppendNumbers(r.ids)
+		case pprofwire.SampleValue:
+			r.values, r.err = f.AppendNumbers(r.values)
+		case pprofwire.SampleLabel:
+			r.labelBytes = protowire.AppendBytes(r.labelBytes, f.Bytes)
+		}
+		if r.err != nil {
+			return
+		}
+	}
+	if len(r.values) != len(r.columns) {
+		r.fail("it has %d values for %d sample types", len(r.values), len(r.columns))
+		return
+	}
+	r.stack = r.stack[:0]
+	for _, id := range r.ids {
+		location, found := r.locations.get(id)
+		if !found {
+			r.fail("there is no location %d", id)
+			return
+		}
+		r.stack = append(r.stack, location)
+	}
+	stack, attributes := r.d.Stack(r.stack), r.labelSet()
+
+	const sampleBytes, indexBytes = 96, 4
+	allZero := slices.Max(r.values) == 0
+	for i, value := range r.values {
+		if value == 0 && (i > 0 || !allZero) {
+			continue
+		}
+		out := r.columns[i].AppendEmpty()
+		out.SetStackIndex(stack)
+		out.AttributeIndices().Append(attributes...)
+		out.Values().Append(int64(value))
+		r.spent += sampleBytes + indexBytes*len(attributes)
+	}
+}
+
+// labelSet returns the attributes for r.labelBytes: text and then numbers, each in the order of their keys.
+func (r *pprofReader) labelSet() []int32 {
+	const setBytes = 96
+	if len(r.labelBytes) == 0 {
+		return nil
+	}
+	attributes, known := r.labelSets[string(r.labelBytes)]
+	if known {
+		return attributes
+	}
+	var texts, nums []Label
+	for rest := r.labelBytes; len(rest) > 0; {
+		message, size := protowire.ConsumeBytes(rest)
+		rest = rest[size:]
+		// Like pprof, this leaves out a label with no value at all.
+		if n := r.numbers(message); n[pprofwire.LabelStr] != 0 {
+			texts = append(texts, Label{Key: r.text(n[pprofwire.LabelKey]), Str: r.text(n[pprofwire.LabelStr])})
+		} else if n[pprofwire.LabelNum]|n[pprofwire.LabelUnit] != 0 {
+			nums = append(nums, Label{Key: r.text(n[pprofwire.LabelKey]), Num: int64(n[pprofwire.LabelNum]), Unit: r.text(n[pprofwire.LabelUnit]), IsNum: true})
+		}
+	}
+	attributes = r.d.appendLabels(r.d.appendLabels(nil, texts), nums)
+	r.labelSets[string(r.labelBytes)] = attributes
+	r.charge(setBytes + 2*len(r.labelBytes))
+	return attributes
+}
+
+// appendLabels sorts labels of one kind by key, and appends their attributes.
+// An attribute has one unit, so each run of one key and unit becomes one list.
+func (d *Dictionary) appendLabels(dst []int32, labels []Label) []int32 {
+	slices.SortStableFunc(labels, func(a, b Label) int { return cmp.Compare(a.Key, b.Key) })
+	for len(labels) > 0 {
+		head := labels[0]
+		var texts []string
+		var nums []int64
+		for len(labels) > 0 && labels[0].Key == head.Key && labels[0].Unit == head.Unit {
+			texts, nums, labels = append(texts, labels[0].Str), append(nums, labels[0].Num), labels[1:]
+		}
+		switch {
+		case len(texts) == 1:
+			dst = append(dst, d.Label(head))
+		case head.IsNum:
+			dst = append(dst, d.intsAttribute(head.Key, nums, head.Unit))
+		default:
+			dst = append(dst, d.stringsAttribute(head.Key, texts))
+		}
+	}
+	return dst
+}

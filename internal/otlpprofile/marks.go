@@ -1,0 +1,91 @@
+package otlpprofile
+
+import (
+	"go.opentelemetry.io/collector/pdata/pcommon"
+	"go.opentelemetry.io/collector/pdata/pprofile"
+)
+
+// Attributes of a profile that say what OTLP has no field for.
+const (
+	// KeyName tells apart profiles with the same sample types, such as block and mutex.
+	KeyName = "profile.name"
+	// KeyTemporality is Cumulative or Delta, and is absent on gauges.
+	KeyTemporality = "profile.temporality"
+)
+
+// The values of KeyTemporality.
+const (
+	Cumulative = "cumulative"
+	Delta      = "delta"
+)
+
+// ValueType is a sample type with its unit.
+type ValueType struct{ Type, Unit string }
+
+// GoCumulativeTypes lists the sample types that Go counts from the start of a process.
+func GoCumulativeTypes() []ValueType {
+	return []ValueType{{"alloc_objects", "count"}, {"alloc_space", "bytes"}, {"contentions", "count"}, {"delay", "nanoseconds"}}
+}
+
+// ValueType spells out a sample type or a period type.
+func (t Tables) ValueType(v pprofile.ValueType) ValueType {
+	return ValueType{t.Text(v.TypeStrindex()), t.Text(v.UnitStrindex())}
+}
+
+// IsLayoutKey reports whether a scope attribute only says how pprof arranges
+// the scope's profiles, and so is no part of any one's identity.
+func IsLayoutKey(key string) bool { return key == keySampleTypeOrder || key == keyDefaultSampleType }
+
+// ForgetOrder removes the order of sample types from a scope whose list of profiles has changed.
+func ForgetOrder(scope pprofile.ScopeProfiles) { scope.Scope().Attributes().Remove(keySampleTypeOrder) }
+
+// IsBuildIDKey reports whether an attribute of a mapping is one of its build ids.
+func IsBuildIDKey(key string) bool {
+	return key == keyBuildIDGNU || key == keyBuildIDGo || key == keyBuildIDHash
+}
+
+// AttributeKey returns the key of an entry of the attribute table.
+func (t Tables) AttributeKey(i int32) string {
+	if i == 0 {
+		return ""
+	}
+	return t.Text(t.AttributeTable().At(int(i)).KeyStrindex())
+}
+
+// AttributeText returns the text of the attribute with a key, or "".
+func (t Tables) AttributeText(indices pcommon.Int32Slice, key string) string {
+	for _, i := range indices.All() {
+		if t.AttributeKey(i) == key {
+			return t.AttributeTable().At(int(i)).Value().Str()
+		}
+	}
+	return ""
+}
+
+// EnsureAttribute returns the index of a text attribute, and adds it if need
+// be. It searches whole tables, so for more than a few use a Dictionary.
+func (t Tables) EnsureAttribute(key, value string) int32 {
+	strings, attributes := t.StringTable(), t.AttributeTable()
+	for i, a := range attributes.All() {
+		if a.Value().Str() == value && a.UnitStrindex() == 0 && t.Text(a.KeyStrindex()) == key {
+			return int32(i)
+		}
+	}
+	if strings.Len() == 0 {
+		strings.Append("")
+	}
+	if attributes.Len() == 0 {
+		attributes.AppendEmpty()
+	}
+	at := 0
+	for at < strings.Len() && strings.At(at) != key {
+		at++
+	}
+	if at == strings.Len() {
+		strings.Append(key)
+	}
+	added := attributes.AppendEmpty()
+	added.SetKeyStrindex(int32(at))
+	added.Value().SetStr(value)
+	return int32(attributes.Len() - 1)
+}
