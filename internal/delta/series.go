@@ -1,0 +1,123 @@
+package delta
+
+import (
+	"container/list"
+	"slices"
+	"sync"
+	"time"
+	"unsafe"
+
+	"go.opentelemetry.io/collector/pdata/pprofile"
+)
+
+// maxOwed is how many failed deltas a series sends again. With that many it
+// makes no more, and its baseline waits, so the next delta covers the wait.
+const maxOwed = 8
+
+// span is one delta. Its id follows from its series and times.
+type span struct {
+	id         pprofile.ProfileID
+	start, end uint64
+	counts     []count
+}
+
+// series is the state of one sample type of one producer.
+type series struct {
+	key hash
+
+	mu       sync.Mutex
+	baseline baseline
+	started  bool
+	// owed is the deltas that the next consumer failed to take. It may have
+	// stored them all the same, so each goes again unchanged, never merged with a later one.
+	owed []span
+	// returned is set if the series was evicted before.
+	returned bool
+
+	// The table's lock guards the rest. gone is written with both, or while there are no users.
+	gone    bool
+	users   int
+	bytes   int
+	seen    time.Time
+	pace    time.Duration
+	element *list.Element
+}
+
+func (s *series) size() int {
+	const (
+		fixed      = int(unsafe.Sizeof(series{})) + 160 // with its places in the table's map and list
+		countBytes = int(unsafe.Sizeof(count{}))
+		spanBytes  = int(unsafe.Sizeof(span{})) + 64
+	)
+	size := fixed + countBytes*cap(s.baseline.counts) + int(unsafe.Sizeof(placement{}))*cap(s.baseline.layout)
+	for _, owed := range s.owed {
+		size += spanBytes + countBytes*cap(owed.counts)
+	}
+	return size
+}
+
+// newSpan makes no span for no counts.
+func (s *series) newSpan(start, end uint64, counts []count) []span {
+	if len(counts) == 0 {
+		return nil
+	}
+	id := hashOf(appendNumber(appendNumber(s.key.appendTo(nil), start), end))
+	return []span{{pprofile.ProfileID(id.appendTo(nil)), start, end, counts}}
+}
+
+// merge returns the deltas to send for a reading, oldest first, and leaves it to
+// the caller to give back those that fail. keepFirst says whether a series' first reading is one.
+func (s *series) merge(r reading, keepFirst bool, observe func(Event)) []span {
+	waiting := len(s.owed) >= maxOwed
+	due := s.takeOwed(r, observe)
+	last := s.baseline.end
+	switch {
+	case r.end == last:
+		observe(handledDuplicate)
+		return due
+	case r.end < last:
+		observe(handledOutOfOrder)
+		return due
+	case !s.started:
+		observe(handledBaseline)
+		s.started = true
+		s.baseline.restart(r)
+		if !keepFirst || s.returned {
+			return nil
+		}
+		start := r.start
+		if start == 0 {
+			start = r.end
+		}
+		return s.newSpan(start, r.end, slices.Clone(s.baseline.counts))
+	}
+	before, reset := s.baseline.compare(r)
+	switch {
+	case reset != nil:
+		observe(*reset)
+		observe(handledBaseline)
+		s.baseline.restart(r)
+		return due
+	case waiting:
+		observe(handledHeldBack)
+		return due
+	}
+	observe(handledConverted)
+	return append(due, s.newSpan(last, r.end, s.baseline.advance(r, before))...)
+}
+
+// takeOwed removes the owed deltas whose stacks a reading should have, and returns those that it does have.
+func (s *series) takeOwed(r reading, observe func(Event)) (due []span) {
+	s.owed = slices.DeleteFunc(s.owed, func(owed span) bool {
+		switch {
+		case owed.end > r.end:
+			return false
+		case r.hasAll(owed.counts):
+			due = append(due, owed)
+		default:
+			observe(lostReset)
+		}
+		return true
+	})
+	return due
+}
