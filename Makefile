@@ -17,7 +17,7 @@ build:
 
 run: build
 	@echo "In ten seconds, try: go tool pprof -top http://localhost:4319/pprof"
-	$(SUDO) $(BINARY) --config builtin:local $(ARGS)
+	$(SUDO) env OTELCOL_PERF_PPROF_TARGETS="$$OTELCOL_PERF_PPROF_TARGETS" $(BINARY) --config builtin:local $(ARGS)
 
 test:
 	go test ./...
@@ -50,7 +50,7 @@ check-generated: generate
 
 check-portable:
 	@set -e; for system in linux/arm64 darwin/arm64 windows/amd64; do \
-		echo "$$system"; GOOS=$${system%/*} GOARCH=$${system#*/} go build $$(go list ./receiver/* ./exporter/* ./provider/*); \
+		echo "$$system"; GOOS=$${system%/*} GOARCH=$${system#*/} go build $$(go list ./receiver/* ./processor/* ./exporter/* ./provider/*); \
 	done
 
 lint: $(LINT)

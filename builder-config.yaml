@@ -11,9 +11,15 @@ receivers:
   - gomod: github.com/otelcol-perf/otelcol-perf v0.0.0
     import: github.com/otelcol-perf/otelcol-perf/receiver/perfreceiver
     path: .
+  - gomod: github.com/otelcol-perf/otelcol-perf v0.0.0
+    import: github.com/otelcol-perf/otelcol-perf/receiver/pprofscrapereceiver
+    path: .
   - gomod: go.opentelemetry.io/collector/receiver/otlpreceiver v0.165.0
 
 processors:
+  - gomod: github.com/otelcol-perf/otelcol-perf v0.0.0
+    import: github.com/otelcol-perf/otelcol-perf/processor/cumulativemergeprocessor
+    path: .
   - gomod: go.opentelemetry.io/collector/processor/memorylimiterprocessor v0.165.0
   - gomod: github.com/open-telemetry/opentelemetry-collector-contrib/processor/resourceprocessor v0.165.0
   - gomod: github.com/open-telemetry/opentelemetry-collector-contrib/processor/filterprocessor v0.165.0

@@ -29,6 +29,11 @@ type Host struct {
 	Attributes map[string]string
 }
 
+// InstanceID returns the service.instance.id of what has this name on the host.
+func (h *Host) InstanceID(name string) string {
+	return uuid.NewSHA1(instanceNamespace, []byte(h.MachineID+"\x00"+h.Name+"\x00"+name)).String()
+}
+
 // Target is one workload. A cgroup that is removed and made again is a new Target.
 type Target struct {
 	workload identity.Workload
@@ -49,12 +54,11 @@ func (t *Target) Path() string { return t.workload.Root }
 
 // Labels returns the target's resource attributes, as valid UTF-8.
 func (t *Target) Labels() map[string]string {
-	instance := strings.Join([]string{t.host.MachineID, t.host.Name, t.Path()}, "\x00")
 	labels := map[string]string{
 		CgroupPath:        t.Path(),
 		HostName:          t.host.Name,
 		ServiceName:       t.workload.Service,
-		ServiceInstanceID: uuid.NewSHA1(instanceNamespace, []byte(instance)).String(),
+		ServiceInstanceID: t.host.InstanceID(t.Path()),
 	}
 	maps.Copy(labels, t.workload.Attributes)
 	maps.Copy(labels, t.host.Attributes)

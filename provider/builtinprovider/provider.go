@@ -6,6 +6,7 @@ import (
 	"context"
 	_ "embed"
 	"fmt"
+	"os"
 
 	"go.opentelemetry.io/collector/confmap"
 )
@@ -26,7 +27,18 @@ func (provider) Retrieve(_ context.Context, uri string, _ confmap.WatcherFunc) (
 	if uri != scheme+":local" {
 		return nil, fmt.Errorf("%q is not a built-in configuration: the only one is builtin:local", uri)
 	}
-	return confmap.NewRetrievedFromYAML(local)
+	retrieved, err := confmap.NewRetrievedFromYAML(local)
+	if err != nil {
+		return nil, err
+	}
+	conf, err := retrieved.AsConf()
+	if err == nil {
+		err = addScraping(conf, os.Getenv(targetsVariable))
+	}
+	if err != nil {
+		return nil, err
+	}
+	return confmap.NewRetrieved(conf.ToStringMap())
 }
 
 func (provider) Scheme() string { return scheme }

@@ -1,0 +1,73 @@
+package scrape
+
+import (
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/otlpprofile"
+)
+
+// Target is a process that serves profiles.
+type Target struct {
+	Endpoint *url.URL
+	// Attributes are those of its resource.
+	Attributes map[string]string
+	Profiles   []Profile
+	// Client carries its credentials, if it is given any.
+	Client *http.Client
+	// Timeout bounds one scrape, beyond the time that the target is asked to profile for.
+	Timeout time.Duration
+}
+
+// key is equal for targets that are scraped alike.
+func (t *Target) key() string {
+	return fmt.Sprintf("%q %q %#v %v", t.Endpoint, t.Attributes, t.Profiles, t.Timeout)
+}
+
+// Gauge is the Temporality of a profile that shows a moment.
+const Gauge = "gauge"
+
+// Profile is one thing to ask of a target.
+type Profile struct {
+	// Name becomes profile.name.
+	Name string
+	// Path is below the endpoint, and may have a query.
+	Path string
+	// Window asks the target to profile for an interval, and again as soon as it has.
+	Window bool
+	// Temporality is cumulative, delta or Gauge. If it is empty, each answer decides.
+	Temporality string
+}
+
+// request returns the URL to get, and how long the target will take on purpose.
+func (p Profile) request(endpoint *url.URL, interval time.Duration) (string, time.Duration) {
+	path, rawQuery, _ := strings.Cut(p.Path, "?")
+	query, _ := url.ParseQuery(rawQuery)
+	if p.Window && !query.Has("seconds") {
+		query.Set("seconds", strconv.Itoa(max(1, int(interval/time.Second))))
+	}
+	seconds, _ := strconv.ParseUint(query.Get("seconds"), 10, 16)
+	u := endpoint.JoinPath(path)
+	u.RawQuery = query.Encode()
+	return u.String(), time.Duration(seconds) * time.Second
+}
+
+// temporality returns the mark for one sample type of an answer, which is empty for a gauge.
+func (p Profile) temporality(t otlpprofile.ValueType, hasDuration bool) string {
+	switch {
+	case p.Temporality == Gauge || strings.HasPrefix(t.Type, "inuse_") || t.Type == "goroutine":
+		return ""
+	case p.Temporality != "":
+		return p.Temporality
+	case hasDuration:
+		return otlpprofile.Delta
+	case slices.Contains(otlpprofile.GoCumulativeTypes(), t):
+		return otlpprofile.Cumulative
+	}
+	return ""
+}

@@ -1,0 +1,70 @@
+package pprofscrapereceiver
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"go.opentelemetry.io/collector/component"
+	"go.opentelemetry.io/collector/consumer/xconsumer"
+	"go.opentelemetry.io/collector/pdata/pprofile"
+	"go.opentelemetry.io/collector/receiver"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/machine"
+	"github.com/otelcol-perf/otelcol-perf/internal/scrape"
+	"github.com/otelcol-perf/otelcol-perf/receiver/pprofscrapereceiver/internal/metadata"
+)
+
+// shutdownTimeout is how long profiles that have arrived may still take to export.
+const shutdownTimeout = 5 * time.Second
+
+type scrapeReceiver struct {
+	config    *Config
+	settings  receiver.Settings
+	telemetry *telemetry
+	next      xconsumer.Profiles
+	pool      *scrape.Pool
+}
+
+func (r *scrapeReceiver) Start(ctx context.Context, host component.Host) error {
+	targets, err := r.config.targets(machine.Host("/", nil))
+	if err != nil {
+		return err
+	}
+	// With these, confighttp would add histograms for every target.
+	quiet := r.settings.TelemetrySettings
+	quiet.MeterProvider, quiet.TracerProvider = nil, nil
+	for i := range targets {
+		if targets[i].Client, err = r.config.Targets[i].Client.ToClient(ctx, host.GetExtensions(), quiet); err != nil {
+			return fmt.Errorf("targets[%d]: %w", i, err)
+		}
+	}
+	if len(targets) == 0 {
+		r.settings.Logger.Warn("There are no targets, so nothing will be scraped")
+	}
+	r.pool = scrape.NewPool(scrape.Options{
+		Interval: r.config.CollectionInterval, MaxBytes: r.config.MaxSizeMiB << 20,
+		UserAgent: r.settings.BuildInfo.Command + "/" + r.settings.BuildInfo.Version, ScopeName: metadata.ScopeName,
+		Deliver: r.deliver, Report: r.telemetry.report,
+	})
+	r.pool.Sync(targets)
+	return r.telemetry.watch(r.pool)
+}
+
+func (r *scrapeReceiver) deliver(ctx context.Context, pd pprofile.Profiles) error {
+	samples := pd.SampleCount()
+	ctx = r.telemetry.exports.StartProfilesOp(ctx)
+	err := r.next.ConsumeProfiles(ctx, pd)
+	r.telemetry.exports.EndProfilesOp(ctx, "pprof", samples, err)
+	return err
+}
+
+func (r *scrapeReceiver) Shutdown(ctx context.Context) error {
+	if r.pool != nil {
+		ctx, cancel := context.WithTimeout(ctx, shutdownTimeout)
+		defer cancel()
+		r.pool.Stop(ctx)
+	}
+	r.telemetry.metrics.Shutdown()
+	return nil
+}
