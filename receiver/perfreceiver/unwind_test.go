@@ -148,8 +148,14 @@ func TestProgramsLinkedAgainstMusl(t *testing.T) {
 		scenario{"signal", []string{dynamic, "signal", "400", "1"}, upToMain("leaf", "work", "handler", "interrupted")},
 		scenario{"thread", []string{dynamic, "thread", "400", "1"}, []string{"leaf", "work", "descend", "begin"}},
 	)
+	// qsort compares through a function that is one jump by register. That could as well be a switch, so it is not guessed at.
+	elsewhere := samples.Where(func(s testbed.Sample) bool {
+		code, _ := os.ReadFile(s.Frames[0].File)
+		at := s.Frames[0].FileOffset
+		return at+1 >= uint64(len(code)) || code[at] != 0xff || code[at+1]&0xf8 != 0xe0
+	})
 	for _, name := range []string{"dynamic", "static", "libc"} {
-		assert.Less(t, samples.With("service.name", name).Share("[incomplete]"), 0.01, name)
+		assert.Less(t, elsewhere.With("service.name", name).Share("[incomplete]"), 0.01, name)
 	}
 }
 
