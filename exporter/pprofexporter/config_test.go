@@ -6,31 +6,24 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"go.opentelemetry.io/collector/confmap"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/testbed"
 )
 
-func loadConfig(t *testing.T, yaml string) (*Config, error) {
-	t.Helper()
-	retrieved, err := confmap.NewRetrievedFromYAML([]byte(yaml))
-	require.NoError(t, err)
-	conf, err := retrieved.AsConf()
-	require.NoError(t, err)
-	config := NewFactory().CreateDefaultConfig()
-	if err := conf.Unmarshal(&config); err != nil {
-		return nil, err
-	}
-	return config.(*Config), confmap.Validate(config)
+func loadConfig(yaml string) (*Config, error) {
+	config := createDefaultConfig().(*Config)
+	return config, testbed.LoadConfig(yaml, config)
 }
 
 func TestEveryKeyIsOptional(t *testing.T) {
-	config, err := loadConfig(t, "{}")
+	config, err := loadConfig("{}")
 	require.NoError(t, err)
 	assert.Equal(t, "./profiles", config.Directory)
 	assert.Empty(t, config.Server.NetAddr.Endpoint)
 }
 
 func TestEveryKeyIsRead(t *testing.T) {
-	config, err := loadConfig(t, `{directory: /data, endpoint: "[::1]:4319", read_timeout: 3s,
+	config, err := loadConfig(`{directory: /data, endpoint: "[::1]:4319", read_timeout: 3s,
 		retention: {max_age: 2h, max_size_mib: 10}, query: {timeout: 5s, memory_limit_mib: 32}}`)
 	require.NoError(t, err)
 	want := createDefaultConfig().(*Config)
@@ -42,7 +35,7 @@ func TestEveryKeyIsRead(t *testing.T) {
 
 func TestMaxAgeTakesDays(t *testing.T) {
 	for text, hours := range map[string]time.Duration{"7d": 168, "1d12h": 36} {
-		config, err := loadConfig(t, "retention: {max_age: "+text+"}")
+		config, err := loadConfig("retention: {max_age: " + text + "}")
 		require.NoError(t, err)
 		assert.Equal(t, RetentionConfig{MaxAge: hours * time.Hour, MaxSizeMiB: 2048}, config.Retention)
 	}
@@ -68,7 +61,7 @@ func TestAWrongConfigurationNamesTheKey(t *testing.T) {
 		`query: {timeout: 10m}`:               "write_timeout: must be longer than query::timeout",
 		`query: {memory_limit_mib: 1}`:        "query::memory_limit_mib: must be from 16 to",
 	} {
-		_, err := loadConfig(t, yaml)
+		_, err := loadConfig(yaml)
 		assert.ErrorContains(t, err, want, yaml)
 	}
 }

@@ -6,26 +6,19 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"go.opentelemetry.io/collector/confmap"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/perf"
+	"github.com/otelcol-perf/otelcol-perf/internal/testbed"
 )
 
-func load(t *testing.T, yaml string) (*Config, error) {
-	retrieved, err := confmap.NewRetrievedFromYAML([]byte(yaml))
-	require.NoError(t, err)
-	conf, err := retrieved.AsConf()
-	require.NoError(t, err)
+func load(yaml string) (*Config, error) {
 	config := createDefaultConfig().(*Config)
-	if err := conf.Unmarshal(config); err != nil {
-		return nil, err
-	}
-	return config, config.Validate()
+	return config, testbed.LoadConfig(yaml, config)
 }
 
 func TestEveryKeyIsOptional(t *testing.T) {
 	for _, yaml := range []string{"{}", "cgroups:", "samplers: [{}]", "samplers: [{event: cpu-clock}]"} {
-		config, err := load(t, yaml)
+		config, err := load(yaml)
 		require.NoError(t, err, yaml)
 		assert.Equal(t, &Config{
 			CollectionInterval: 10 * time.Second, MemoryBudgetMiB: 200, RootPath: "/", Cgroups: CgroupsConfig{Include: []string{"/**"}},
@@ -37,7 +30,7 @@ func TestEveryKeyIsOptional(t *testing.T) {
 }
 
 func TestAFullConfiguration(t *testing.T) {
-	config, err := load(t, `
+	config, err := load(`
 collection_interval: 1s
 root_path: /host/
 cgroups: {include: [/a/**, /b/], exclude: [/a/x]}
@@ -73,7 +66,7 @@ func TestAWrongConfigurationNamesTheKeyAndWhatIsAllowed(t *testing.T) {
 		"samplers: [{frequency: 99}, {frequency: 199}]": "samplers[1]: never used",
 		`attributes: {service.name: ""}`:                `attributes: "service.name"`,
 	} {
-		_, err := load(t, yaml)
+		_, err := load(yaml)
 		assert.ErrorContains(t, err, want, yaml)
 	}
 }

@@ -8,7 +8,7 @@ import (
 )
 
 func TestDebuginfodConfiguration(t *testing.T) {
-	config, err := load(t, "debuginfod: {servers: ['https://symbols.example/debug/'], directory: cache}")
+	config, err := load("debuginfod: {servers: ['https://symbols.example/debug/'], directory: cache}")
 	require.NoError(t, err)
 	assert.Equal(t, DebuginfodConfig{Servers: []string{"https://symbols.example/debug/"}, Directory: "cache", MaxSizeMiB: 1024}, config.Debuginfod)
 
@@ -19,7 +19,7 @@ func TestDebuginfodConfiguration(t *testing.T) {
 		"{servers: ['http://a']}":               "debuginfod::directory: say where",
 		"{max_size_mib: 0}":                     "debuginfod::max_size_mib: 0 is not from 1 to 1048576",
 	} {
-		_, err := load(t, "debuginfod: "+yaml)
+		_, err := load("debuginfod: " + yaml)
 		assert.ErrorContains(t, err, want, yaml)
 	}
 }
