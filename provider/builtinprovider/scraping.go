@@ -38,7 +38,9 @@ func addScraping(conf *confmap.Conf, list string) error {
 	}
 	return conf.Merge(confmap.NewFromStringMap(map[string]any{
 		"receivers::pprof_scrape::targets": targets,
-		"processors::cumulative_merge":     nil,
+		// Not cpu: perf already has that of a local program, and a query would add the two.
+		"receivers::pprof_scrape::profiles": []any{"heap", "goroutine"},
+		"processors::cumulative_merge":      nil,
 		"service::pipelines::profiles/scrape": map[string]any{
 			"receivers": []any{"pprof_scrape"}, "processors": []any{"cumulative_merge"}, "exporters": []any{"pprof"},
 		},

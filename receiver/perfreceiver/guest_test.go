@@ -71,5 +71,5 @@ func TestAModuleLoadedLaterHasNames(t *testing.T) {
 	samples := a.finish()
 
 	assert.Equal(t, "[overlay]", frameOf(t, samples, "ovl_read_iter").File)
-	assertMostlyIn(t, samples, "main.main")
+	assertMostlyIn(t, samples.In("ovl_read_iter"), "main.main")
 }

@@ -56,7 +56,11 @@ func runScenarios(t *testing.T, scenarios ...scenario) (*agent, testbed.Samples)
 		if !assert.Greater(t, samples.Share(s.calls[0]), 0.9, "%s: share in %s", s.name, s.calls[0]) {
 			wrong = samples.Where(func(sample testbed.Sample) bool { return !slices.Contains(sample.Functions, s.calls[0]) })
 		}
-		if !assert.LessOrEqual(t, wrong.CPU(), working.CPU()/100, s.name) {
+		allowed := working.CPU() / 100
+		if slices.Contains(s.calls, "runtime.cgocall") {
+			allowed += a.learning()
+		}
+		if !assert.LessOrEqual(t, wrong.CPU(), allowed, s.name) {
 			slices.SortFunc(wrong, func(a, b testbed.Sample) int { return int(b.CPU - a.CPU) })
 			for _, sample := range wrong[:min(len(wrong), 3)] {
 				t.Log(sample.CPU, slices.Compact(slices.Clone(sample.Functions)))
@@ -65,6 +69,10 @@ func runScenarios(t *testing.T, scenarios ...scenario) (*agent, testbed.Samples)
 	}
 	return a, all
 }
+
+// learning is the most CPU time that is sampled before the agent has seen how a
+// process keeps its stacks: the kernel wakes it at 64 guessed copies, or sooner.
+func (a *agent) learning() time.Duration { return time.Duration(64 * a.reporter.Sampler.Period()) }
 
 func milliseconds() string {
 	if testbed.InGuest() {
@@ -99,7 +107,8 @@ func TestAStackWhoseTopIsUnknownIsCopiedFurtherOnceItProvesDeep(t *testing.T) {
 	top, program := testbed.NewCgroup(t), testbed.Stacks(t, "gcc")
 	a := startAgent(t, top)
 	top.Run(program, "coroutine=100", "2000", "3")
-	assert.Greater(t, a.finish().Share("begin"), 0.9)
+	samples := a.finish()
+	assert.Greater(t, samples.In("begin").CPU(), samples.CPU()*95/100-a.learning())
 }
 
 func TestAStackPastTheLimitsSaysSoAndIsCounted(t *testing.T) {

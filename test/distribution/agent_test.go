@@ -3,6 +3,7 @@
 package distribution
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"net"
@@ -52,6 +53,8 @@ type agent struct {
 	cgroup                 *testbed.Cgroup
 	dir                    string
 	query, health, metrics int
+	// config is YAML to merge over the rest.
+	config string
 }
 
 func freePort(t testing.TB) int {
@@ -72,7 +75,7 @@ func (a *agent) command(receiver string) []string {
 		exporters: {pprof: {directory: %q, endpoint: "127.0.0.1:%d"}},
 		extensions: {health_check: {http: {endpoint: "127.0.0.1:%d"}}},
 		service: {telemetry: {metrics: {readers: [{pull: {exporter: {prometheus: {host: 127.0.0.1, port: %d}}}}]}}}}`,
-		receiver, filepath.Join(a.dir, "profiles"), a.query, a.health, a.metrics)}
+		receiver, filepath.Join(a.dir, "profiles"), a.query, a.health, a.metrics), "--config", "yaml:" + cmp.Or(a.config, "{}")}
 }
 
 func (a *agent) start(receiver string, wrapper ...string) *agent {
@@ -124,13 +127,19 @@ func (a *agent) samples(query string) testbed.Samples {
 	return testbed.FromPprof(p)
 }
 
-// count sums the series of one of the receiver's metrics, or those with a label.
-func (a *agent) count(name string, label ...string) (total float64) {
+// count is metric for the perf receiver.
+func (a *agent) count(name string, label ...string) float64 {
+	a.t.Helper()
+	return a.metric("perf_"+name, label...)
+}
+
+// metric sums the series of one of the agent's metrics, or those with a label.
+func (a *agent) metric(name string, label ...string) (total float64) {
 	a.t.Helper()
 	status, body := get(a.metrics, "/metrics")
 	require.Equal(a.t, http.StatusOK, status, body)
 	for line := range strings.Lines(body) {
-		if strings.HasPrefix(line, "otelcol_perf_"+name) && (len(label) == 0 || strings.Contains(line, label[0])) {
+		if strings.HasPrefix(line, "otelcol_"+name) && (len(label) == 0 || strings.Contains(line, label[0])) {
 			value, err := strconv.ParseFloat(strings.TrimSpace(line[strings.LastIndex(line, " "):]), 64)
 			require.NoError(a.t, err)
 			total += value
