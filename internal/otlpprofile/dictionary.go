@@ -47,9 +47,10 @@ type Dictionary struct {
 	strings   map[string]int32
 	functions map[functionKey]int32
 	links     map[linkKey]int32
+	stacks    stackIndex
 	// These are keyed by an unambiguous encoding of the whole entry.
-	attributes, mappings, locations, stacks map[string]int32
-	key                                     []byte
+	attributes, mappings, locations map[string]int32
+	key                             []byte
 
 	variable int // bytes in entries whose size has no bound
 }
@@ -81,7 +82,6 @@ func NewDictionary(dst pprofile.ProfilesDictionary) *Dictionary {
 		attributes: map[string]int32{},
 		mappings:   map[string]int32{},
 		locations:  map[string]int32{},
-		stacks:     map[string]int32{},
 	}
 }
 
@@ -288,12 +288,11 @@ func (d *Dictionary) Stack(locations []int32) int32 {
 		return 0
 	}
 	d.key = appendIndices(d.key[:0], locations...)
-	if i, ok := d.stacks[string(d.key)]; ok {
-		return i
+	i, added := d.stacks.intern(d.dst.StackTable(), locations, d.key)
+	if added {
+		const stackBytes = 80
+		d.variable += stackBytes + len(d.key)
 	}
-	i := int32(d.dst.StackTable().Len())
-	d.dst.StackTable().AppendEmpty().LocationIndices().Append(locations...)
-	d.remember(d.stacks, i)
 	return i
 }
 
@@ -327,6 +326,6 @@ func appendIndices(b []byte, indices ...int32) []byte {
 // Size estimates the bytes of memory that the tables and their indexes take.
 func (d *Dictionary) Size() int {
 	const perEntry, perString = 200, 64
-	entries := len(d.attributes) + len(d.mappings) + len(d.functions) + len(d.locations) + len(d.stacks) + len(d.links)
+	entries := len(d.attributes) + len(d.mappings) + len(d.functions) + len(d.locations) + len(d.links)
 	return entries*perEntry + len(d.strings)*perString + d.variable
 }

@@ -35,7 +35,7 @@ func FromPprof(data []byte, limit int, d *Dictionary, dst pprofile.ScopeProfiles
 	r.each(pprofwire.ProfileFunction, "function", r.addFunction)
 	r.each(pprofwire.ProfileLocation, "location", r.addLocation)
 	r.addProfiles(header, dst)
-	r.each(pprofwire.ProfileSample, "sample", r.addSample)
+	r.addSamples(dst.Profiles())
 	if r.charge(0); errors.Is(r.err, ErrTooLarge) {
 		return 0, fmt.Errorf("%w: over %d MiB", ErrTooLarge, limit>>20)
 	} else if r.err != nil {
@@ -57,12 +57,15 @@ type pprofReader struct {
 	samples                        int
 	// labelSets holds the attributes of each distinct encoding of a sample's labels.
 	labelSets map[string][]int32
-	columns   []pprofile.SampleSlice
+	// rows and values hold the samples until they are written. Each row has width values.
+	rows   []row
+	values []uint64
+	width  int
 
-	ids, values []uint64
-	stack       []int32
-	lines       []Line
-	labelBytes  []byte
+	ids        []uint64
+	stack      []int32
+	lines      []Line
+	labelBytes []byte
 }
 
 func (r *pprofReader) fail(format string, arguments ...any) {
@@ -182,8 +185,7 @@ func (r *pprofReader) readHeader() (h pprofHeader) {
 }
 
 func (r *pprofReader) addProfiles(h pprofHeader, dst pprofile.ScopeProfiles) {
-	const pointerBytes = 8
-	if !r.charge(r.samples * len(h.sampleTypes) * pointerBytes) {
+	if r.err != nil {
 		return
 	}
 	scope := dst.Scope().Attributes()
@@ -203,8 +205,6 @@ func (r *pprofReader) addProfiles(h pprofHeader, dst pprofile.ScopeProfiles) {
 		p.SetTime(pcommon.Timestamp(h.numbers[pprofwire.ProfileTime]))
 		p.SetDurationNano(h.numbers[pprofwire.ProfileDuration])
 		p.AttributeIndices().Append(attributes...)
-		p.Samples().EnsureCapacity(r.samples)
-		r.columns = append(r.columns, p.Samples())
 	}
 }
 

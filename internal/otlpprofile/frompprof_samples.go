@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"go.opentelemetry.io/collector/pdata/pprofile"
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/pprofwire"
@@ -12,12 +13,46 @@ import (
 // maxSampleBytes bounds one encoded sample, and so the buffers that it is read into.
 const maxSampleBytes = 256 << 10
 
-func (r *pprofReader) addSample(message []byte) {
+type row struct {
+	stack      int32
+	attributes []int32
+}
+
+// addSamples writes one profile at a time, so that its samples lie together in
+// memory. That halves the cost of every later pass over them.
+func (r *pprofReader) addSamples(profiles pprofile.ProfilesSlice) {
+	const rowBytes, valueBytes, sampleBytes, indexBytes = 64, 16, 96, 4
+	if r.width = profiles.Len(); !r.charge(r.samples * (rowBytes + r.width*valueBytes)) {
+		return
+	}
+	r.rows, r.values = make([]row, 0, r.samples), make([]uint64, 0, r.samples*r.width)
+	r.d.stacks.reserve(r.samples)
+	r.each(pprofwire.ProfileSample, "sample", r.addRow)
+	for column, p := range profiles.All() {
+		samples := p.Samples()
+		samples.EnsureCapacity(len(r.rows))
+		for i, row := range r.rows {
+			values := r.values[i*r.width:][:r.width]
+			if values[column] == 0 && (column > 0 || slices.Max(values) != 0) {
+				continue
+			}
+			if !r.charge(sampleBytes + indexBytes*len(row.attributes)) {
+				return
+			}
+			out := samples.AppendEmpty()
+			out.SetStackIndex(row.stack)
+			out.AttributeIndices().Append(row.attributes...)
+			out.Values().Append(int64(values[column]))
+		}
+	}
+}
+
+func (r *pprofReader) addRow(message []byte) {
 	if len(message) > maxSampleBytes {
 		r.fail("it takes over %d KiB", maxSampleBytes>>10)
 		return
 	}
-	r.ids, r.values, r.labelBytes = r.ids[:0], r.values[:0], r.labelBytes[:0]
+	r.ids, r.labelBytes = r.ids[:0], r.labelBytes[:0]
 	for f := range pprofwire.Fields(message, &r.err) {
 		switch f.Num {
 		case pprofwire.SampleLocations:
@@ -31,8 +66,8 @@ func (r *pprofReader) addSample(message []byte) {
 			return
 		}
 	}
-	if len(r.values) != len(r.columns) {
-		r.fail("it has %d values for %d sample types", len(r.values), len(r.columns))
+	if values := len(r.values) - len(r.rows)*r.width; values != r.width {
+		r.fail("it has %d values for %d sample types", values, r.width)
 		return
 	}
 	r.stack = r.stack[:0]
@@ -44,20 +79,7 @@ func (r *pprofReader) addSample(message []byte) {
 		}
 		r.stack = append(r.stack, location)
 	}
-	stack, attributes := r.d.Stack(r.stack), r.labelSet()
-
-	const sampleBytes, indexBytes = 96, 4
-	allZero := slices.Max(r.values) == 0
-	for i, value := range r.values {
-		if value == 0 && (i > 0 || !allZero) {
-			continue
-		}
-		out := r.columns[i].AppendEmpty()
-		out.SetStackIndex(stack)
-		out.AttributeIndices().Append(attributes...)
-		out.Values().Append(int64(value))
-		r.spent += sampleBytes + indexBytes*len(attributes)
-	}
+	r.rows = append(r.rows, row{r.d.Stack(r.stack), r.labelSet()})
 }
 
 // labelSet returns the attributes for r.labelBytes: text and then numbers, each in the order of their keys.

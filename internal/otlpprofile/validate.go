@@ -56,8 +56,10 @@ type table struct {
 	size int
 }
 
+func (t table) has(i int32) bool { return i == 0 || uint(i) < uint(t.size) }
+
 func (t table) check(field string, i int32) error {
-	if i == 0 || (i > 0 && int(i) < t.size) {
+	if t.has(i) {
 		return nil
 	}
 	return fmt.Errorf("%s: index %d is outside %s, which has %d entries", field, i, t.name, t.size)
@@ -65,8 +67,8 @@ func (t table) check(field string, i int32) error {
 
 func (t table) checkAll(field string, indices pcommon.Int32Slice) error {
 	for i := range indices.Len() {
-		if err := t.check(field, indices.At(i)); err != nil {
-			return err
+		if index := indices.At(i); !t.has(index) {
+			return t.check(field, index)
 		}
 	}
 	return nil
@@ -214,12 +216,10 @@ func (v *validator) sample(s pprofile.Sample) error {
 		return errors.New("values: a sample needs a value or a timestamp")
 	case values != 0 && times != 0 && values != times:
 		return fmt.Errorf("values: %d values do not match %d timestamps", values, times)
+	case !v.stacks.has(s.StackIndex()) || !v.links.has(s.LinkIndex()):
+		return first(v.stacks.check("stack_index", s.StackIndex()), v.links.check("link_index", s.LinkIndex()))
 	}
-	return first(
-		v.stacks.check("stack_index", s.StackIndex()),
-		v.links.check("link_index", s.LinkIndex()),
-		v.attributes.checkAll("attribute_indices", s.AttributeIndices()),
-	)
+	return v.attributes.checkAll("attribute_indices", s.AttributeIndices())
 }
 
 func checkText(s string) error {

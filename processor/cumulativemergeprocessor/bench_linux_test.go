@@ -14,7 +14,9 @@ import (
 
 	"github.com/google/pprof/profile"
 	"github.com/stretchr/testify/require"
+	"go.opentelemetry.io/collector/pdata/pprofile"
 
+	"github.com/otelcol-perf/otelcol-perf/internal/otlpprofile"
 	"github.com/otelcol-perf/otelcol-perf/internal/testbed"
 )
 
@@ -46,9 +48,8 @@ func heapProfiles(b *testing.B, stacks int) (before, after []byte) {
 		fmt.Fprintf(&source, "func init() { functions[%d] = function%[1]d }\n", i)
 		fmt.Fprintf(&source, "func function%d(path uint64, depth int) *[64]byte { if depth == 0 { return new([64]byte) }; return next(path, depth)(path, depth-1) }\n", i)
 	}
-	in := func(dir string) func(string) string {
-		return func(name string) string { return filepath.Join(dir, name) }
-	}(b.TempDir())
+	dir := b.TempDir()
+	in := func(name string) string { return filepath.Join(dir, name) }
 	require.NoError(b, os.WriteFile(in("main.go"), []byte(source.String()), 0o600))
 	testbed.Run(b, "go", "run", in("main.go"), strconv.Itoa(stacks), in("before"), in("after"))
 	before, err := os.ReadFile(in("before"))
@@ -79,6 +80,16 @@ func liveHeap() int64 {
 	return int64(stats.HeapAlloc)
 }
 
+// scraped is what pprof_scrape makes of a heap profile.
+func scraped(b *testing.B, data []byte) pprofile.Profiles {
+	pd := decode(b, data, otlpprofile.KeyName, "heap")
+	mark := otlpprofile.Tables{ProfilesDictionary: pd.Dictionary()}.EnsureAttribute(otlpprofile.KeyTemporality, otlpprofile.Cumulative)
+	for i := range 2 {
+		pd.ResourceProfiles().At(0).ScopeProfiles().At(0).Profiles().At(i).AttributeIndices().Append(mark)
+	}
+	return pd
+}
+
 func BenchmarkHeapDelta(b *testing.B) {
 	for _, stacks := range []int{10_000, 100_000} {
 		b.Run(strconv.Itoa(stacks), func(b *testing.B) {
@@ -104,16 +115,16 @@ func BenchmarkHeapDelta(b *testing.B) {
 
 				h := start(b)
 				empty := liveHeap()
-				require.NoError(b, h.try(decode(b, before)))
+				require.NoError(b, h.try(scraped(b, before)))
 				h.take()
-				whole += cpuOf(b, func() { require.NoError(b, h.try(decode(b, after))) })
+				whole += cpuOf(b, func() { require.NoError(b, h.try(scraped(b, after))) })
 				require.InDelta(b, stacks/10, firstProfile(h.take()[0]).Samples().Len(), 500)
 				state = liveHeap() - empty
 
 				h = start(b)
-				require.NoError(b, h.try(decode(b, before)))
+				require.NoError(b, h.try(scraped(b, before)))
 				h.take()
-				decoded := decode(b, after)
+				decoded := scraped(b, after)
 				processor += cpuOf(b, func() { require.NoError(b, h.try(decoded)) })
 				h.take()
 			}
