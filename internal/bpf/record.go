@@ -64,6 +64,9 @@ type Sample struct {
 // HasUserStack is false for a kernel thread, and for a process in exec or exit.
 func (s *Sample) HasUserStack() bool { return len(s.User) > 0 || len(s.Stacks[0].Data) > 0 }
 
+// RedZone is how far below its stack pointer a Stack starts.
+const RedZone = 128
+
 // Stack is a copy of user memory. It must never be stored, logged or exported.
 // Pages that could not be read are zero.
 type Stack struct {

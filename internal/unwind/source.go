@@ -171,7 +171,11 @@ func (s *source) readGo(e *objfile.ELF, address uint64) (*span, error) {
 	}
 	sizes, err := f.FrameSizes()
 	if f.SwitchesStack() || len(sizes) == 0 || len(sizes) > cfi.MaxRows {
-		add(f.Start, &step{method: byFramePointer})
+		method := byFramePointer
+		if name, _ := f.Name(); name == "runtime.asmcgocall" {
+			method = byCgoCall
+		}
+		add(f.Start, &step{method: method})
 		return found, err
 	}
 	m, start, entered := s.machine, f.Start, false

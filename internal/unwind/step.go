@@ -12,6 +12,8 @@ const (
 	byFramePointer method = iota
 	byRule
 	bySignalFrame
+	// byCgoCall is byFramePointer for the function through which Go calls C.
+	byCgoCall
 	// outermost is the first function of a thread or a goroutine.
 	outermost
 )

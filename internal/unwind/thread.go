@@ -101,6 +101,8 @@ func (t *thread) unwind(s *step) (end End, more bool) {
 		more = t.leaveSignalFrame()
 	case s.method == byRule && (t.interrupted || !s.inGo):
 		more = t.follow(s)
+	case s.method == byCgoCall && t.registers[t.fp] == 0:
+		more = t.returnToGoroutine()
 	case s.inGo && t.registers[t.fp] == 0:
 		// Go clears the frame pointer when it leaves a goroutine for the scheduler.
 		return Complete, false
@@ -185,6 +187,17 @@ func (t *thread) followFramePointer() bool {
 	// On arm64 the record can be anywhere in its frame.
 	t.pc, t.interrupted, t.looseSP = link&t.addressMask, false, t.hasLinkRegister()
 	return true
+}
+
+// returnToGoroutine serves arm64, where a call to C clears the frame pointer.
+// The second copy is from the goroutine's saved stack pointer, which has the frame's record just below it.
+func (t *thread) returnToGoroutine() bool {
+	goroutine := &t.stacks[1]
+	if !t.hasLinkRegister() || len(goroutine.Data) == 0 || goroutine.End == bpf.Guessed {
+		return false
+	}
+	t.registers[t.fp] = goroutine.Start + bpf.RedZone - 8
+	return t.followFramePointer()
 }
 
 // leaveByLink returns from a leaf to the address in the link register, unless its frame record says the same.

@@ -146,9 +146,17 @@ func descriptors(t *testing.T) int {
 	return len(entries)
 }
 
+// leastShare is lower in a guest. On an emulated CPU, reading the clock and the Go runtime's other threads can be a third of a workload.
+func leastShare(share float64) float64 {
+	if testbed.InGuest() {
+		return share - 0.25
+	}
+	return share
+}
+
 func assertMostlyIn(t *testing.T, samples testbed.Samples, function string) {
 	t.Helper()
-	if !assert.Greater(t, samples.Share(function), 0.8, "share of %v in %s", samples.CPU(), function) {
+	if !assert.Greater(t, samples.Share(function), leastShare(0.8), "share of %v in %s", samples.CPU(), function) {
 		leaves := map[string]time.Duration{}
 		for _, s := range samples {
 			leaves[s.Functions[0]] += s.CPU

@@ -53,7 +53,7 @@ func runScenarios(t *testing.T, scenarios ...scenario) (*agent, testbed.Samples)
 		samples := all.Of(top.Path + "/" + s.name)
 		working := samples.In(s.calls[0])
 		wrong := working.Where(func(sample testbed.Sample) bool { return !holds(sample.Functions, s.calls) })
-		if !assert.Greater(t, samples.Share(s.calls[0]), 0.9, "%s: share in %s", s.name, s.calls[0]) {
+		if !assert.Greater(t, samples.Share(s.calls[0]), leastShare(0.9), "%s: share in %s", s.name, s.calls[0]) {
 			wrong = samples.Where(func(sample testbed.Sample) bool { return !slices.Contains(sample.Functions, s.calls[0]) })
 		}
 		allowed := working.CPU() / 100
