@@ -13,16 +13,16 @@ import (
 
 const (
 	maxRedirects = 3
-	// maxComplaint is how much of an error from net/http/pprof is repeated.
-	maxComplaint = 200
+	// maxComplaint is how much of a target's own words is repeated.
+	maxComplaint = 300
 )
 
 // answer is a target's reply. Its body holds part of the pool's memory until it is released.
 type answer struct {
 	body []byte
 	// at is when it began to arrive, by the agent's clock.
-	at      time.Time
-	charged int64
+	at    time.Time
+	claim claim
 }
 
 // stayOnHost keeps a target from pointing the agent, and its credentials, anywhere else.
@@ -36,38 +36,51 @@ func stayOnHost(next *http.Request, via []*http.Request) error {
 	return nil
 }
 
-func (j *job) fetch(ctx context.Context) (a answer, err error) {
+func (j *job) fetch(ctx context.Context) (*answer, error) {
 	patience := j.window + j.target.Timeout
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, abandon := context.WithCancelCause(ctx)
+	defer abandon(nil)
+	ctx, cancel := context.WithTimeoutCause(ctx, patience, fail(TimedOut, "no complete answer within %v", patience))
 	defer cancel()
-	a, err = j.get(ctx)
+	a := &answer{claim: claim{abandon: abandon}}
+	err := j.get(ctx, a)
+	j.pool.memory.bodies.arrived(&a.claim)
 	if err == nil {
 		return a, nil
 	}
-	j.pool.memory.release(&a)
+	j.pool.memory.bodies.release(a)
 	if u, ok := errors.AsType[*url.Error](err); ok {
 		err = u.Err // The URL may hold a secret.
 	}
 	switch {
 	case outcomeOf(err) != OK:
-		return a, err
+		return nil, err
 	case ctx.Err() != nil:
-		return a, fail(TimedOut, "no complete answer within %v", patience)
+		return nil, context.Cause(ctx)
 	case !a.at.IsZero():
-		return a, fail(Invalid, "the body is truncated: %w", err)
+		return nil, fail(Invalid, "the body is truncated: %s", j.quote(err))
 	}
-	return a, fail(Unreachable, "%w", err)
+	return nil, fail(Unreachable, "%s", j.quote(err))
 }
 
-func (j *job) get(ctx context.Context) (a answer, err error) {
+// quote shortens an error that may repeat what the target sent, which may in turn repeat the query.
+func (j *job) quote(err error) string {
+	text := err.Error()
+	if _, query, _ := strings.Cut(j.url, "?"); query != "" {
+		text = strings.ReplaceAll(text, query, "…")
+	}
+	return strings.ToValidUTF8(text[:min(len(text), maxComplaint)], "")
+}
+
+func (j *job) get(ctx context.Context, a *answer) error {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, j.url, nil)
 	if err != nil {
-		return a, err
+		return err
 	}
 	request.Header.Set("User-Agent", j.pool.options.UserAgent)
 	response, err := j.client.Do(request)
 	if err != nil {
-		return a, err
+		return err
 	}
 	defer response.Body.Close()
 	a.at = time.Now()
@@ -76,11 +89,11 @@ func (j *job) get(ctx context.Context) (a answer, err error) {
 	tooLarge := fail(TooLarge, "the body is over %d MiB", limit>>20)
 	switch {
 	case response.StatusCode != http.StatusOK:
-		return a, badStatus(response)
+		return badStatus(response)
 	case strings.HasPrefix(response.Header.Get("Content-Type"), "text/html"):
-		return a, fail(Invalid, "the answer is an HTML page, not a pprof profile")
+		return fail(Invalid, "the answer is an HTML page, not a pprof profile")
 	case response.ContentLength > limit:
-		return a, tooLarge
+		return tooLarge
 	}
 	var body bytes.Buffer
 	for {
@@ -89,11 +102,11 @@ func (j *job) get(ctx context.Context) (a answer, err error) {
 		a.body = body.Bytes()
 		switch {
 		case err != nil || n == 0:
-			return a, err
+			return err
 		case int64(len(a.body)) > limit:
-			return a, tooLarge
-		case !j.pool.memory.hold(&a):
-			return a, fail(Overloaded, "too many large profiles are arriving at once")
+			return tooLarge
+		case !j.pool.memory.bodies.grow(&a.claim, len(a.body)):
+			return errCrowded
 		}
 	}
 }

@@ -59,7 +59,7 @@ func (j *job) run(ctx context.Context) {
 		finishing.Wait()
 		finishing.Go(func() {
 			if err == nil {
-				err = j.export(&a)
+				err = j.export(a)
 			}
 			j.pool.record(j, Result{Profile: j.profile.Name, Began: began, Took: took, Outcome: outcomeOf(err), Err: err})
 		})
@@ -101,13 +101,13 @@ func (j *job) export(a *answer) error {
 
 func (j *job) decodeInTurn(ctx context.Context, a *answer) (pd pprofile.Profiles, size int64, err error) {
 	memory := j.pool.memory
-	defer memory.release(a)
+	defer memory.bodies.release(a)
 	overloaded := fail(Overloaded, "earlier profiles are still being decoded or exported")
 	if memory.decoder.Acquire(ctx, 1) != nil {
 		return pd, 0, overloaded
 	}
 	defer memory.decoder.Release(1)
-	pd, bytes, err := j.decode(*a)
+	pd, bytes, err := j.decode(a)
 	if err == nil && memory.messages.Acquire(ctx, int64(bytes)) != nil {
 		err = overloaded
 	}

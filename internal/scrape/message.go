@@ -15,7 +15,7 @@ import (
 )
 
 // decode returns an answer as a message, with the memory that it takes.
-func (j *job) decode(a answer) (pd pprofile.Profiles, size int, err error) {
+func (j *job) decode(a *answer) (pd pprofile.Profiles, size int, err error) {
 	options := &j.pool.options
 	pd = pprofile.NewProfiles()
 	d := otlpprofile.NewDictionary(pd.Dictionary())

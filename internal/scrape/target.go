@@ -60,12 +60,12 @@ func (p Profile) request(endpoint *url.URL, interval time.Duration) (string, tim
 // temporality returns the mark for one sample type of an answer, which is empty for a gauge.
 func (p Profile) temporality(t otlpprofile.ValueType, hasDuration bool) string {
 	switch {
+	case p.Temporality == "" && hasDuration: // With ?seconds=, Go subtracts its gauges too.
+		return otlpprofile.Delta
 	case p.Temporality == Gauge || strings.HasPrefix(t.Type, "inuse_") || t.Type == "goroutine":
 		return ""
 	case p.Temporality != "":
 		return p.Temporality
-	case hasDuration:
-		return otlpprofile.Delta
 	case slices.Contains(otlpprofile.GoCumulativeTypes(), t):
 		return otlpprofile.Cumulative
 	}

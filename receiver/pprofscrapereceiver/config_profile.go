@@ -88,6 +88,14 @@ func (c *ProfileConfig) resolve() (scrape.Profile, error) {
 	return p, nil
 }
 
+// contents names what a profile holds. Go serves the heap profile under two names.
+func contents(p scrape.Profile) string {
+	if p.Name == "allocs" {
+		return "heap"
+	}
+	return p.Name
+}
+
 func resolveProfiles(configs []ProfileConfig) (profiles []scrape.Profile, err error) {
 	if len(configs) == 0 {
 		return nil, errors.New("profiles: nothing would be scraped: list one, or leave the key out")
@@ -97,8 +105,8 @@ func resolveProfiles(configs []ProfileConfig) (profiles []scrape.Profile, err er
 		if err != nil {
 			return nil, fmt.Errorf("profiles[%d]::%w", i, err)
 		}
-		if slices.ContainsFunc(profiles, func(o scrape.Profile) bool { return o.Name == p.Name }) {
-			return nil, fmt.Errorf("profiles[%d]: an earlier entry is also the %s profile, which would count twice: keep one", i, p.Name)
+		if slices.ContainsFunc(profiles, func(o scrape.Profile) bool { return contents(o) == contents(p) }) {
+			return nil, fmt.Errorf("profiles[%d]: an earlier entry is also the %s profile, which would count twice: keep one", i, contents(p))
 		}
 		profiles = append(profiles, p)
 	}

@@ -61,7 +61,7 @@ func (c *TargetConfig) resolve(t *scrape.Target, host target.Host) (err error) {
 	if t.Endpoint, err = parseEndpoint(c.Client.Endpoint); err != nil {
 		return err
 	}
-	if len(c.Profiles) > 0 {
+	if c.Profiles != nil {
 		if t.Profiles, err = resolveProfiles(c.Profiles); err != nil {
 			return err
 		}

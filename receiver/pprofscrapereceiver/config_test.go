@@ -49,6 +49,8 @@ func TestAWrongKeyIsNamed(t *testing.T) {
 		"profiles: [memory]":                                 `profiles[0]::name: "memory" is unknown: give one of allocs, block, cpu,`,
 		"profiles: [{path: /a}]":                             "profiles[0]::name:",
 		"profiles: [heap, delta_heap]":                       "profiles[1]: an earlier entry is also the heap profile",
+		"profiles: [allocs, heap]":                           "profiles[1]: an earlier entry is also the heap profile",
+		"targets: [{" + endpoint + ", profiles: []}]":        "targets[0]::profiles: nothing would be scraped",
 		"profiles: [{name: a, path: //b/c}]":                 "profiles[0]::path: not a path below the endpoint",
 		`profiles: [{name: a, path: "/a?seconds=x"}]`:        "profiles[0]::path: seconds is not",
 		"profiles: [{name: heap, temporality: total}]":       `profiles[0]::temporality: "total" is not`,

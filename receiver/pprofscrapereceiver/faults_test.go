@@ -43,17 +43,21 @@ func TestABadAnswerCostsThatScrapeAlone(t *testing.T) {
 		answer         http.HandlerFunc
 		outcome, cause string
 	}{
-		"html":       {body([]byte("<!DOCTYPE html><p>Sign in")), "invalid", "an HTML page"},
-		"text":       {body([]byte("heap profile: 1: 2 [3: 4] @ heap/1048576")), "invalid", "text/plain"},
-		"empty":      {body(nil), "invalid", "no sample type"},
-		"cut":        {body(heap(5)[:30]), "invalid", "truncated gzip"},
-		"cut-http":   {body(heap(5), "Content-Length", "9999"), "invalid", "the body is truncated"},
-		"bomb":       {body(bomb.Bytes()), "too_large", "too large once inflated: over 1 MiB"},
-		"bomb-http":  {body(bomb.Bytes(), "Content-Encoding", "gzip"), "too_large", "the body is over 1 MiB"},
-		"announced":  {body(nil, "Content-Length", "2000000"), "too_large", "the body is over 1 MiB"},
-		"many-tiny":  {body(wide.Bytes()), "too_large", "too large once decoded: over 8 MiB"},
-		"redirect":   {http.RedirectHandler(elsewhere, http.StatusFound).ServeHTTP, "redirected", "another host"},
-		"hangs-up":   {func(w http.ResponseWriter, _ *http.Request) { hangUp(w) }, "unreachable", "malformed HTTP"},
+		"html":      {body([]byte("<!DOCTYPE html><p>Sign in")), "invalid", "an HTML page"},
+		"text":      {body([]byte("heap profile: 1: 2 [3: 4] @ heap/1048576")), "invalid", "text/plain"},
+		"empty":     {body(nil), "invalid", "no sample type"},
+		"cut":       {body(heap(5)[:30]), "invalid", "truncated gzip"},
+		"cut-http":  {body(heap(5), "Content-Length", "9999"), "invalid", "the body is truncated"},
+		"bomb":      {body(bomb.Bytes()), "too_large", "too large once inflated: over 1 MiB"},
+		"bomb-http": {body(bomb.Bytes(), "Content-Encoding", "gzip"), "too_large", "the body is over 1 MiB"},
+		"announced": {body(nil, "Content-Length", "2000000"), "too_large", "the body is over 1 MiB"},
+		"many-tiny": {body(wide.Bytes()), "too_large", "too large once decoded: over 8 MiB"},
+		"redirect":  {http.RedirectHandler(elsewhere, http.StatusFound).ServeHTTP, "redirected", "another host"},
+		"hangs-up":  {func(w http.ResponseWriter, _ *http.Request) { hangUp(w) }, "unreachable", "malformed HTTP"},
+		"echo": {func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("Location", "/%zz?"+r.URL.RawQuery)
+			w.WriteHeader(http.StatusFound)
+		}, "unreachable", "Location"},
 		"forbidden":  {func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "bad token sesame", http.StatusForbidden) }, "bad_status", "status 403 Forbidden"},
 		"never-ends": {dribble, "timeout", "no complete answer within 3s"},
 		"in-use": {func(w http.ResponseWriter, _ *http.Request) {
@@ -71,7 +75,7 @@ func TestABadAnswerCostsThatScrapeAlone(t *testing.T) {
 				_, _ = w.Write(heap(1000 * n))
 			}
 		})
-		agents[name] = (&agent{merge: true}).start(t, fmt.Sprintf(`{collection_interval: 1s, max_size_mib: 1, profiles: [heap], targets: [{endpoint: %q, timeout: 3s}]}`,
+		agents[name] = (&agent{merge: true}).start(t, fmt.Sprintf(`{collection_interval: 1s, max_size_mib: 1, profiles: [{name: heap, path: "/heap?token=sesame"}], targets: [{endpoint: %q, timeout: 3s}]}`,
 			strings.Replace(urls[name], "//", "//sesame:sesame@", 1)))
 	}
 	for name, c := range cases {

@@ -1,6 +1,7 @@
 package pprofscrapereceiver
 
 import (
+	"bytes"
 	"context"
 	"encoding/pem"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/pprof/profile"
 	"github.com/open-telemetry/opentelemetry-collector-contrib/extension/bearertokenauthextension"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -37,7 +39,7 @@ func TestEveryProfileOfARealProgramIsMarked(t *testing.T) {
 	for what, want := range map[string]string{
 		"cpu cpu": "delta", "cpu samples": "delta", "goroutine goroutine": "", "block delay": "cumulative", "mutex contentions": "cumulative",
 		"heap alloc_space": "cumulative", "heap alloc_objects": "cumulative", "heap inuse_space": "", "heap inuse_objects": "",
-		"recent alloc_space": "delta", "since alloc_space": "delta", "since inuse_space": "",
+		"recent alloc_space": "delta", "recent inuse_space": "delta", "since alloc_space": "delta", "since inuse_space": "",
 	} {
 		name, kind, _ := strings.Cut(what, " ")
 		got := a.await(1, name, kind)[0]
@@ -111,9 +113,11 @@ func TestTLSAuthAndHeadersGoToTheirOwnTargetAlone(t *testing.T) {
 func TestTargetsThatHangDelayNoOtherAndNoShutdown(t *testing.T) {
 	t.Parallel()
 	var hanging atomic.Int32
+	var large bytes.Buffer
+	require.NoError(t, (&profile.Profile{SampleType: []*profile.ValueType{{Type: "alloc_space"}}, DocURL: strings.Repeat("x", 1000<<10)}).WriteUncompressed(&large))
 	url := serve(t, func(w http.ResponseWriter, r *http.Request) {
 		if strings.HasPrefix(r.URL.Path, "/good") {
-			_, _ = w.Write(heap(1))
+			_, _ = w.Write(large.Bytes())
 			return
 		}
 		_, _ = w.Write(make([]byte, 900<<10)) // Together they fill the room for large bodies.
