@@ -1,11 +1,15 @@
 package delta
 
+import "slices"
+
 // reading is one cumulative profile.
 type reading struct {
 	*tally
 	process
 	// end is when it was taken, in Unix nanoseconds.
 	end uint64
+	// kin describes the sample at a position in counts.
+	kin func(at int) kin
 }
 
 // process is what a profile shows of the process that it came from.
@@ -25,6 +29,9 @@ type baseline struct {
 	steadyStart bool
 	// counts has each key's highest value, if that is positive.
 	counts []count
+	// absent has the counts that vanished from a reading that was in all else
+	// like the one before. That may have been no restart, but only part of a profile.
+	absent []count
 	end    uint64
 }
 
@@ -50,7 +57,27 @@ func (b *baseline) compare(r reading) (before []int64, reset *Event) {
 	if 2*fell > len(b.counts) {
 		return nil, &resetFell
 	}
+	if fell > 0 {
+		followMoves(r, before)
+	}
+	if !slices.ContainsFunc(b.absent, func(c count) bool { return r.value(c.key) < c.value }) {
+		for _, c := range b.absent {
+			before[r.find(c.key, 0)] = c.value
+		}
+	}
 	return before, nil
+}
+
+// absentFrom returns what would be absent if a reading were only part of a profile, or nil if it cannot be.
+func (b *baseline) absentFrom(r reading) (absent []count) {
+	for _, c := range slices.Concat(b.counts, b.absent) {
+		if at := r.find(c.key, 0); at < 0 {
+			absent = append(absent, c)
+		} else if r.counts[at].value < c.value {
+			return nil
+		}
+	}
+	return absent
 }
 
 // restart makes a reading the baseline.
@@ -67,6 +94,9 @@ func (b *baseline) restart(r reading) {
 // dipped keeps its old value, so that its recovery is not counted a second time.
 func (b *baseline) advance(r reading, before []int64) (risen []count) {
 	b.steadyStart = r.start != 0 && r.start == b.start
+	if slices.ContainsFunc(b.absent, func(c count) bool { return r.value(c.key) > 0 }) {
+		b.absent = nil
+	}
 	b.process, b.end, b.counts = r.process, r.end, b.counts[:0]
 	if cap(b.counts) < len(r.counts) {
 		b.counts = make([]count, 0, len(r.counts))

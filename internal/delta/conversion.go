@@ -94,6 +94,7 @@ func (c *conversion) merge(origin hash, p pprofile.Profile) (r reading, spans []
 	key := hashOf(valueType(name.appendTo(origin.appendTo(nil)), p.SampleType()))
 
 	r = reading{tally: newTally(p.Samples(), h), end: uint64(p.Time()) + p.DurationNano()}
+	r.kin = func(at int) kin { return h.kin(p.Samples().At(int(r.source[at]))) }
 	// Go scales all its totals by the period, so a new one is as good as a restart.
 	who := h.attributesWhere(p.AttributeIndices(), isProcessKey)
 	r.identity, r.layout = hashOf(appendNumber(who.appendTo(nil), uint64(p.Period()))), c.layout

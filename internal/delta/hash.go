@@ -65,13 +65,14 @@ func hashMap(m pcommon.Map) (sum hash) {
 type hasher struct {
 	tables                                           otlpprofile.Tables
 	strings, attributes, mappings, locations, stacks []hash
+	inlined                                          map[int32]bool // by stack
 	scratch, frames                                  []byte
 }
 
 func newHasher(t otlpprofile.Tables) *hasher {
 	memo := func(size int) []hash { return make([]hash, max(size, 1)) }
 	return &hasher{
-		tables: t, strings: memo(t.StringTable().Len()), attributes: memo(t.AttributeTable().Len()),
+		tables: t, inlined: map[int32]bool{}, strings: memo(t.StringTable().Len()), attributes: memo(t.AttributeTable().Len()),
 		mappings: memo(t.MappingTable().Len()), locations: memo(t.LocationTable().Len()), stacks: memo(t.StackTable().Len()),
 	}
 }
@@ -84,8 +85,26 @@ const (
 )
 
 // sample is a sample's key: its stack and all its labels.
-func (h *hasher) sample(s pprofile.Sample) hash {
-	key := h.stack(s.StackIndex())
+func (h *hasher) sample(s pprofile.Sample) hash { return h.stack(s.StackIndex()).plus(h.labels(s)) }
+
+// kin needs the sample's key to have been made.
+func (h *hasher) kin(s pprofile.Sample) kin {
+	k, stack := kin{family: h.labels(s)}, h.tables.Stack(s.StackIndex())
+	if stack.Len() > 0 {
+		k.family = k.family.plus(h.locations[stack.At(0)])
+	}
+	inlined, known := h.inlined[s.StackIndex()]
+	if !known {
+		for _, l := range stack.All() {
+			inlined = inlined || h.tables.Location(l).Lines().Len() > 1
+		}
+		h.inlined[s.StackIndex()] = inlined
+	}
+	k.inlined = inlined
+	return k
+}
+
+func (h *hasher) labels(s pprofile.Sample) (key hash) {
 	attributes := s.AttributeIndices()
 	for j := range attributes.Len() {
 		key = key.plus(h.attribute(attributes.At(j)))

@@ -28,6 +28,8 @@ type series struct {
 	mu       sync.Mutex
 	baseline baseline
 	started  bool
+	// newest is the end of the latest reading. It is past the baseline's while that waits.
+	newest uint64
 	// owed is the deltas that the next consumer failed to take. It may have
 	// stored them all the same, so each goes again unchanged, never merged with a later one.
 	owed []span
@@ -49,12 +51,15 @@ func (s *series) size() int {
 		countBytes = int(unsafe.Sizeof(count{}))
 		spanBytes  = int(unsafe.Sizeof(span{})) + 64
 	)
-	size := fixed + countBytes*cap(s.baseline.counts) + int(unsafe.Sizeof(placement{}))*cap(s.baseline.layout)
+	size := fixed + countBytes*(cap(s.baseline.counts)+cap(s.baseline.absent)) + int(unsafe.Sizeof(placement{}))*cap(s.baseline.layout)
 	for _, owed := range s.owed {
 		size += spanBytes + countBytes*cap(owed.counts)
 	}
 	return size
 }
+
+// holdsBack reports whether there have been readings that no delta covers yet.
+func (s *series) holdsBack() bool { return s.started && s.newest > s.baseline.end }
 
 // newSpan makes no span for no counts.
 func (s *series) newSpan(start, end uint64, counts []count) []span {
@@ -70,7 +75,8 @@ func (s *series) newSpan(start, end uint64, counts []count) []span {
 func (s *series) merge(r reading, keepFirst bool, observe func(Event)) []span {
 	waiting := len(s.owed) >= maxOwed
 	due := s.takeOwed(r, observe)
-	last := s.baseline.end
+	last, held := s.baseline.end, s.holdsBack()
+	s.newest = max(s.newest, r.end)
 	switch {
 	case r.end == last:
 		observe(handledDuplicate)
@@ -96,7 +102,15 @@ func (s *series) merge(r reading, keepFirst bool, observe func(Event)) []span {
 	case reset != nil:
 		observe(*reset)
 		observe(handledBaseline)
+		if held {
+			observe(lostReset)
+		}
+		var absent []count
+		if *reset == resetVanished {
+			absent = s.baseline.absentFrom(r)
+		}
 		s.baseline.restart(r)
+		s.baseline.absent = absent
 		return due
 	case waiting:
 		observe(handledHeldBack)

@@ -74,7 +74,7 @@ func (t *table) add(key hash, now time.Time) *series {
 		t.evicted.Remove(key)
 		// A late copy of an old reading must not become the baseline, or what followed it would count twice.
 		if s.returned = true; !t.stale(last.seen, now) {
-			s.baseline.end, s.seen = last.end, last.seen
+			s.baseline.end, s.newest, s.seen = last.end, last.end, last.seen
 		}
 	}
 	t.series[key], s.element = s, t.bySeen.PushBack(s)
@@ -85,7 +85,7 @@ func (t *table) add(key hash, now time.Time) *series {
 func (t *table) use(s *series, change func(*series)) (present bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	last, started := s.baseline.end, s.started
+	last, started := s.newest, s.started
 	var owed []pprofile.ProfileID
 	if !s.gone {
 		for _, span := range s.owed {
@@ -108,7 +108,7 @@ func (t *table) use(s *series, change func(*series)) (present bool) {
 	}
 	// Old readings do not keep a series fresh, so one whose clock went back begins again.
 	now := t.options.Now()
-	if s.baseline.end != last {
+	if s.newest != last {
 		if started {
 			s.pace = max(now.Sub(s.seen), s.pace/2)
 		}
@@ -162,6 +162,9 @@ func (t *table) expireLocked(now time.Time) {
 func (t *table) evict(s *series, why Event) {
 	if s.started {
 		t.options.Observe(why)
+	}
+	if s.holdsBack() {
+		t.options.Observe(lostEvicted)
 	}
 	for _, span := range s.owed {
 		delete(t.debtors, span.id)

@@ -81,6 +81,14 @@ func (t *tally) find(key hash, guess int) int {
 	return int(*t.slot(key)) - 1
 }
 
+// value is zero for a key that is not there.
+func (t *tally) value(key hash) int64 {
+	if at := t.find(key, 0); at >= 0 {
+		return t.counts[at].value
+	}
+	return 0
+}
+
 // hasAll reports whether every one of these keys is in the tally.
 func (t *tally) hasAll(counts []count) bool {
 	at := -1

@@ -19,7 +19,7 @@ func NewFactory() processor.Factory {
 }
 
 func createDefaultConfig() component.Config {
-	config := &Config{InitialValue: "drop", MaxStaleness: time.Hour, MemoryBudgetMiB: 64}
+	config := &Config{InitialValue: "drop", MaxStaleness: 3 * time.Hour, MemoryBudgetMiB: 64}
 	for _, t := range otlpprofile.GoCumulativeTypes() {
 		config.Rules = append(config.Rules, RuleConfig{Type: t.Type, Unit: t.Unit})
 	}

@@ -131,3 +131,14 @@ func TestARealProgramsDeltasEqualPprofs(t *testing.T) {
 		assert.EqualValues(t, 7*4096, sumIn("main.allocate", valuesOf("alloc_space", out...)))
 	}
 }
+
+// Go writes the older of these stacks in another way once there is a deeper one.
+func TestARealRecursionThroughInlinedCallsIsNoSpike(t *testing.T) {
+	server, h := testbed.NewPprofServer(t), start(t)
+	allocated := func(depth, times int) int64 {
+		server.Get(fmt.Sprintf("/recurse?depth=%d&times=%d", depth, times))
+		return sumIn("main.allocate", valuesOf("alloc_objects", h.sendAsPprof(decode(t, server.Get("/debug/pprof/heap")))...))
+	}
+	allocated(1, 100)
+	assert.Equal(t, []int64{3, 4, 5}, []int64{allocated(2, 3), allocated(2, 4), allocated(1, 5)})
+}

@@ -75,3 +75,32 @@ func TestLoadingOrUnloadingALibraryIsNoRestart(t *testing.T) {
 	p.Mapping = append(p.Mapping, &profile.Mapping{ID: 4, Start: 1 << 43})
 	assert.Equal(t, values{"a": 1}, h.delta(p))
 }
+
+func TestTheProfileAfterAPartialOneIsNoSpike(t *testing.T) {
+	for _, partial := range [][]string{{}, {"b=6"}} {
+		h := start(t)
+		h.delta(allocations(0, "a=1000000", "b=6"))
+		assert.Empty(t, h.delta(allocations(1, partial...)))
+		assert.Empty(t, h.delta(allocations(2, partial...)))
+		assert.Equal(t, values{"a": 1, "b": 2}, h.delta(allocations(3, "a=1000001", "b=8")))
+	}
+
+	// After a true restart, a stack that comes back is new.
+	h := start(t)
+	h.delta(allocations(0, "a=1000", "b=6"))
+	h.delta(allocations(1, "b=6"))
+	assert.Equal(t, values{"a": 5}, h.delta(allocations(2, "a=5", "b=6")))
+	assert.Equal(t, values{"a": 1995}, h.delta(allocations(3, "a=2000", "b=6")))
+}
+
+func TestATotalThatMovesToAnotherSpellingOfItsStackIsNoSpike(t *testing.T) {
+	h := start(t)
+	h.delta(allocations(0, "leaf;eval;main=800", "other=1", "leaf;elsewhere=1"))
+	folded := func(at int, samples ...string) values {
+		p := allocations(at, samples...)
+		p.Location[1].Line = append(p.Location[1].Line, p.Location[1].Line...)
+		return h.delta(p)
+	}
+	assert.Equal(t, values{"leaf;x;x": 16, "other": 2, "leaf;elsewhere": 3}, folded(1, "leaf;x=800", "leaf;eval;main=16", "other=3", "leaf;elsewhere=4"))
+	assert.Equal(t, values{"leaf;eval;main": 16}, folded(2, "leaf;x=800", "leaf;eval;main=32", "other=3", "leaf;elsewhere=4"))
+}

@@ -60,7 +60,7 @@ func TestPastTheBudgetTheSeriesThatFitGoOnAndTheRestNeverSpike(t *testing.T) {
 
 func TestStaleSeriesExpireEvenIfNothingArrives(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		h := start(t, func(c *Config) { c.InitialValue = "keep" })
+		h := start(t, func(c *Config) { c.InitialValue, c.MaxStaleness = "keep", time.Hour })
 		h.delta(allocations(0, "a=1"))
 		h.fail(errDown, message(t, allocations(1, "a=2")))
 		time.Sleep(59 * time.Minute)
@@ -82,5 +82,24 @@ func TestASeriesWhoseClockWentBackBeginsAgain(t *testing.T) {
 			last = h.delta(allocations(i, "a="+strconv.Itoa(10+i)))
 		}
 		assert.Equal(t, values{"a": 1}, last)
+	})
+}
+
+func TestASeriesThatIsHeldBackStaysFreshAndItsLossIsCounted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h := start(t, func(c *Config) { c.MaxStaleness = time.Minute })
+		at := func(i int) pprofile.Profiles { return message(t, allocations(i, "a="+strconv.Itoa(i+1))) }
+		outage := func(from, to int) {
+			for i := from; i < to; i++ {
+				time.Sleep(15 * time.Second)
+				h.fail(errDown, at(i))
+			}
+		}
+		h.send(at(0))
+		outage(1, 50)
+		assert.Equal(t, values{"a": 51}, total(append(h.send(at(50)), h.send(at(51))...)))
+		outage(52, 70)
+		assert.Equal(t, values{"a": 8}, h.delta(allocations(70, "a=1")))
+		assert.EqualValues(t, 1, h.count("lost_deltas", "reset"))
 	})
 }

@@ -44,6 +44,41 @@ func work(_ http.ResponseWriter, r *http.Request) {
 	runtime.GC() // which publishes the allocations
 }
 
+type node interface{ evaluate() }
+
+type branch struct{ child, _ node }
+
+func (b branch) evaluate() { evaluate(b.child) }
+
+func evaluate(n node) { n.evaluate() }
+
+type leaf struct{ times int }
+
+//go:noinline
+func (l *leaf) evaluate() { allocate(l.times) }
+
+// recurse allocates below a recursion of inlined calls, which runtime/pprof folds into one location.
+func recurse(_ http.ResponseWriter, r *http.Request) {
+	times, _ := strconv.Atoi(r.FormValue("times"))
+	depth, _ := strconv.Atoi(r.FormValue("depth"))
+	var tree node = &leaf{times}
+	for range depth {
+		tree = branch{child: tree}
+	}
+	runtime.GC() // so that none starts, and allocates, below the recursion
+	below(20, tree.evaluate)
+	runtime.GC()
+}
+
+//go:noinline
+func below(depth int, call func()) {
+	if depth == 0 {
+		call()
+	} else {
+		below(depth-1, call)
+	}
+}
+
 //go:noinline
 func spin() {
 	for {
@@ -56,6 +91,7 @@ func main() {
 	runtime.SetBlockProfileRate(1)
 	runtime.SetMutexProfileFraction(1)
 	http.HandleFunc("/work", work)
+	http.HandleFunc("/recurse", recurse)
 	http.HandleFunc("/spin", func(http.ResponseWriter, *http.Request) { go spin() })
 	listener, err := net.Listen("tcp", os.Args[1])
 	if err != nil {
