@@ -58,7 +58,7 @@ func runScenarios(t *testing.T, scenarios ...scenario) (*agent, testbed.Samples)
 		}
 		allowed := working.CPU() / 100
 		if slices.Contains(s.calls, "runtime.cgocall") {
-			allowed += a.learning()
+			allowed += min(learning, wrong.In("[incomplete]").CPU())
 		}
 		if !assert.LessOrEqual(t, wrong.CPU(), allowed, s.name) {
 			slices.SortFunc(wrong, func(a, b testbed.Sample) int { return int(b.CPU - a.CPU) })
@@ -70,9 +70,8 @@ func runScenarios(t *testing.T, scenarios ...scenario) (*agent, testbed.Samples)
 	return a, all
 }
 
-// learning is the most CPU time that is sampled before the agent has seen how a
-// process keeps its stacks: the kernel wakes it at 64 guessed copies, or sooner.
-func (a *agent) learning() time.Duration { return time.Duration(64 * a.reporter.Sampler.Period()) }
+// learning is the longest that the agent sleeps before it sees how a process keeps its stacks.
+const learning = time.Second
 
 func milliseconds() string {
 	if testbed.InGuest() {
@@ -106,9 +105,9 @@ func TestStacksOfEveryShapeAreCompleteWithoutFramePointers(t *testing.T) {
 func TestAStackWhoseTopIsUnknownIsCopiedFurtherOnceItProvesDeep(t *testing.T) {
 	top, program := testbed.NewCgroup(t), testbed.Stacks(t, "gcc")
 	a := startAgent(t, top)
-	top.Run(program, "coroutine=100", "2000", "3")
+	top.Run(program, "coroutine=100", "3000", "3")
 	samples := a.finish()
-	assert.Greater(t, samples.In("begin").CPU(), samples.CPU()*95/100-a.learning())
+	assert.Greater(t, samples.In("begin").CPU(), samples.CPU()*95/100-learning)
 }
 
 func TestAStackPastTheLimitsSaysSoAndIsCounted(t *testing.T) {
