@@ -148,7 +148,8 @@ func (h *hasher) attributesWhere(indices pcommon.Int32Slice, chosen func(key str
 
 func (h *hasher) stack(i int32) hash {
 	if h.stacks[i] == (hash{}) {
-		stack, b := h.tables.Stack(i), append(h.frames[:0], tagStack)
+		stack, b := h.tables.Stack(i), h.frames[:0]
+		b = append(b, tagStack)
 		for j := range stack.Len() {
 			l := stack.At(j)
 			if h.locations[l] == (hash{}) {

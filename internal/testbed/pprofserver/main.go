@@ -87,6 +87,7 @@ func spin() {
 }
 
 func main() {
+	defer runtime.KeepAlive(&sink)
 	runtime.MemProfileRate = 1
 	runtime.SetBlockProfileRate(1)
 	runtime.SetMutexProfileFraction(1)
