@@ -146,10 +146,10 @@ func descriptors(t *testing.T) int {
 	return len(entries)
 }
 
-// leastShare is lower in a guest. On an emulated CPU, reading the clock and the Go runtime's other threads can be a third of a workload.
+// leastShare is lower in a guest. On an emulated CPU, starting and reading the clock can be a quarter of a workload.
 func leastShare(share float64) float64 {
 	if testbed.InGuest() {
-		return share - 0.25
+		return share - 0.15
 	}
 	return share
 }

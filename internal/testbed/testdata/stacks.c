@@ -26,7 +26,7 @@ static long milliseconds, depth;
 
 FRAME leaf(void)
 {
-	for (int i = 0; i < 100000; i++)
+	for (int i = 0; i < 400000; i++)
 		sink += i;
 }
 

@@ -17,6 +17,7 @@ import (
 	"runtime"
 	"strconv"
 	"time"
+	"unsafe"
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
@@ -45,7 +46,9 @@ func main() {
 			spend(next(), func() { must(program.Run(&ebpf.RunOptions{Data: make([]byte, 64), Repeat: 1000})) })
 		case "read":
 			milliseconds, file, buffer := next(), must(os.Open(next())), make([]byte, 1<<20)
-			spend(milliseconds, func() { must(unix.Pread(int(file.Fd()), buffer, 0)) })
+			spend(milliseconds, func() {
+				mustRaw(unix.RawSyscall6(unix.SYS_PREAD64, file.Fd(), uintptr(unsafe.Pointer(&buffer[0])), uintptr(len(buffer)), 0, 0, 0))
+			})
 		default:
 			spend(next(), map[string]func(){"alpha": alpha, "beta": beta, "gamma": gamma, "varied": varied, "clock": clock}[step])
 		}
@@ -59,9 +62,17 @@ func must[T any](value T, err error) T {
 	return value
 }
 
+// mustRaw checks a raw system call. After an ordinary one, Go's monitor thread
+// wakes every 20 µs, which on an emulated CPU costs as much as the work.
+func mustRaw(_, _ uintptr, errno unix.Errno) {
+	if errno != 0 {
+		log.Fatal(errno)
+	}
+}
+
 func cpuTime() time.Duration {
 	var now unix.Timespec
-	must(0, unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &now))
+	mustRaw(unix.RawSyscall(unix.SYS_CLOCK_GETTIME, unix.CLOCK_PROCESS_CPUTIME_ID, uintptr(unsafe.Pointer(&now)), 0))
 	return time.Duration(now.Nano())
 }
 
