@@ -24,6 +24,7 @@ func allocate(times int) {
 	for range times {
 		sink = new([4096]byte)
 	}
+	runtime.KeepAlive(sink)
 }
 
 // contend blocks on a mutex once.
@@ -87,7 +88,6 @@ func spin() {
 }
 
 func main() {
-	defer runtime.KeepAlive(&sink)
 	runtime.MemProfileRate = 1
 	runtime.SetBlockProfileRate(1)
 	runtime.SetMutexProfileFraction(1)
