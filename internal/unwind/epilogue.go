@@ -132,7 +132,7 @@ type codeReader struct {
 // decode gives the zero instruction for one that it does not know.
 func (c *codeReader) decode(address uint64) (x86asm.Inst, error) {
 	const longest, piece = 15, 1024
-	if address < c.start || address-c.start+longest > uint64(len(c.code)) {
+	if len(c.code) < longest || address-c.start > uint64(len(c.code)-longest) {
 		offset, loaded := c.file.OffsetOf(address)
 		if !loaded || offset >= c.file.Size {
 			return x86asm.Inst{}, nil
