@@ -41,9 +41,22 @@ type Frame struct {
 	Address uint64
 }
 
-// Task is who was sampled.
+// State says why a thread was off the CPU.
+type State uint8
+
+// The states. Samples of events are Running.
+const (
+	Running State = iota
+	Blocked
+	Runnable
+)
+
+// Task is who was sampled, and how.
 type Task struct {
 	Target *target.Target
+	// Sampler is an index into the pool's samplers.
+	Sampler uint8
+	State   State
 	// PID is zero for a process outside the agent's pid namespace.
 	PID        uint32
 	ThreadName [16]byte
@@ -54,7 +67,7 @@ type Task struct {
 type Stack struct {
 	// Task is an index into Table.Tasks.
 	Task uint32
-	// Samples is how many were taken, and Value the sum of their periods.
+	// Samples is how many were taken, and Value the sum of their weights.
 	Samples uint32
 	Value   uint64
 
@@ -107,8 +120,8 @@ func (t *Table) Load() float64 {
 	)
 }
 
-// Add counts one sample, whose frames are indices into Frames, leaf first.
-func (t *Table) Add(task Task, frames []uint32, value uint64) {
+// Add counts samples, whose frames are indices into Frames, leaf first. More of a sleep that has been counted adds none.
+func (t *Table) Add(task Task, frames []uint32, samples uint32, value uint64) {
 	index := t.Tasks.Index(task)
 	// The hash only says where to look: on a collision, the next number is tried.
 	for hash := t.hash(frames) + uint64(index)<<32; ; hash++ {
@@ -117,11 +130,11 @@ func (t *Table) Add(task Task, frames []uint32, value uint64) {
 			t.byHash[hash] = uint32(len(t.Stacks))
 			from := uint32(len(t.frames))
 			t.frames = append(t.frames, frames...)
-			t.Stacks = append(t.Stacks, Stack{Task: index, Samples: 1, Value: value, from: from, to: uint32(len(t.frames))})
+			t.Stacks = append(t.Stacks, Stack{Task: index, Samples: samples, Value: value, from: from, to: uint32(len(t.frames))})
 			return
 		}
 		if s := &t.Stacks[i]; s.Task == index && slices.Equal(t.FramesOf(*s), frames) {
-			s.Samples++
+			s.Samples += samples
 			s.Value += value
 			return
 		}

@@ -16,7 +16,7 @@ func TestCollidingHashesInventNoPath(t *testing.T) {
 	table.hash = func(frames []uint32) uint64 { return full(frames) % (2 * paths) }
 	for range 2 {
 		for n := range paths {
-			table.Add(Task{PID: 1}, path(n), uint64(n))
+			table.Add(Task{PID: 1}, path(n), 1, uint64(n))
 		}
 	}
 	require.Len(t, table.Stacks, paths)
@@ -29,7 +29,7 @@ func TestCollidingHashesInventNoPath(t *testing.T) {
 func TestTasksWithOneStackStayApart(t *testing.T) {
 	table := NewTable(Within(64 << 20))
 	for _, task := range []Task{{PID: 1}, {PID: 2}, {PID: 1, Executable: "new"}, {PID: 1, ThreadName: [16]byte{'w'}}, {PID: 1}} {
-		table.Add(task, path(5), 1)
+		table.Add(task, path(5), 1, 1)
 	}
 	assert.Len(t, table.Stacks, 4)
 }
@@ -40,7 +40,7 @@ func TestEachLimitFillsTheTable(t *testing.T) {
 		for n := range 3 {
 			assert.Less(t, table.Load(), 1.0)
 			table.Frames.Index(Frame{Address: uint64(n)})
-			table.Add(Task{}, path(n), 1)
+			table.Add(Task{}, path(n), 1, 1)
 		}
 		assert.GreaterOrEqual(t, table.Load(), 1.0)
 		table.Reset()

@@ -1,6 +1,8 @@
 // Package bpf loads the programs that run in the kernel, and reads what they
-// report: stack samples, and cgroups as they are made and removed. Nothing is
-// pinned, so closing the descriptors leaves nothing behind.
+// report: stack samples, cgroups as they are made and removed, and events
+// counted by cgroup. Nothing is pinned, so closing the descriptors leaves
+// nothing behind.
 package bpf
 
-//go:generate go tool bpf2go -cc clang-19 -strip llvm-strip-19 -target amd64,arm64 -tags linux -type sample_header -type cgroup_event -type record_kind -type policy -type counter -type hints -type stack_end kernel c/sampler.c -- -Wall -Werror -mcpu=v2
+//go:generate go tool bpf2go -cc clang-19 -strip llvm-strip-19 -target amd64,arm64 -tags linux -type sample_header -type cgroup_event -type record_kind -type hints -type stack_end -type resumption kernel c/sampler.c -- -Wall -Werror -mcpu=v2
+//go:generate go tool bpf2go -cc clang-19 -strip llvm-strip-19 -target amd64,arm64 -tags linux -type credit counting c/counter.c -- -Wall -Werror -mcpu=v2

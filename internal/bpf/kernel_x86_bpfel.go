@@ -13,6 +13,16 @@ import (
 	"github.com/cilium/ebpf"
 )
 
+type kernelActivity struct {
+	_        structs.HostLayout
+	Tag      uint32
+	Epoch    uint32
+	Current  uint32
+	Previous uint32
+	Position uint32
+	Point    uint32
+}
+
 type kernelCgroupEvent struct {
 	_      structs.HostLayout
 	Kind   kernelRecordKind
@@ -22,14 +32,6 @@ type kernelCgroupEvent struct {
 	Name   [512]uint8
 }
 
-type kernelCounter uint32
-
-const (
-	kernelCounterCOUNTER_SAMPLES_LOST       kernelCounter = 0
-	kernelCounterCOUNTER_CGROUP_EVENTS_LOST kernelCounter = 1
-	kernelCounterCOUNTER_COUNT              kernelCounter = 2
-)
-
 type kernelDraft struct {
 	_        structs.HostLayout
 	Address  uint64
@@ -37,6 +39,7 @@ type kernelDraft struct {
 	Offset   uint64
 	Urgent   uint32
 	InSecond uint32
+	Policy   kernelPolicy
 	Sample   struct {
 		_      structs.HostLayout
 		Header kernelSampleHeader
@@ -51,13 +54,22 @@ type kernelHints struct {
 	DeepStacks      uint16
 }
 
-type kernelPolicy uint32
+type kernelPace struct {
+	_         structs.HostLayout
+	Epoch     uint32
+	_         [4]byte
+	Allowance uint64
+	Halvings  uint64
+	Expected  uint64
+}
 
-const (
-	kernelPolicyPOLICY_SAMPLE       kernelPolicy = 0
-	kernelPolicyPOLICY_SKIP         kernelPolicy = 1
-	kernelPolicyPOLICY_SKIP_SUBTREE kernelPolicy = 2
-)
+type kernelPolicy struct {
+	_               structs.HostLayout
+	Samplers        uint16
+	OffCpuFrequency uint16
+	OffCpuSampler   uint16
+	ExcludesSubtree uint16
+}
 
 type kernelRecordKind uint32
 
@@ -65,7 +77,17 @@ const (
 	kernelRecordKindRECORD_SAMPLE         kernelRecordKind = 0
 	kernelRecordKindRECORD_CGROUP_CREATED kernelRecordKind = 1
 	kernelRecordKindRECORD_CGROUP_REMOVED kernelRecordKind = 2
+	kernelRecordKindRECORD_RESUMED        kernelRecordKind = 3
 )
+
+type kernelResumption struct {
+	_       structs.HostLayout
+	Kind    kernelRecordKind
+	_       [4]byte
+	Sleeper uint64
+	Sleep   kernelSleep
+	End     uint64
+}
 
 type kernelSampleHeader struct {
 	_                structs.HostLayout
@@ -73,7 +95,8 @@ type kernelSampleHeader struct {
 	ExecCount        uint32
 	Time             uint64
 	StartTime        uint64
-	Period           uint64
+	Weight           uint64
+	Sleeper          uint64
 	PolicyKey        uint64
 	Pid              uint32
 	Tid              uint32
@@ -81,7 +104,8 @@ type kernelSampleHeader struct {
 	CgroupCount      uint16
 	KernelFrameCount uint16
 	UserFrameCount   uint16
-	NewProgram       uint16
+	NewProgram       uint8
+	Sampler          uint8
 	ProcessKey       uint64
 	Hints            kernelHints
 	Segments         [2]struct {
@@ -93,6 +117,12 @@ type kernelSampleHeader struct {
 	Registers [21]uint64
 }
 
+type kernelSleep struct {
+	_     structs.HostLayout
+	Start uint64
+	Woke  uint64
+}
+
 type kernelStackEnd uint32
 
 const (
@@ -101,24 +131,62 @@ const (
 	kernelStackEndSTACK_END_GUESSED          kernelStackEnd = 2
 )
 
+type kernelStream struct {
+	_         structs.HostLayout
+	Sampler   uint32
+	PeriodNs  uint32
+	Throttled uint32
+	Skipped   uint32
+	Time      uint64
+	Owed      uint64
+	Spacing   uint64
+	Last      struct {
+		_       structs.HostLayout
+		Count   uint64
+		Enabled uint64
+		Running uint64
+	}
+}
+
+type kernelTally struct {
+	_                structs.HostLayout
+	SamplesLost      uint64
+	CgroupEventsLost uint64
+	ResumptionsLost  uint64
+	SleepersRefused  uint64
+	Throttles        uint64
+	Overflows        uint64
+	Nanoseconds      uint64
+}
+
 // Names of all BPF objects in the ELF.
 //
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
+	kernelMapActivities        = "activities"
 	kernelMapCounters          = "counters"
+	kernelMapPaces             = "paces"
 	kernelMapPolicies          = "policies"
 	kernelMapProcessHints      = "process_hints"
 	kernelMapRecords           = "records"
 	kernelMapScratch           = "scratch"
 	kernelMapSeen              = "seen"
+	kernelMapSleepers          = "sleepers"
+	kernelMapStreams           = "streams"
 	kernelProgCgroupCreated    = "cgroup_created"
 	kernelProgCgroupRemoved    = "cgroup_removed"
 	kernelProgTakeSample       = "take_sample"
+	kernelProgTaskSwitched     = "task_switched"
+	kernelProgTaskWoken        = "task_woken"
 	kernelVarCgroupV1          = "cgroup_v1"
 	kernelVarHasTaskRegisters  = "has_task_registers"
 	kernelVarPidNamespace      = "pid_namespace"
 	kernelVarSafeMode          = "safe_mode"
+	kernelVarStride            = "stride"
+	kernelVarTickNs            = "tick_ns"
+	kernelVarUndecided         = "undecided"
 	kernelVarUnusedCgroupEvent = "unused_cgroup_event"
+	kernelVarUnusedResumption  = "unused_resumption"
 )
 
 // loadKernel returns the embedded CollectionSpec for kernel.
@@ -166,18 +234,24 @@ type kernelProgramSpecs struct {
 	CgroupCreated *ebpf.ProgramSpec `ebpf:"cgroup_created"`
 	CgroupRemoved *ebpf.ProgramSpec `ebpf:"cgroup_removed"`
 	TakeSample    *ebpf.ProgramSpec `ebpf:"take_sample"`
+	TaskSwitched  *ebpf.ProgramSpec `ebpf:"task_switched"`
+	TaskWoken     *ebpf.ProgramSpec `ebpf:"task_woken"`
 }
 
 // kernelMapSpecs contains maps before they are loaded into the kernel.
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type kernelMapSpecs struct {
+	Activities   *ebpf.MapSpec `ebpf:"activities"`
 	Counters     *ebpf.MapSpec `ebpf:"counters"`
+	Paces        *ebpf.MapSpec `ebpf:"paces"`
 	Policies     *ebpf.MapSpec `ebpf:"policies"`
 	ProcessHints *ebpf.MapSpec `ebpf:"process_hints"`
 	Records      *ebpf.MapSpec `ebpf:"records"`
 	Scratch      *ebpf.MapSpec `ebpf:"scratch"`
 	Seen         *ebpf.MapSpec `ebpf:"seen"`
+	Sleepers     *ebpf.MapSpec `ebpf:"sleepers"`
+	Streams      *ebpf.MapSpec `ebpf:"streams"`
 }
 
 // kernelVariableSpecs contains global variables before they are loaded into the kernel.
@@ -188,7 +262,11 @@ type kernelVariableSpecs struct {
 	HasTaskRegisters  *ebpf.VariableSpec `ebpf:"has_task_registers"`
 	PidNamespace      *ebpf.VariableSpec `ebpf:"pid_namespace"`
 	SafeMode          *ebpf.VariableSpec `ebpf:"safe_mode"`
+	Stride            *ebpf.VariableSpec `ebpf:"stride"`
+	TickNs            *ebpf.VariableSpec `ebpf:"tick_ns"`
+	Undecided         *ebpf.VariableSpec `ebpf:"undecided"`
 	UnusedCgroupEvent *ebpf.VariableSpec `ebpf:"unused_cgroup_event"`
+	UnusedResumption  *ebpf.VariableSpec `ebpf:"unused_resumption"`
 }
 
 // kernelObjects contains all objects after they have been loaded into the kernel.
@@ -211,22 +289,30 @@ func (o *kernelObjects) Close() error {
 //
 // It can be passed to loadKernelObjects or ebpf.CollectionSpec.LoadAndAssign.
 type kernelMaps struct {
+	Activities   *ebpf.Map `ebpf:"activities"`
 	Counters     *ebpf.Map `ebpf:"counters"`
+	Paces        *ebpf.Map `ebpf:"paces"`
 	Policies     *ebpf.Map `ebpf:"policies"`
 	ProcessHints *ebpf.Map `ebpf:"process_hints"`
 	Records      *ebpf.Map `ebpf:"records"`
 	Scratch      *ebpf.Map `ebpf:"scratch"`
 	Seen         *ebpf.Map `ebpf:"seen"`
+	Sleepers     *ebpf.Map `ebpf:"sleepers"`
+	Streams      *ebpf.Map `ebpf:"streams"`
 }
 
 func (m *kernelMaps) Close() error {
 	return _KernelClose(
+		m.Activities,
 		m.Counters,
+		m.Paces,
 		m.Policies,
 		m.ProcessHints,
 		m.Records,
 		m.Scratch,
 		m.Seen,
+		m.Sleepers,
+		m.Streams,
 	)
 }
 
@@ -238,7 +324,11 @@ type kernelVariables struct {
 	HasTaskRegisters  *ebpf.Variable `ebpf:"has_task_registers"`
 	PidNamespace      *ebpf.Variable `ebpf:"pid_namespace"`
 	SafeMode          *ebpf.Variable `ebpf:"safe_mode"`
+	Stride            *ebpf.Variable `ebpf:"stride"`
+	TickNs            *ebpf.Variable `ebpf:"tick_ns"`
+	Undecided         *ebpf.Variable `ebpf:"undecided"`
 	UnusedCgroupEvent *ebpf.Variable `ebpf:"unused_cgroup_event"`
+	UnusedResumption  *ebpf.Variable `ebpf:"unused_resumption"`
 }
 
 // kernelPrograms contains all programs after they have been loaded into the kernel.
@@ -248,6 +338,8 @@ type kernelPrograms struct {
 	CgroupCreated *ebpf.Program `ebpf:"cgroup_created"`
 	CgroupRemoved *ebpf.Program `ebpf:"cgroup_removed"`
 	TakeSample    *ebpf.Program `ebpf:"take_sample"`
+	TaskSwitched  *ebpf.Program `ebpf:"task_switched"`
+	TaskWoken     *ebpf.Program `ebpf:"task_woken"`
 }
 
 func (p *kernelPrograms) Close() error {
@@ -255,6 +347,8 @@ func (p *kernelPrograms) Close() error {
 		p.CgroupCreated,
 		p.CgroupRemoved,
 		p.TakeSample,
+		p.TaskSwitched,
+		p.TaskWoken,
 	)
 }
 

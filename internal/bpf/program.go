@@ -5,16 +5,17 @@ package bpf
 import (
 	"errors"
 	"fmt"
-	"io"
+	"math"
 	"os"
 	"slices"
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
 	"github.com/cilium/ebpf/features"
-	"github.com/cilium/ebpf/link"
-	"github.com/cilium/ebpf/rlimit"
 	"golang.org/x/sys/unix"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/event"
+	"github.com/otelcol-perf/otelcol-perf/internal/perf"
 )
 
 const (
@@ -25,20 +26,19 @@ const (
 )
 
 // Policy says what the kernel does with a cgroup's samples.
-type Policy uint32
-
-// The policies. SkipSubtree also covers descendants that have none of their own.
-const (
-	Keep        = Policy(kernelPolicyPOLICY_SAMPLE)
-	Skip        = Policy(kernelPolicyPOLICY_SKIP)
-	SkipSubtree = Policy(kernelPolicyPOLICY_SKIP_SUBTREE)
-)
+type Policy struct {
+	// Samplers has a bit for each of Options.Samplers that takes the cgroup.
+	Samplers uint16
+	// ExcludesSubtree also turns away descendants that have no policy of their own.
+	ExcludesSubtree bool
+}
 
 // firstPIDNamespace is the inode that the kernel reserves for it (PROC_PID_INIT_INO).
 const firstPIDNamespace = 0xEFFFFFFC
 
 // Options configure Load.
 type Options struct {
+	Samplers []perf.Sampler
 	// CgroupV1 makes samples carry a task's v1 cgroups, and not its v2 cgroup.
 	CgroupV1 bool
 	// RingBytes is a power of two.
@@ -50,53 +50,60 @@ type Options struct {
 	OldKernel bool
 }
 
-// Program is the loaded programs, with their maps. It is not safe for concurrent use.
-type Program struct {
-	objects kernelObjects
-	ring    *ring
-	closers []io.Closer
+// samplingObjects leaves out the off-CPU programs, so that they are verified only where they are wanted.
+type samplingObjects struct {
+	kernelMaps
+	Stride        *ebpf.Map     `ebpf:".data"`
+	TakeSample    *ebpf.Program `ebpf:"take_sample"`
+	CgroupCreated *ebpf.Program `ebpf:"cgroup_created"`
+	CgroupRemoved *ebpf.Program `ebpf:"cgroup_removed"`
 }
 
-// Load loads the programs and starts reporting cgroups. Samples come once
-// SamplerFD is attached to a perf event.
+// Program is the loaded programs, with their maps. It is not safe for concurrent use.
+type Program struct {
+	samplers []perf.Sampler
+	objects  struct {
+		samplingObjects
+		TaskSwitched *ebpf.Program `ebpf:"task_switched"`
+		TaskWoken    *ebpf.Program `ebpf:"task_woken"`
+	}
+	ring            *ring
+	closers, offCPU closers
+}
+
+// Load loads the programs and starts reporting cgroups. Samples come after Attach, or StartOffCPU.
 func Load(options Options) (_ *Program, err error) {
 	spec, err := configure(options)
 	if err != nil {
 		return nil, err
 	}
-	// Only kernels before 5.11 charge maps to this limit, and it may be high enough already.
-	limitErr := rlimit.RemoveMemlock()
-
-	p := &Program{}
-	if err := spec.LoadAndAssign(&p.objects, nil); err != nil {
-		if limitErr != nil && errors.Is(err, unix.EPERM) {
-			err = fmt.Errorf("%w (RLIMIT_MEMLOCK could not be raised: before Linux 5.11, grant CAP_SYS_RESOURCE)", err)
-		}
-		return nil, fmt.Errorf("cannot load the BPF programs: %w", err)
+	p := &Program{samplers: options.Samplers}
+	o := &p.objects
+	var wanted any = &o.samplingObjects
+	if slices.ContainsFunc(options.Samplers, isOffCPU) {
+		wanted = o
 	}
-	p.closers = append(p.closers, &p.objects)
+	if err := load(spec, wanted); err != nil {
+		return nil, err
+	}
+	p.closers = closers{&o.kernelMaps, o.Stride, o.TakeSample, o.CgroupCreated, o.CgroupRemoved, o.TaskSwitched, o.TaskWoken}
 	defer func() {
 		if err != nil {
 			p.Close()
 		}
 	}()
 
-	if p.ring, err = mapRing(p.objects.Records); err != nil {
+	if p.ring, err = mapRing(o.Records); err != nil {
 		return nil, fmt.Errorf("cannot map the sample ring: %w", err)
 	}
 	p.closers = append(p.closers, p.ring)
-	for name, program := range map[string]*ebpf.Program{
-		"cgroup_mkdir": p.objects.CgroupCreated,
-		"cgroup_rmdir": p.objects.CgroupRemoved,
-	} {
-		attached, err := link.AttachRawTracepoint(link.RawTracepointOptions{Name: name, Program: program})
-		if err != nil {
-			return nil, fmt.Errorf("cannot attach to the %s tracepoint: %w", name, err)
-		}
-		p.closers = append(p.closers, attached)
+	if err := p.closers.attach(map[string]*ebpf.Program{"cgroup_mkdir": o.CgroupCreated, "cgroup_rmdir": o.CgroupRemoved}); err != nil {
+		return nil, err
 	}
 	return p, nil
 }
+
+func isOffCPU(s perf.Sampler) bool { return s.Event == event.OffCPU }
 
 func configure(options Options) (*ebpf.CollectionSpec, error) {
 	var namespace unix.Stat_t
@@ -113,8 +120,24 @@ func configure(options Options) (*ebpf.CollectionSpec, error) {
 	spec.Maps["records"].MaxEntries = uint32(max(options.RingBytes, os.Getpagesize()))
 	spec.Maps["policies"].MaxEntries = MaxPolicies
 	spec.Maps["process_hints"].MaxEntries = MaxHints
+	cpus, err := ebpf.PossibleCPU()
+	if err != nil {
+		return nil, err
+	}
+	spec.Maps["streams"].MaxEntries = uint32(max(cpus*len(options.Samplers), 1))
+	if slices.ContainsFunc(options.Samplers, isOffCPU) {
+		spec.Maps["sleepers"].MaxEntries = MaxSleepers
+	} else {
+		spec.Maps["activities"].MaxEntries = 1
+	}
+	// The coarse clock moves once in each tick.
+	var tick unix.Timespec
+	tickErr := unix.ClockGetres(unix.CLOCK_MONOTONIC_COARSE, &tick)
 	hasTaskRegisters := features.HaveProgramHelper(ebpf.PerfEvent, asm.FnTaskPtRegs) == nil
 	return spec, errors.Join(
+		tickErr,
+		spec.Variables["tick_ns"].Set(uint64(tick.Nano())),
+		spec.Variables["undecided"].Set(Policy{Samplers: math.MaxUint16}.encode(options.Samplers)),
 		spec.Variables["safe_mode"].Set(options.SafeMode || NeedsSafeMode()),
 		spec.Variables["has_task_registers"].Set(hasTaskRegisters && !options.OldKernel),
 		spec.Variables["cgroup_v1"].Set(options.CgroupV1),
@@ -122,15 +145,42 @@ func configure(options Options) (*ebpf.CollectionSpec, error) {
 	)
 }
 
-// SamplerFD is the program to attach to perf events.
-func (p *Program) SamplerFD() int { return p.objects.TakeSample.FD() }
+// Attach implements perf.Program.
+func (p *Program) Attach(fd int, id uint64, sampler int) error {
+	stream := kernelStream{Sampler: uint32(sampler)}
+	if s := p.samplers[sampler]; s.Event.IsClock() {
+		stream.PeriodNs = uint32(s.UsualPeriod())
+	}
+	if err := p.objects.Streams.Put(id, stream); err != nil {
+		return err
+	}
+	return unix.IoctlSetInt(fd, unix.PERF_EVENT_IOC_SET_BPF, p.objects.TakeSample.FD())
+}
+
+// Detach implements perf.Program.
+func (p *Program) Detach(id uint64) {
+	_ = p.objects.Streams.Delete(id) // it is not there if Attach failed
+}
 
 // WakeFD signals, edge-triggered, when records should be read without delay.
 func (p *Program) WakeFD() int { return p.objects.Records.FD() }
 
 // SetPolicy applies a policy to later samples with this Sample.PolicyKey.
 func (p *Program) SetPolicy(key uint64, policy Policy) error {
-	return p.objects.Policies.Put(key, uint32(policy))
+	return p.objects.Policies.Put(key, policy.encode(p.samplers))
+}
+
+func (policy Policy) encode(samplers []perf.Sampler) kernelPolicy {
+	encoded := kernelPolicy{Samplers: policy.Samplers}
+	if policy.ExcludesSubtree {
+		encoded.ExcludesSubtree = 1
+	}
+	for i, s := range slices.Backward(samplers) {
+		if isOffCPU(s) && policy.Samplers>>i&1 != 0 {
+			encoded.OffCpuSampler, encoded.OffCpuFrequency = uint16(i), uint16(s.Frequency)
+		}
+	}
+	return encoded
 }
 
 // DeletePolicy frees a policy's place.
@@ -145,32 +195,11 @@ func (p *Program) SetHints(key uint64, hints Hints) error {
 // DeleteHints frees a process's place.
 func (p *Program) DeleteHints(key uint64) error { return p.objects.ProcessHints.Delete(key) }
 
-// Losses counts the records that found the ring full, since Load.
-type Losses struct {
-	Samples, CgroupEvents uint64
-}
-
-// Losses reads the counters.
-func (p *Program) Losses() (Losses, error) {
-	samples, err1 := p.sum(kernelCounterCOUNTER_SAMPLES_LOST)
-	events, err2 := p.sum(kernelCounterCOUNTER_CGROUP_EVENTS_LOST)
-	return Losses{Samples: samples, CgroupEvents: events}, errors.Join(err1, err2)
-}
-
-func (p *Program) sum(counter kernelCounter) (total uint64, err error) {
-	var perCPU []uint64
-	if err := p.objects.Counters.Lookup(uint32(counter), &perCPU); err != nil {
-		return 0, fmt.Errorf("cannot read the loss counters: %w", err)
-	}
-	for _, n := range perCPU {
-		total += n
-	}
-	return total, nil
-}
+// SetStride makes clocks and off-CPU samplers take one in this many of their samples.
+func (p *Program) SetStride(stride int) error { return p.objects.Stride.Put(uint32(0), uint32(stride)) }
 
 // Close detaches and unloads everything.
 func (p *Program) Close() {
-	for _, c := range slices.Backward(p.closers) {
-		_ = c.Close() // nothing more can be done about a descriptor that will not close
-	}
+	p.StopOffCPU()
+	p.closers.close()
 }

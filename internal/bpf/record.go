@@ -20,6 +20,7 @@ const (
 	Sampled       = Kind(kernelRecordKindRECORD_SAMPLE)
 	CgroupCreated = Kind(kernelRecordKindRECORD_CGROUP_CREATED)
 	CgroupRemoved = Kind(kernelRecordKindRECORD_CGROUP_REMOVED)
+	Resumed       = Kind(kernelRecordKindRECORD_RESUMED)
 )
 
 // MaxListedFrames is where the kernel cuts a stack that it walks itself.
@@ -30,14 +31,19 @@ type Record struct {
 	Kind   Kind
 	Sample Sample
 	Cgroup cgroup.Entry
+	Sleep  Sleep
 }
 
 // Sample is one stack. Its slices are valid until the next Read.
 type Sample struct {
 	// Time and StartTime are on the kernel's monotonic clock.
 	Time, StartTime uint64
-	// Period is how much of the event the sample stands for.
-	Period    uint64
+	// Sampler is an index into Options.Samplers.
+	Sampler int
+	// Weight is how much of the event the sample stands for. Off the CPU it is how many sleeps, in SleepWeightUnit.
+	Weight uint64
+	// Sleeper is set off the CPU, where Time is the start of a Sleep.
+	Sleeper   uint64
 	PolicyKey uint64
 	// PID and TID are zero for a task outside the agent's pid namespace.
 	PID, TID  uint32
@@ -108,6 +114,11 @@ const sampleHeaderSize = int(unsafe.Sizeof(kernelSampleHeader{}))
 
 // decode takes data that is aligned to eight bytes, and copies none of a sample's.
 func (r *Record) decode(data []byte) error {
+	var resumption kernelResumption
+	if copy(bytesOf(&resumption), data) == len(bytesOf(&resumption)) && Kind(resumption.Kind) == Resumed {
+		r.Kind, r.Sleep = Resumed, Sleep{Sleeper: resumption.Sleeper, Start: resumption.Sleep.Start, Woke: resumption.Sleep.Woke, End: resumption.End}
+		return nil
+	}
 	if len(data) <= sampleHeaderSize {
 		return fmt.Errorf("BPF record of %d bytes is too short", len(data))
 	}
@@ -129,7 +140,7 @@ func (r *Record) decode(data []byte) error {
 	}
 	words := unsafe.Slice((*uint64)(unsafe.Pointer(&body[0])), end)
 	r.Sample = Sample{
-		Time: header.Time, StartTime: header.StartTime, Period: header.Period, PolicyKey: header.PolicyKey,
+		Time: header.Time, StartTime: header.StartTime, Sampler: int(header.Sampler), Weight: header.Weight, Sleeper: header.Sleeper, PolicyKey: header.PolicyKey,
 		PID: header.Pid, TID: header.Tid, ExecCount: header.ExecCount, NewProgram: header.NewProgram != 0,
 		Cgroups: unsafe.Slice((*cgroup.ID)(unsafe.Pointer(&body[0])), kernelAt), Kernel: words[kernelAt:userAt], User: words[userAt:],
 		Registers: header.Registers[:], ProcessKey: header.ProcessKey,

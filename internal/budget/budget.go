@@ -1,5 +1,6 @@
 // Package budget divides memory_budget_mib among everything in the receiver
 // that can grow. Each part keeps to its own share, so none can starve another.
+// It also keeps sampling within cpu_budget_percent.
 package budget
 
 import (
@@ -18,8 +19,18 @@ const (
 	// A side-band ring of the usual size holds the records of about 400 execs.
 	minSideBand, usualSideBand = 32 << 10, 256 << 10
 	// The other BPF maps, and what each CPU has besides its ring.
-	fixedMaps, perCPU = mib, 8 << 10
+	fixedMaps, perCPU = mib, 16 << 10
+	// What off-CPU sampling adds to those.
+	offCPUMaps, offCPUPerCPU = 384 << 10, 32 << 10
 )
+
+// Needs is what the receiver is going to do.
+type Needs struct {
+	CPUs int
+	// Frequency is the samples per second on a busy CPU, of all samplers together.
+	Frequency                                 int
+	OffCPU, Metrics, Counters, ProcessMetrics bool
+}
 
 // Plan is the bytes that each part may hold.
 type Plan struct {
@@ -32,23 +43,37 @@ type Plan struct {
 	// Table is for each of the two intervals that can be held at once.
 	Table                         int
 	Processes, Cgroups, OpenFiles int
+
+	// These are zero where they are not needed, and the symbols then have their shares.
+	Sleepers, Metrics, Counters, ProcessMetrics int
 }
 
 // Divide makes the plan for a machine.
-func Divide(totalMiB, cpus, frequency int) (Plan, error) {
-	total := totalMiB * mib
+func Divide(totalMiB int, needs Needs) (Plan, error) {
+	total, cpus := totalMiB*mib, needs.CPUs
 	p := Plan{
-		Ring:     powerOfTwoWithin(min(max(2*cpus*frequency*typicalSample*ringSeconds, minRing), maxRing, total/6)),
+		Ring:     powerOfTwoWithin(min(max(2*cpus*needs.Frequency*typicalSample*ringSeconds, minRing), maxRing, total/6)),
 		SideBand: powerOfTwoWithin(max(min(usualSideBand, total/6/cpus), minSideBand)),
 	}
-	p.Kernel = p.Ring + cpus*(p.SideBand+perCPU) + fixedMaps
+	maps := fixedMaps + cpus*perCPU + when(needs.OffCPU, offCPUMaps+cpus*offCPUPerCPU)
+	p.Kernel = p.Ring + cpus*p.SideBand + maps
 	if p.Kernel > total/2 {
-		return Plan{}, fmt.Errorf("memory_budget_mib: %d is too little for %d CPUs: give at least %d", totalMiB, cpus, 3*(cpus*(minSideBand+perCPU)+fixedMaps)/mib+1)
+		return Plan{}, fmt.Errorf("memory_budget_mib: %d is too little for %d CPUs: give at least %d", totalMiB, cpus, 6*(cpus*minSideBand+maps)/mib+1)
 	}
 	percent := (total - p.Kernel) / 100
-	p.Symbols, p.UnwindRules, p.Table = 42*percent, 12*percent, 10*percent
+	p.UnwindRules, p.Table = 12*percent, 10*percent
 	p.Processes, p.Cgroups, p.OpenFiles = 14*percent, 7*percent, 5*percent
+	p.Sleepers, p.Metrics = when(needs.OffCPU, 2*percent), when(needs.Metrics, 8*percent)
+	p.Counters, p.ProcessMetrics = when(needs.Counters, 4*percent), when(needs.ProcessMetrics, 4*percent)
+	p.Symbols = 42*percent - p.Sleepers - p.Metrics - p.Counters - p.ProcessMetrics
 	return p, nil
+}
+
+func when(needed bool, bytes int) int {
+	if needed {
+		return bytes
+	}
+	return 0
 }
 
 func powerOfTwoWithin(n int) int { return 1 << (bits.Len(uint(n)) - 1) }

@@ -65,12 +65,12 @@ func (h Hierarchy) HasTasks(cgroupPath string) bool {
 	return n > 0
 }
 
-// Processes lists the processes that a v1 cgroup holds itself.
+// Processes lists the processes that a cgroup holds itself, of those in the agent's pid namespace.
 func (h Hierarchy) Processes(cgroupPath string) []int {
-	text, _ := os.ReadFile(path.Join(h.Dir, cgroupPath, "cgroup.procs"))
+	text, _ := ReadFile(unix.AT_FDCWD, path.Join(h.Dir, cgroupPath, "cgroup.procs"), nil)
 	var pids []int
 	for field := range strings.FieldsSeq(string(text)) {
-		if pid, err := strconv.Atoi(field); err == nil {
+		if pid, err := strconv.Atoi(field); err == nil && pid != 0 {
 			pids = append(pids, pid)
 		}
 	}

@@ -15,3 +15,6 @@ func NewID(hierarchy uint16, inode uint64) ID {
 // IsTop reports whether the cgroup is the real root of its hierarchy, and not
 // merely the root of a mount or of a cgroup namespace.
 func (id ID) IsTop() bool { return id&(1<<hierarchyShift-1) == 1 }
+
+// Hierarchy is the number of the cgroup's hierarchy.
+func (id ID) Hierarchy() uint16 { return uint16(id >> hierarchyShift) }

@@ -27,6 +27,8 @@ const (
 type Mounts struct {
 	Mode        Mode
 	Hierarchies []Hierarchy
+	// Controllers has the v1 hierarchy of each controller that is on one.
+	Controllers map[string]Hierarchy
 }
 
 // IsV1 reports whether there is no v2 tree.
@@ -67,6 +69,7 @@ func FindMounts(root string) (Mounts, error) {
 // classify goes by each directory's device, so that symlinks and covered mounts need no care.
 func classify(dirs []string, table []*mountinfo.Info, membership string) Mounts {
 	var v1, v2 []Hierarchy
+	controllers := map[string]Hierarchy{}
 	for _, dir := range dirs {
 		var st unix.Stat_t
 		if unix.Stat(dir, &st) != nil {
@@ -85,15 +88,18 @@ func classify(dirs []string, table []*mountinfo.Info, membership string) Mounts 
 		number, ok := hierarchyNumber(membership, table[i].VFSOptions)
 		if ok && !slices.ContainsFunc(v1, func(h Hierarchy) bool { return h.Number == number }) {
 			v1 = append(v1, Hierarchy{Dir: dir, Number: number, Root: NewID(number, st.Ino)})
+			for option := range strings.SplitSeq(table[i].VFSOptions, ",") {
+				controllers[option] = v1[len(v1)-1] // the other options are asked for by nobody
+			}
 		}
 	}
 	switch {
 	case len(v2) == 0:
-		return Mounts{V1, v1}
+		return Mounts{V1, v1, controllers}
 	case len(v1) == 0:
-		return Mounts{V2, v2[:1]}
+		return Mounts{V2, v2[:1], nil}
 	default:
-		return Mounts{Hybrid, v2[:1]}
+		return Mounts{Hybrid, v2[:1], controllers}
 	}
 }
 

@@ -6,8 +6,11 @@ import (
 	"fmt"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
+	"github.com/otelcol-perf/otelcol-perf/internal/event"
 	"github.com/otelcol-perf/otelcol-perf/internal/perf"
 )
+
+var samplers = []perf.Sampler{{Event: event.CPUClock, Frequency: 1}, {Event: event.OffCPU, Frequency: 1}}
 
 // Check inspects the machine, and then really loads the programs and opens the events, for a moment.
 func Check(root string) Findings {
@@ -16,13 +19,14 @@ func Check(root string) Findings {
 		return m.Findings
 	}
 	m.Findings = append(m.Findings, StackCopying())
-	program, err := bpf.Load(bpf.Options{CgroupV1: m.Mounts.IsV1()})
+	program, err := bpf.Load(bpf.Options{Samplers: samplers, CgroupV1: m.Mounts.IsV1()})
 	if m.Findings.add("BPF programs", "load and attach", err, noProfiles); err != nil {
 		return m.Findings
 	}
 	defer program.Close()
 	cpus, err := trySampling(root, program)
-	m.Findings.add("perf events", fmt.Sprintf("%s opens on all %d CPUs", perf.CPUClock.Name, cpus), err, noProfiles)
+	m.Findings.add("perf events", fmt.Sprintf("%s opens on all %d CPUs", event.CPUClock.Name, cpus), err, noProfiles)
+	m.Findings.add("hardware events", "cycles can be counted", tryCycles(root), "only software events can be counted and sampled")
 	return m.Findings
 }
 
@@ -35,14 +39,26 @@ func StackCopying() Finding {
 	return fs[0]
 }
 
+func tryCycles(root string) error {
+	cycles, err := event.Parse("cycles")
+	if err != nil {
+		return err
+	}
+	counters, err := perf.OpenCounters(root, []event.Group{{cycles}})
+	if err != nil {
+		return err
+	}
+	defer counters.Close()
+	return lacking(counters.Has()[0], "there is no PMU: a virtual machine has one only if its hypervisor passes it through")
+}
+
 func trySampling(root string, program *bpf.Program) (cpus int, err error) {
 	waiter, err := perf.NewWaiter()
 	if err != nil {
 		return 0, err
 	}
 	defer waiter.Close()
-	samplers := []perf.Sampler{{Event: perf.CPUClock, Frequency: 1}}
-	events := perf.NewEvents(perf.Options{Root: root, Samplers: samplers, Program: program.SamplerFD(), Waiter: waiter})
+	events := perf.NewEvents(perf.Options{Root: root, Samplers: samplers, Program: program, Waiter: waiter})
 	defer events.Close()
 	err = events.FollowCPUs()
 	return events.CPUs(), err

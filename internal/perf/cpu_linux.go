@@ -3,7 +3,10 @@ package perf
 import (
 	"errors"
 	"fmt"
+	"math"
 	"os"
+	"strconv"
+	"strings"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -11,40 +14,94 @@ import (
 
 // cpu is the events of one CPU.
 type cpu struct {
-	// fds holds the side-band event, and then the samplers.
-	fds  []int
-	ring *ring
+	program Program
+	// fds holds the side-band event, and then the streams.
+	fds     []int
+	streams []stream
+	ring    *ring
 }
 
-func openCPU(number int, options Options) (_ *cpu, err error) {
-	c, ringBytes := &cpu{}, max(options.RingBytes, os.Getpagesize())
+// stream is one sampler's event on one CPU.
+type stream struct {
+	fd      int
+	id      uint64
+	sampler Sampler
+}
+
+// openCPU takes a source for each sampler that is a perf event, and nil for the others.
+func openCPU(number int, options Options, sources []*source, stride int) (_ *cpu, err error) {
+	ringBytes := max(options.RingBytes, os.Getpagesize())
+	sideBand, err := openEvent(sideBandAttributes(ringBytes), number, -1)
+	if err != nil {
+		return nil, err
+	}
+	c := &cpu{program: options.Program, fds: []int{sideBand}}
 	defer func() {
 		if err != nil {
 			c.close()
 		}
 	}()
-
-	if err := c.open(number, sideBandAttributes(ringBytes)); err != nil {
-		return nil, err
-	}
-	if c.ring, err = mapRing(c.fds[0], ringBytes); err != nil {
+	if c.ring, err = mapRing(sideBand, ringBytes); err != nil {
 		return nil, fmt.Errorf("cannot map a perf ring (grant CAP_IPC_LOCK, or raise kernel.perf_event_mlock_kb): %w", err)
 	}
-	for _, s := range options.Samplers {
-		attributes := unix.PerfEventAttr{Type: s.Event.kind, Config: s.Event.config, Sample: uint64(s.Period()), Bits: unix.PerfBitExcludeIdle}
-		if err := c.open(number, attributes); err != nil {
+	for i, s := range options.Samplers {
+		if sources[i] == nil {
+			continue
+		}
+		fd, err := sources[i].open(number, samplingAttributes(s, stride), -1)
+		if errors.Is(err, errLacking) {
+			continue
+		} else if err != nil {
 			return nil, err
 		}
-		if err := unix.IoctlSetInt(c.fds[len(c.fds)-1], unix.PERF_EVENT_IOC_SET_BPF, options.Program); err != nil {
+		opened := stream{fd: fd, sampler: s}
+		err = ioctlPointer(fd, unix.PERF_EVENT_IOC_ID, &opened.id)
+		c.fds, c.streams = append(c.fds, fd), append(c.streams, opened)
+		if err := errors.Join(err, c.program.Attach(fd, opened.id, i)); err != nil {
 			return nil, fmt.Errorf("cannot attach the BPF program to %s: %w", s.Event.Name, err)
 		}
 	}
-	for _, fd := range c.fds {
-		if err := unix.IoctlSetInt(fd, unix.PERF_EVENT_IOC_ENABLE, 0); err != nil {
-			return nil, fmt.Errorf("cannot enable a perf event: %w", err)
-		}
+	if err := enable(c.fds); err != nil {
+		return nil, err
 	}
 	return c, nil
+}
+
+func samplingAttributes(s Sampler, stride int) unix.PerfEventAttr {
+	switch {
+	case s.Event.IsClock(): // the BPF program applies its stride
+		return unix.PerfEventAttr{Sample: uint64(s.UsualPeriod()), Bits: unix.PerfBitExcludeIdle}
+	case s.Frequency > 0:
+		return unix.PerfEventAttr{Sample: uint64(max(min(s.Frequency/stride, highestFrequency()), 1)), Bits: unix.PerfBitFreq}
+	default:
+		return unix.PerfEventAttr{Sample: uint64(s.Period) * uint64(stride)}
+	}
+}
+
+// highestFrequency is the most that the kernel accepts. It lowers that by itself where interrupts are slow.
+func highestFrequency() int {
+	text, _ := os.ReadFile("/proc/sys/kernel/perf_event_max_sample_rate")
+	if limit, err := strconv.Atoi(strings.TrimSpace(string(text))); err == nil {
+		return limit
+	}
+	return math.MaxInt
+}
+
+func (c *cpu) setStride(stride int) (err error) {
+	for _, s := range c.streams {
+		if !s.sampler.Event.IsClock() {
+			rate := samplingAttributes(s.sampler, stride).Sample
+			err = errors.Join(err, ioctlPointer(s.fd, unix.PERF_EVENT_IOC_PERIOD, &rate))
+		}
+	}
+	return err
+}
+
+func ioctlPointer(fd int, request uintptr, value *uint64) error {
+	if _, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(fd), request, uintptr(unsafe.Pointer(value))); errno != 0 {
+		return errno
+	}
+	return nil
 }
 
 func sideBandAttributes(ringBytes int) unix.PerfEventAttr {
@@ -60,35 +117,14 @@ func sideBandAttributes(ringBytes int) unix.PerfEventAttr {
 	}
 }
 
-func (c *cpu) open(number int, attributes unix.PerfEventAttr) error {
-	attributes.Size = uint32(unsafe.Sizeof(attributes))
-	attributes.Bits |= unix.PerfBitDisabled
-	attributes.Read_format = unix.PERF_FORMAT_TOTAL_TIME_ENABLED
-	fd, err := unix.PerfEventOpen(&attributes, -1, number, -1, unix.PERF_FLAG_FD_CLOEXEC)
-	if errors.Is(err, unix.EACCES) || errors.Is(err, unix.EPERM) {
-		return fmt.Errorf("perf_event_open: %w (allow it in the seccomp profile; where kernel.perf_event_paranoid is 3 or more, it needs CAP_SYS_ADMIN)", err)
-	} else if err != nil {
-		return fmt.Errorf("perf_event_open: %w", err)
-	}
-	c.fds = append(c.fds, fd)
-	return nil
-}
-
-// running is false once the CPU has been offline: its events never run again,
-// even when it is back. Their clock standing still is the only sign.
-func (c *cpu) running() bool {
-	var first, second [16]byte
-	fd := c.fds[len(c.fds)-1]
-	_, err1 := unix.Read(fd, first[:])
-	_, err2 := unix.Read(fd, second[:])
-	return err1 == nil && err2 == nil && first != second
-}
-
 func (c *cpu) close() {
 	if c.ring != nil {
 		c.ring.close()
 	}
 	for _, fd := range c.fds {
 		_ = unix.Close(fd)
+	}
+	for _, s := range c.streams {
+		c.program.Detach(s.id)
 	}
 }

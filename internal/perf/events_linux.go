@@ -7,15 +7,24 @@ import (
 	"slices"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/event"
 )
+
+// Program is what takes the samples.
+type Program interface {
+	// Attach is given each event, with its kernel id and its index in Options.Samplers.
+	Attach(fd int, id uint64, sampler int) error
+	// Detach is called once the event is closed.
+	Detach(id uint64)
+}
 
 // Options configure Events.
 type Options struct {
 	// Root is where the host's /sys is mounted.
 	Root     string
 	Samplers []Sampler
-	// Program is the BPF program that takes each sample.
-	Program int
+	Program  Program
 	// RingBytes is the size of each CPU's side-band ring, a power of two.
 	RingBytes int
 	// Waiter is woken when a CPU's side-band ring is filling.
@@ -26,6 +35,8 @@ type Options struct {
 type Events struct {
 	options Options
 	cpus    map[int]*cpu
+	stride  int
+	lacks   []Lack
 	// pending[next:] are read but not yet handed out, in time order.
 	pending []Record
 	next    int
@@ -33,7 +44,7 @@ type Events struct {
 
 // NewEvents returns a set that is empty until FollowCPUs.
 func NewEvents(options Options) *Events {
-	return &Events{options: options, cpus: map[int]*cpu{}}
+	return &Events{options: options, cpus: map[int]*cpu{}, stride: 1}
 }
 
 // FollowCPUs makes sure that every online CPU has working events, and that no
@@ -45,33 +56,60 @@ func (e *Events) FollowCPUs() error {
 	}
 	e.Poll()
 	for number, c := range e.cpus {
-		if !slices.Contains(online, number) || !c.running() {
+		if !slices.Contains(online, number) || !running(c.fds[0]) {
 			c.close()
 			delete(e.cpus, number)
 		}
 	}
 	var failed []int
 	var cause error
+	var sources []*source
 	for _, number := range online {
 		if e.cpus[number] != nil {
 			continue
 		}
+		if sources == nil {
+			sources = e.newSources()
+		}
 		// ENODEV means that the CPU has just gone offline.
-		if err := e.add(number); err != nil && !errors.Is(err, unix.ENODEV) {
+		if err := e.add(number, sources); err != nil && !errors.Is(err, unix.ENODEV) {
 			failed, cause = append(failed, number), err
 		}
 		// Whatever processes did on this CPU until now went unrecorded.
 		now := Now()
 		e.pending = append(e.pending, Record{Kind: Gap, Time: now, Until: now})
 	}
+	e.lacks = lacksOf(sources)
 	if cause != nil {
 		return fmt.Errorf("not sampling CPUs %v: %w", failed, cause)
 	}
 	return nil
 }
 
-func (e *Events) add(number int) error {
-	c, err := openCPU(number, e.options)
+func (e *Events) newSources() []*source {
+	sources := make([]*source, len(e.options.Samplers))
+	for i, s := range e.options.Samplers {
+		if s.Event != event.OffCPU {
+			sources[i] = newSource(e.options.Root, s.Event)
+		}
+	}
+	return sources
+}
+
+// Lacks lists the events that the CPUs which the last FollowCPUs added do not have.
+func (e *Events) Lacks() []Lack { return e.lacks }
+
+// SetStride divides the rate of every event but the clocks.
+func (e *Events) SetStride(stride int) (err error) {
+	e.stride = stride
+	for _, c := range e.cpus {
+		err = cmp.Or(err, c.setStride(stride))
+	}
+	return err
+}
+
+func (e *Events) add(number int, sources []*source) error {
+	c, err := openCPU(number, e.options, sources, e.stride)
 	if err != nil {
 		return err
 	}

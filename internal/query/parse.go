@@ -6,13 +6,12 @@ import (
 	"fmt"
 	"maps"
 	"net/url"
-	"path"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/otelcol-perf/otelcol-perf/internal/glob"
 	"github.com/otelcol-perf/otelcol-perf/internal/store"
 )
 
@@ -129,7 +128,7 @@ func parseSide(p parameters, now time.Time) (Side, error) {
 		if key == "type" || key == "from" || key == "to" || key == "seconds" {
 			continue
 		}
-		match, err := compileGlobs(p[key].values)
+		match, err := glob.Compile(p[key].values)
 		if err != nil {
 			return Side{}, &ParameterError{p[key].name, err}
 		}
@@ -179,36 +178,4 @@ func (s *Side) setRange(p parameters, now time.Time) error {
 		}
 		return err
 	})
-}
-
-var characterClass = regexp.MustCompile(`\[[^]]*]`)
-
-// compileGlobs returns a function that matches any of the globs. It differs
-// from path.Match in that a slash is like any character, and so is a
-// backslash, which systemd puts in the names of cgroups, and in that [!a] is [^a].
-func compileGlobs(globs []string) (func(string) bool, error) {
-	const slash = "\x00"
-	patterns := make([]string, len(globs))
-	for i, glob := range globs {
-		patterns[i] = strings.ReplaceAll(strings.ReplaceAll(glob, "/", slash), `\`, `\\`)
-		patterns[i] = characterClass.ReplaceAllStringFunc(patterns[i], func(class string) string {
-			if rest, negated := strings.CutPrefix(class, "[!"); negated {
-				return "[^" + rest
-			}
-			return class
-		})
-		if _, err := path.Match(patterns[i], ""); err != nil {
-			return nil, fmt.Errorf("%.100q is not a valid glob: use *, ?, [a-z] and [!a-z], and [[] for a bracket", glob)
-		}
-	}
-	return func(value string) bool {
-		if slices.Contains(globs, value) {
-			return true
-		}
-		value = strings.ReplaceAll(value, "/", slash)
-		return slices.ContainsFunc(patterns, func(pattern string) bool {
-			ok, _ := path.Match(pattern, value)
-			return ok
-		})
-	}, nil
 }

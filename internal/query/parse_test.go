@@ -89,31 +89,6 @@ func TestAWrongParameterIsNamed(t *testing.T) {
 	}
 }
 
-func TestGlobs(t *testing.T) {
-	for _, test := range []struct {
-		glob, value string
-		want        bool
-	}{
-		{"api", "api-2", false},
-		{"/system.slice/*", "/system.slice/a/b.service", true},
-		{"kworker?0", "kworker/0", true},
-		{"pod-[0-4]", "pod-3", true},
-		{"pod-[0-4]", "pod-7", false},
-		{`/a\x2db*`, `/a\x2db.service`, true},
-		{"[!a]*", "api", false},
-		{"[!a]*", "db", true},
-		{"[!a][!b]", "!c", true},
-		{"[^a]*", "db", true},
-		{"[[!]x", "!x", true},
-		{"[vdso]", "[vdso]", true},
-		{"[[]v*", "[vdso]", true},
-	} {
-		match, err := compileGlobs([]string{test.glob})
-		require.NoError(t, err)
-		assert.Equal(t, test.want, match(test.value), "%q on %q", test.glob, test.value)
-	}
-}
-
 func TestGlobsInAURLAgreeWithRegularExpressions(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		glob := rapid.StringOfN(rapid.RuneFrom([]rune(`**?a/\&%;+ é`)), 0, 4, -1).Draw(t, "glob")

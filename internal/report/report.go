@@ -21,8 +21,9 @@ const MaxMessageBytes = 2 << 20
 // Reporter makes messages.
 type Reporter struct {
 	Symbolizer *symbolize.Symbolizer
-	Sampler    perf.Sampler
-	KernelIDs  objfile.BuildIDs
+	// Samplers are those that the tables' tasks refer to.
+	Samplers  []perf.Sampler
+	KernelIDs objfile.BuildIDs
 	// Scope and Version name the producer.
 	Scope, Version string
 }
@@ -56,6 +57,9 @@ func (r *Reporter) Report(table *aggregate.Table, start, end time.Time, send fun
 			if i == 0 || len(w.message.Parts) == 0 {
 				w.startTarget(t, err)
 			}
+			if sampler := table.Tasks.Items[stack.Task].Sampler; w.sampler != &r.Samplers[sampler] {
+				w.startProfile(&r.Samplers[sampler])
+			}
 			if w.addStack(stack); w.size() >= MaxMessageBytes {
 				send(w.message)
 				w = nil
@@ -68,7 +72,7 @@ func (r *Reporter) Report(table *aggregate.Table, start, end time.Time, send fun
 	return slices.DeleteFunc(names.errors, func(err *FileError) bool { return err == nil })
 }
 
-// byTarget groups the stacks, in the order of the targets' paths.
+// byTarget groups the stacks, in the order of the targets' paths, and within a target in that of the samplers.
 func byTarget(table *aggregate.Table) [][]aggregate.Stack {
 	var targets aggregate.Set[*target.Target]
 	var groups [][]aggregate.Stack
@@ -78,6 +82,11 @@ func byTarget(table *aggregate.Table) [][]aggregate.Stack {
 			groups = append(groups, nil)
 		}
 		groups[i] = append(groups[i], stack)
+	}
+	for _, stacks := range groups {
+		slices.SortStableFunc(stacks, func(a, b aggregate.Stack) int {
+			return cmp.Compare(table.Tasks.Items[a.Task].Sampler, table.Tasks.Items[b.Task].Sampler)
+		})
 	}
 	pathOf := func(stacks []aggregate.Stack) string { return table.Tasks.Items[stacks[0].Task].Target.Path() }
 	slices.SortStableFunc(groups, func(a, b []aggregate.Stack) int { return cmp.Compare(pathOf(a), pathOf(b)) })

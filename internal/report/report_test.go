@@ -17,6 +17,7 @@ import (
 	"go.opentelemetry.io/collector/pdata/pprofile"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/aggregate"
+	"github.com/otelcol-perf/otelcol-perf/internal/event"
 	"github.com/otelcol-perf/otelcol-perf/internal/filecache"
 	"github.com/otelcol-perf/otelcol-perf/internal/identity"
 	"github.com/otelcol-perf/otelcol-perf/internal/objfile"
@@ -32,7 +33,7 @@ func newTarget(path string) *target.Target {
 }
 
 func newReporter(limits filecache.Limits) *Reporter {
-	return &Reporter{Symbolizer: symbolize.New("/proc", limits), Sampler: perf.Sampler{Event: perf.CPUClock, Frequency: 100}}
+	return &Reporter{Symbolizer: symbolize.New("/proc", limits), Samplers: []perf.Sampler{{Event: event.CPUClock, Frequency: 100}}}
 }
 
 func frame(table *aggregate.Table, module aggregate.Module, address uint64) uint32 {
@@ -52,9 +53,9 @@ func TestOneResourceForEachTarget(t *testing.T) {
 	gone := aggregate.Module{Kind: aggregate.UserFile, Name: "/lib/gone.so"}
 	table.Unopened[table.Modules.Index(gone)] = objfile.ErrNotFound
 	jit := aggregate.Module{Kind: aggregate.UserOther, Name: "[anonymous]"}
-	table.Add(aggregate.Task{Target: web, PID: 7}, []uint32{frame(table, gone, 0x1234)}, 10)
-	table.Add(aggregate.Task{Target: db}, []uint32{frame(table, jit, 0)}, 10)
-	table.Add(aggregate.Task{Target: web, PID: 8}, []uint32{frame(table, jit, 0)}, 10)
+	table.Add(aggregate.Task{Target: web, PID: 7}, []uint32{frame(table, gone, 0x1234)}, 1, 10)
+	table.Add(aggregate.Task{Target: db}, []uint32{frame(table, jit, 0)}, 1, 10)
+	table.Add(aggregate.Task{Target: web, PID: 8}, []uint32{frame(table, jit, 0)}, 1, 10)
 
 	all := messages(t, newReporter(filecache.Within(32<<20)), table)
 	require.Len(t, all, 1)
@@ -93,7 +94,7 @@ func TestMessagesAreBoundedAndLoseNothing(t *testing.T) {
 				program := aggregate.Module{Kind: aggregate.KernelProgram, Name: fmt.Sprintf("%0*d", shape.nameLength, i*shape.depth+j)}
 				frames = append(frames, frame(table, program, 0))
 			}
-			table.Add(aggregate.Task{Target: targets[i%shape.targets]}, frames, 1)
+			table.Add(aggregate.Task{Target: targets[i%shape.targets]}, frames, 1, 1)
 		}
 
 		all := messages(t, newReporter(filecache.Within(32<<20)), table)
@@ -129,9 +130,10 @@ func TestOneStackOfLongInlinedNamesIsBoundedAndKeepsEveryFrame(t *testing.T) {
 		}
 		names.frames = append(names.frames, named)
 	}
-	table.Add(aggregate.Task{Target: newTarget("/")}, frames, 1)
+	table.Add(aggregate.Task{Target: newTarget("/")}, frames, 1, 1)
 	w := newWriter(newReporter(filecache.Within(0)), table, names, time.Unix(100, 0), time.Unix(110, 0))
 	w.startTarget(newTarget("/"), nil)
+	w.startProfile(&w.reporter.Samplers[0])
 	w.addStack(table.Stacks[0])
 
 	require.NoError(t, otlpprofile.Validate(w.message.Profiles))
@@ -156,7 +158,7 @@ func TestACacheOfTwoEntriesGivesTheSameOutput(t *testing.T) {
 		symbols, err := parsed.Symbols()
 		require.NoError(t, err)
 		symbol, text := symbols[slices.IndexFunc(symbols, func(s elf.Symbol) bool { return s.Name == want[i] })], parsed.Section(".text")
-		table.Add(task, []uint32{frame(table, aggregate.Module{Kind: aggregate.UserFile, Name: "/app", File: file}, symbol.Value-text.Addr+text.Offset)}, 1)
+		table.Add(task, []uint32{frame(table, aggregate.Module{Kind: aggregate.UserFile, Name: "/app", File: file}, symbol.Value-text.Addr+text.Offset)}, 1, 1)
 	}
 	large := testbed.FromOTLP(messages(t, newReporter(filecache.Within(32<<20)), table)[0].Profiles)
 	for i, s := range large {

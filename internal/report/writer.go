@@ -14,8 +14,10 @@ import (
 	semconv "go.opentelemetry.io/otel/semconv/v1.43.0"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/aggregate"
+	"github.com/otelcol-perf/otelcol-perf/internal/event"
 	"github.com/otelcol-perf/otelcol-perf/internal/objfile"
 	"github.com/otelcol-perf/otelcol-perf/internal/otlpprofile"
+	"github.com/otelcol-perf/otelcol-perf/internal/perf"
 	"github.com/otelcol-perf/otelcol-perf/internal/symbolize"
 	"github.com/otelcol-perf/otelcol-perf/internal/target"
 )
@@ -24,7 +26,8 @@ import (
 const (
 	sampleBytes    = 48
 	attributeBytes = 16
-	resourceBytes  = 256
+	resourceBytes  = 192
+	profileBytes   = 96
 )
 
 const (
@@ -37,6 +40,10 @@ const (
 	lineBytes     = 256
 )
 
+const stateKey = "off_cpu.state"
+
+var stateNames = map[aggregate.State]string{aggregate.Blocked: "blocked", aggregate.Runnable: "runnable"}
+
 var errBrief = fmt.Errorf("%w: the names in one stack are over %d bytes", objfile.ErrTooLarge, maxSampleText)
 
 // writer builds one message.
@@ -48,6 +55,8 @@ type writer struct {
 
 	message    Message
 	dictionary *otlpprofile.Dictionary
+	profiles   pprofile.ProfilesSlice
+	sampler    *perf.Sampler
 	samples    pprofile.SampleSlice
 	bytes      int
 
@@ -87,13 +96,18 @@ func (w *writer) startTarget(t *target.Target, err error) {
 	scope := resource.ScopeProfiles().AppendEmpty()
 	scope.Scope().SetName(w.reporter.Scope)
 	scope.Scope().SetVersion(w.reporter.Version)
-	profile := scope.Profiles().AppendEmpty()
-	sampler := w.reporter.Sampler
+	w.profiles, w.sampler = scope.Profiles(), nil
+}
+
+func (w *writer) startProfile(sampler *perf.Sampler) {
+	w.sampler, w.bytes = sampler, w.bytes+profileBytes
+	profile := w.profiles.AppendEmpty()
+	name, unit := sampler.Event.SampleType()
 	for _, valueType := range []pprofile.ValueType{profile.SampleType(), profile.PeriodType()} {
-		valueType.SetTypeStrindex(w.dictionary.String(sampler.Event.SampleType))
-		valueType.SetUnitStrindex(w.dictionary.String(sampler.Event.Unit))
+		valueType.SetTypeStrindex(w.dictionary.String(name))
+		valueType.SetUnitStrindex(w.dictionary.String(unit))
 	}
-	profile.SetPeriod(sampler.Period())
+	profile.SetPeriod(sampler.UsualPeriod())
 	// The duration is on the monotonic clock, so a step of the wall clock only moves the interval.
 	duration := w.end.Sub(w.start)
 	profile.SetTime(pcommon.NewTimestampFromTime(w.end.Add(-duration)))
@@ -105,7 +119,7 @@ func (w *writer) startTarget(t *target.Target, err error) {
 func (w *writer) addStack(stack aggregate.Stack) {
 	w.stack = w.stack[:0]
 	limit := w.size() + maxSampleText
-	for _, frame := range w.table.FramesOf(stack) {
+	for _, frame := range w.ownFrames(stack) {
 		location, named := w.locations[frame], &w.names.frames[frame]
 		if location == 0 && w.size()+named.mostAdded() <= limit {
 			location = w.location(named)
@@ -127,6 +141,21 @@ func (w *writer) addStack(stack aggregate.Stack) {
 	sample.AttributeIndices().Append(w.taskAttributes(stack.Task)...)
 	w.bytes += sampleBytes
 	w.message.Parts[len(w.message.Parts)-1].Samples += uint64(stack.Samples)
+}
+
+// ownFrames leaves out of an off-CPU stack the frames that took it: the BPF program and its tracepoint.
+func (w *writer) ownFrames(stack aggregate.Stack) []uint32 {
+	frames := w.table.FramesOf(stack)
+	if w.sampler.Event != event.OffCPU {
+		return frames
+	}
+	const mostAdded = 8
+	for i, frame := range frames[:min(len(frames), mostAdded)] {
+		if named := &w.names.frames[frame]; named.frameType == frameKernel && named.function == "__schedule" {
+			return frames[i:]
+		}
+	}
+	return frames
 }
 
 // mostAdded bounds what a frame adds. Mending invalid UTF-8 can double a text.
@@ -194,6 +223,7 @@ func (w *writer) taskAttributes(index uint32) []int32 {
 			attributes = append(attributes, w.dictionary.IntAttribute(string(semconv.ProcessPIDKey), int64(task.PID), ""))
 		}
 		attributes = w.appendText(attributes, semconv.ThreadNameKey, string(bytes.TrimRight(task.ThreadName[:], "\x00")))
+		attributes = w.appendText(attributes, stateKey, stateNames[task.State])
 		w.tasks[index] = attributes
 	}
 	return attributes

@@ -7,6 +7,7 @@ import (
 
 	"github.com/otelcol-perf/otelcol-perf/internal/aggregate"
 	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
+	"github.com/otelcol-perf/otelcol-perf/internal/event"
 	"github.com/otelcol-perf/otelcol-perf/internal/perf"
 	"github.com/otelcol-perf/otelcol-perf/internal/target"
 )
@@ -21,11 +22,8 @@ func (p *Pool) drain() {
 		if !ok || err != nil {
 			break
 		}
-		if p.record.Kind == bpf.CgroupCreated {
-			p.options.Discovery.Created(p.record.Cgroup)
-			continue
-		} else if p.record.Kind == bpf.CgroupRemoved {
-			p.options.Discovery.Removed(p.record.Cgroup.ID)
+		if p.record.Kind != bpf.Sampled {
+			p.note(&p.record)
 			continue
 		}
 		s := &p.record.Sample
@@ -49,6 +47,17 @@ func (p *Pool) drain() {
 	}
 }
 
+func (p *Pool) note(r *bpf.Record) {
+	switch r.Kind {
+	case bpf.CgroupCreated:
+		p.options.Discovery.Created(r.Cgroup)
+	case bpf.CgroupRemoved:
+		p.options.Discovery.Removed(r.Cgroup.ID)
+	case bpf.Resumed:
+		p.resume(r.Sleep)
+	}
+}
+
 func (p *Pool) advance(until uint64) {
 	for r := p.events.Next(until); r != nil; r = p.events.Next(until) {
 		p.processes.Apply(r)
@@ -58,28 +67,54 @@ func (p *Pool) advance(until uint64) {
 // take is the per-sample path. Only the first sample of a cgroup, a process or a function makes system calls.
 func (p *Pool) take(s *bpf.Sample) {
 	p.advance(s.Time)
-	interval := p.current
-	c := p.resolve(s)
+	interval, c := p.current, p.admit(s)
 	if c == nil {
-		interval.Lost.UnknownCgroup++
-		return
-	}
-	// Without a policy the sample is only filtered later, so a failure here loses nothing.
-	_ = p.policies.learn(s.PolicyKey, c, p.options.Discovery.Mounts().IsV1())
-	if c.Target == nil {
-		return
-	}
-	if interval.Table.Load() >= 1 {
-		interval.Lost.TableFull++
+		if s.Sleeper != 0 {
+			p.program.Unfollow(s.Sleeper, s.Time)
+		}
 		return
 	}
 	stack := p.walker.Walk(s)
 	if stack.Hints != s.Hints {
 		p.hints.learn(s.ProcessKey, stack.Process, stack.Hints)
 	}
-	interval.Table.Add(aggregate.Task{Target: c.Target, PID: s.PID, ThreadName: s.ThreadName, Executable: stack.Executable}, stack.Frames, s.Period)
-	interval.Counted++
-	interval.Ends[stack.End]++
+	task := aggregate.Task{Target: c.Target, Sampler: uint8(s.Sampler), PID: s.PID, ThreadName: s.ThreadName, Executable: stack.Executable}
+	if s.Sleeper != 0 {
+		p.follow(s, task, c, stack.End)
+		return
+	}
+	interval.Table.Add(task, stack.Frames, 1, s.Weight)
+	interval.count(stack.End)
+	if p.profiled != nil && p.samplers[s.Sampler].Event == event.CPUClock {
+		p.profiled[c.Target] += time.Duration(s.Weight)
+	}
+}
+
+// admit returns the sample's cgroup, or nil if the sample is not wanted or is lost.
+func (p *Pool) admit(s *bpf.Sample) *target.Cgroup {
+	c := p.resolve(s)
+	if c == nil {
+		p.current.Lost.UnknownCgroup++
+		return nil
+	}
+	// Without a policy the sample is only filtered later, so a failure here loses nothing.
+	if _ = p.policies.learn(s.PolicyKey, c); c.Target == nil {
+		return nil
+	}
+	m := p.member(c.Target)
+	// Until then, the first off-CPU sampler stands in for whichever is the target's.
+	for i := 0; s.Sleeper != 0 && !m.takes(s.Sampler) && i < len(p.samplers); i++ {
+		if p.samplers[i].Event == event.OffCPU {
+			s.Sampler = i
+		}
+	}
+	if !m.takes(s.Sampler) {
+		return nil
+	} else if p.current.Table.Load() >= 1 {
+		p.current.Lost.TableFull++
+		return nil
+	}
+	return c
 }
 
 // resolve scans the tree again if an unknown cgroup may be one whose report was lost.
@@ -99,15 +134,15 @@ func (p *Pool) resolve(s *bpf.Sample) *target.Cgroup {
 }
 
 func (p *Pool) rescanAfterLoss() bool {
-	losses, err := p.program.Losses()
-	if err != nil || losses.CgroupEvents == p.ringLosses.CgroupEvents {
+	tally, err := p.program.Tally()
+	if err != nil || tally.CgroupEventsLost == p.tally.CgroupEventsLost {
 		return false
 	}
 	if err := p.options.Discovery.Scan(); err != nil {
 		p.current.fail(err)
 		return false
 	}
-	p.current.CgroupEventsLost += losses.CgroupEvents - p.ringLosses.CgroupEvents
-	p.ringLosses.CgroupEvents = losses.CgroupEvents
+	p.current.CgroupEventsLost += tally.CgroupEventsLost - p.tally.CgroupEventsLost
+	p.tally.CgroupEventsLost = tally.CgroupEventsLost
 	return true
 }

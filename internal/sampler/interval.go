@@ -22,12 +22,19 @@ type Interval struct {
 	Lost Lost
 	// These are not samples, but may have cost some their names.
 	CgroupEventsLost, SideBandGaps, ProcessRecordsDropped uint64
-	// RuleBytes and ProcessBytes are the memory that unwind rules and processes held at the end.
-	RuleBytes, ProcessBytes int
+	// SleepersThinned is the sampled sleeps that others were made to stand for, and SleepEndsLost those whose ends found the ring full.
+	SleepersThinned, SleepEndsLost uint64
+	// Throttles is how often the kernel stopped an event until its next tick.
+	Throttles uint64
+	// Stride is what the rates were divided by at the end, to keep to the CPU budget.
+	Stride int
+	// These are the memory that unwind rules, processes and sampled sleeps held at the end.
+	RuleBytes, ProcessBytes, SleeperBytes int
 	// Err is the first reason why sampling was not whole.
 	Err error
 
-	ended uint64
+	ended       uint64
+	endedAtCost time.Duration
 }
 
 // Lost counts the samples of targets that are not in the table, by reason.
@@ -38,11 +45,18 @@ type Lost struct {
 	UnknownCgroup uint64
 	// TableFull: the interval was at its limits, and was not collected.
 	TableFull uint64
+	// TooManySleepers: the kernel was following as many sleeps as it can.
+	TooManySleepers uint64
 }
 
 // Taken is every sample of the interval, lost or not.
 func (i *Interval) Taken() uint64 {
-	return i.Counted + i.Lost.RingFull + i.Lost.UnknownCgroup + i.Lost.TableFull
+	return i.Counted + i.Lost.RingFull + i.Lost.UnknownCgroup + i.Lost.TableFull + i.Lost.TooManySleepers
+}
+
+func (i *Interval) count(end unwind.End) {
+	i.Counted++
+	i.Ends[end]++
 }
 
 func (i *Interval) fail(err error) {
@@ -56,34 +70,41 @@ func (i *Interval) fail(err error) {
 func (p *Pool) Collect() *Interval {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.drain()
+	p.drainWithinBudget()
 	interval := p.current
 	interval.End, interval.ended = time.Now(), perf.Now()
+	interval.endedAtCost, interval.Stride = processTime(), p.restraint.stride
+	p.creditOngoing(interval.ended)
 
 	p.rescanAfterLoss()
-	losses, err := p.program.Losses()
+	tally, err := p.program.Tally()
 	if interval.fail(err); err == nil {
-		interval.Lost.RingFull = losses.Samples - p.ringLosses.Samples
-		p.ringLosses.Samples = losses.Samples
+		interval.Lost.RingFull += tally.SamplesLost - p.tally.SamplesLost
+		interval.Lost.TooManySleepers = tally.SleepersRefused - p.tally.SleepersRefused
+		interval.SleepEndsLost, interval.Throttles = tally.ResumptionsLost-p.tally.ResumptionsLost, tally.Throttles-p.tally.Throttles
+		tally.CgroupEventsLost = p.tally.CgroupEventsLost // those are caught up with by a scan
+		p.tally = tally
 	}
 	stats := p.processes.Stats()
 	interval.SideBandGaps = stats.Gaps - p.processStats.Gaps
 	interval.ProcessRecordsDropped = stats.Dropped - p.processStats.Dropped
 	p.processStats = stats
-	interval.RuleBytes, interval.ProcessBytes = p.rules.Trim(interval.End), p.processes.Bytes()
+	interval.RuleBytes, interval.ProcessBytes, interval.SleeperBytes = p.rules.Trim(interval.End), p.processes.Bytes(), p.sleeperBytes
 
-	if !p.stopped {
+	if !p.stopped && len(p.samplers) > 0 {
 		interval.fail(p.events.FollowCPUs())
 	}
 	p.startInterval(interval.End)
 	return interval
 }
 
-// Release closes the files that only this interval needed, and takes its table back.
+// Release closes the files that only this interval needed, and takes its
+// table back. The CPU time since Collect counts against the budget.
 func (p *Pool) Release(interval *Interval) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.files.Sweep(interval.ended)
+	p.restraint.governor.Reported(processTime()-interval.endedAtCost, interval.End.Sub(interval.Start))
 	// A table that grew in a burst is let go, since it never shrinks.
 	if interval.Table.Load() < 0.25 {
 		interval.Table.Reset()

@@ -7,17 +7,40 @@ import (
 	"slices"
 	"time"
 
+	"github.com/otelcol-perf/otelcol-perf/internal/event"
+	"github.com/otelcol-perf/otelcol-perf/internal/perf"
 	"github.com/otelcol-perf/otelcol-perf/internal/target"
 )
 
 type member struct {
 	lastProfile time.Time
 	lastErr     error
+	// samplers has a bit for each that takes the target, as its attributes were at revision.
+	samplers uint16
+	revision uint64
+}
+
+func (m *member) takes(sampler int) bool { return m.samplers>>sampler&1 != 0 }
+
+func (m *member) choose(rules Rules, t *target.Target) {
+	m.revision = t.Revision()
+	m.samplers = rules.choose(t)
+}
+
+func (p *Pool) member(t *target.Target) *member {
+	m := p.members[t]
+	if m == nil {
+		m = &member{}
+		m.choose(p.options.Rules, t)
+		p.members[t] = m
+	}
+	return m
 }
 
 // Status is how one target is doing.
 type Status struct {
-	Labels map[string]string
+	Labels   map[string]string
+	Samplers []perf.Sampler
 	// LastProfile is the end of its last delivered profile, or zero.
 	LastProfile time.Time
 	// LastError is what went wrong with its latest profile, if anything.
@@ -27,18 +50,20 @@ type Status struct {
 // Sync makes the pool's targets those given. One that is already there is not
 // disturbed. One that has vanished releases what it held, and its last samples
 // are in the next interval collected. A target is sampled from its birth, and
-// does not wait for Sync.
+// does not wait for Sync. One whose attributes have changed gets the samplers
+// that match it now.
 func (p *Pool) Sync(targets []*target.Target) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	members := make(map[*target.Target]*member, len(targets))
 	for _, t := range targets {
-		if members[t] = p.members[t]; members[t] == nil {
-			members[t] = &member{}
+		if members[t] = p.member(t); members[t].revision != t.Revision() {
+			p.drain() // what its old samplers took is still wanted
+			members[t].choose(p.options.Rules, t)
 		}
 	}
+	p.current.fail(p.policies.revise())
 	p.members = members
-	p.policies.releaseRemoved()
 	p.hints.releaseGone()
 }
 
@@ -54,13 +79,52 @@ func (p *Pool) Reported(t *target.Target, end time.Time, delivered bool, err err
 	}
 }
 
+func (p *Pool) samplersOf(m *member) (samplers []perf.Sampler) {
+	for i, s := range p.samplers {
+		if m.takes(i) {
+			samplers = append(samplers, s)
+		}
+	}
+	return samplers
+}
+
+// CPUPeriod is the CPU time that one of the target's samples stands for, or zero if it has no CPU profile.
+func (p *Pool) CPUPeriod(t *target.Target) time.Duration {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, s := range p.samplersOf(p.member(t)) {
+		if s.Event == event.CPUClock {
+			return time.Duration(s.UsualPeriod())
+		}
+	}
+	return 0
+}
+
+// CatchUp takes in all that the kernel has reported, so that Discovery knows every cgroup.
+func (p *Pool) CatchUp() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.drainWithinBudget()
+	p.rescanAfterLoss()
+}
+
+// Profiled returns the CPU time that has gone into each target's profiles since the last call.
+func (p *Pool) Profiled() map[*target.Target]time.Duration {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.drainWithinBudget()
+	profiled := p.profiled
+	p.profiled = map[*target.Target]time.Duration{}
+	return profiled
+}
+
 // Status lists the targets by cgroup path.
 func (p *Pool) Status() []Status {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	statuses := make([]Status, 0, len(p.members))
 	for t, m := range p.members {
-		statuses = append(statuses, Status{Labels: t.Labels(), LastProfile: m.lastProfile, LastError: m.lastErr})
+		statuses = append(statuses, Status{Labels: t.Labels(), Samplers: p.samplersOf(m), LastProfile: m.lastProfile, LastError: m.lastErr})
 	}
 	slices.SortFunc(statuses, func(a, b Status) int { return cmp.Compare(a.Labels[target.CgroupPath], b.Labels[target.CgroupPath]) })
 	return statuses

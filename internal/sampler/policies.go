@@ -3,6 +3,8 @@
 package sampler
 
 import (
+	"cmp"
+
 	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
 	"github.com/otelcol-perf/otelcol-perf/internal/target"
 )
@@ -10,39 +12,53 @@ import (
 // policies mirrors the kernel's map of what to do with each cgroup's samples.
 // An entry is made at a cgroup's first sample, so idle cgroups take none.
 type policies struct {
-	program *bpf.Program
-	set     map[uint64]*target.Cgroup
+	program    *bpf.Program
+	v1         bool
+	samplersOf func(*target.Target) uint16
+	set        map[uint64]decision
 }
 
-func (ps *policies) learn(key uint64, c *target.Cgroup, v1 bool) error {
-	if ps.set[key] != nil || len(ps.set) >= bpf.MaxPolicies {
+type decision struct {
+	cgroup *target.Cgroup
+	policy bpf.Policy
+}
+
+func (ps *policies) learn(key uint64, c *target.Cgroup) error {
+	if ps.set[key].cgroup != nil || len(ps.set) >= bpf.MaxPolicies {
 		return nil
 	}
-	policy := bpf.Keep
-	switch {
-	case c.ExcludedAt != nil && !v1:
-		policy = bpf.SkipSubtree
-		if c.ExcludedAt != c {
-			// The kernel then turns away this cgroup's siblings by itself.
-			if err := ps.learn(uint64(c.ExcludedAt.ID), c.ExcludedAt, v1); err != nil {
-				return err
-			}
+	if c.ExcludedAt != nil && c.ExcludedAt != c && !ps.v1 {
+		// The kernel then turns away this cgroup's siblings by itself.
+		if err := ps.learn(uint64(c.ExcludedAt.ID), c.ExcludedAt); err != nil {
+			return err
 		}
-	case c.Target == nil:
-		policy = bpf.Skip
 	}
-	if err := ps.program.SetPolicy(key, policy); err != nil {
+	return ps.decide(key, c)
+}
+
+func (ps *policies) decide(key uint64, c *target.Cgroup) error {
+	d := decision{c, bpf.Policy{ExcludesSubtree: c.ExcludedAt != nil}}
+	if c.Target != nil {
+		d.policy.Samplers = ps.samplersOf(c.Target)
+	}
+	if ps.set[key] == d {
+		return nil
+	}
+	if err := ps.program.SetPolicy(key, d.policy); err != nil {
 		return err
 	}
-	ps.set[key] = c
+	ps.set[key] = d
 	return nil
 }
 
-// releaseRemoved frees the entries of cgroups that are gone.
-func (ps *policies) releaseRemoved() {
-	for key, c := range ps.set {
-		if c.Removed() && ps.program.DeletePolicy(key) == nil {
+// revise frees the entries of cgroups that are gone, and follows the targets whose samplers have changed.
+func (ps *policies) revise() (err error) {
+	for key, d := range ps.set {
+		if !d.cgroup.Removed() {
+			err = cmp.Or(err, ps.decide(key, d.cgroup))
+		} else if ps.program.DeletePolicy(key) == nil {
 			delete(ps.set, key)
 		}
 	}
+	return err
 }

@@ -26,19 +26,23 @@ const drainEvery = time.Second
 type Options struct {
 	// Root is where the host's /sys is mounted, and Proc is a /proc of the agent's pid namespace.
 	Root, Proc string
-	Sampler    perf.Sampler
-	Discovery  *target.Discovery
-	Memory     budget.Plan
+	// With no Rules the pool samples nothing, and only keeps Discovery up to date.
+	Rules     Rules
+	Discovery *target.Discovery
+	Memory    budget.Plan
+	// Cores is the CPU budget. Zero is no limit.
+	Cores float64
 	// SafeMode and OldKernel are as in bpf.Options.
 	SafeMode, OldKernel bool
 }
 
 // Pool samples every target. Its methods are safe for concurrent use.
 type Pool struct {
-	options Options
-	waiter  *perf.Waiter
-	filling chan struct{}
-	reader  sync.WaitGroup
+	options  Options
+	samplers []perf.Sampler
+	waiter   *perf.Waiter
+	filling  chan struct{}
+	reader   sync.WaitGroup
 
 	mu        sync.Mutex
 	stopped   bool
@@ -52,29 +56,40 @@ type Pool struct {
 	hints     hints
 	members   map[*target.Target]*member
 	record    bpf.Record
+	restraint restraint
+
+	sleepers     map[uint64]*sleeper
+	sleeperBytes int
+	// profiled is nil until Profiled is first called.
+	profiled map[*target.Target]time.Duration
 
 	current *Interval
 	spare   *aggregate.Table
 	// The kernel's and the process table's running counts, as of the last Collect or scan.
-	ringLosses   bpf.Losses
+	tally        bpf.Tally
 	processStats process.Stats
 	nextLossRead uint64
 }
 
 // Start scans for targets and begins to sample them.
 func Start(options Options) (_ *Pool, err error) {
-	p := &Pool{options: options, filling: make(chan struct{}, 1), members: map[*target.Target]*member{}}
+	p := &Pool{
+		options: options, samplers: options.Rules.Samplers(), filling: make(chan struct{}, 1),
+		members: map[*target.Target]*member{}, sleepers: map[uint64]*sleeper{},
+		restraint: restraint{governor: budget.Governor{Cores: options.Cores}, stride: 1, since: perf.Now()},
+	}
+	v1 := options.Discovery.Mounts().IsV1()
 	if p.waiter, err = perf.NewWaiter(); err != nil {
 		return nil, err
 	}
 	if p.program, err = bpf.Load(bpf.Options{
-		CgroupV1: options.Discovery.Mounts().IsV1(), RingBytes: options.Memory.Ring, SafeMode: options.SafeMode, OldKernel: options.OldKernel,
+		Samplers: p.samplers, CgroupV1: v1, RingBytes: options.Memory.Ring, SafeMode: options.SafeMode, OldKernel: options.OldKernel,
 	}); err != nil {
 		p.waiter.Close()
 		return nil, err
 	}
 	p.events = perf.NewEvents(perf.Options{
-		Root: options.Root, Samplers: []perf.Sampler{options.Sampler}, Program: p.program.SamplerFD(),
+		Root: options.Root, Samplers: p.samplers, Program: p.program,
 		RingBytes: options.Memory.SideBand, Waiter: p.waiter,
 	})
 	p.processes = process.NewTable(&process.ProcFS{
@@ -84,7 +99,7 @@ func Start(options Options) (_ *Pool, err error) {
 	p.rules = filecache.New(filecache.Within(options.Memory.UnwindRules))
 	p.walker = unwind.NewWalker(p.processes, p.files, p.rules)
 	p.hints = hints{program: p.program, set: map[uint64]hinted{}}
-	p.policies = policies{program: p.program, set: map[uint64]*target.Cgroup{}}
+	p.policies = policies{program: p.program, v1: v1, set: map[uint64]decision{}, samplersOf: func(t *target.Target) uint16 { return p.member(t).samplers }}
 
 	if err := p.begin(); err != nil {
 		p.Close()
@@ -102,12 +117,25 @@ func (p *Pool) begin() error {
 	}
 	if mounts := discovery.Mounts(); !mounts.IsV1() {
 		root := mounts.Hierarchies[0].Root
-		if err := p.policies.learn(uint64(root), discovery.Lookup(root), false); err != nil {
+		if err := p.policies.learn(uint64(root), discovery.Lookup(root)); err != nil {
 			return err
 		}
 	}
 	p.startInterval(time.Now())
-	return p.events.FollowCPUs()
+	if len(p.samplers) == 0 {
+		return nil
+	}
+	if err := p.events.FollowCPUs(); err != nil {
+		return err
+	}
+	return p.program.StartOffCPU()
+}
+
+// Lacks lists the samplers' events that the CPUs which came online last do not have.
+func (p *Pool) Lacks() []perf.Lack {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.events.Lacks()
 }
 
 func (p *Pool) read() {
@@ -122,7 +150,7 @@ func (p *Pool) read() {
 			return
 		}
 		p.current.fail(waitErr)
-		p.drain()
+		p.drainWithinBudget()
 		p.mu.Unlock()
 	}
 }
@@ -135,6 +163,7 @@ func (p *Pool) Stop() {
 	p.mu.Lock()
 	if !p.stopped {
 		p.stopped = true
+		p.program.StopOffCPU()
 		p.events.Close()
 		p.waiter.Interrupt()
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
 	"github.com/otelcol-perf/otelcol-perf/internal/budget"
 	"github.com/otelcol-perf/otelcol-perf/internal/cgroup"
+	"github.com/otelcol-perf/otelcol-perf/internal/event"
 	"github.com/otelcol-perf/otelcol-perf/internal/perf"
 	"github.com/otelcol-perf/otelcol-perf/internal/target"
 	"github.com/otelcol-perf/otelcol-perf/internal/testbed"
@@ -26,16 +27,16 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-var fast = perf.Sampler{Event: perf.CPUClock, Frequency: 499}
+var fast = perf.Sampler{Event: event.CPUClock, Frequency: 499}
 
 // start samples the cgroups below top, except those named secret.
 func start(t *testing.T, top *testbed.Cgroup, changes ...func(*Options)) *Pool {
 	mounts, err := cgroup.FindMounts("/")
 	require.NoError(t, err)
 	filter := target.Filter{Include: target.Globs{top.Path + "/**"}, Exclude: target.Globs{"/*/secret"}}
-	plan, err := budget.Divide(200, 2, fast.Frequency)
+	plan, err := budget.Divide(200, budget.Needs{CPUs: 2, Frequency: fast.Frequency, OffCPU: true})
 	require.NoError(t, err)
-	options := Options{Root: "/", Proc: "/proc", Sampler: fast, Memory: plan, Discovery: target.NewDiscovery(mounts, filter, target.Host{}, plan.Cgroups)}
+	options := Options{Root: "/", Proc: "/proc", Rules: Rules{{Sampler: fast}}, Memory: plan, Discovery: target.NewDiscovery(mounts, filter, target.Host{}, plan.Cgroups)}
 	for _, change := range changes {
 		change(&options)
 	}
@@ -58,7 +59,7 @@ func assertAddsUp(t *testing.T, interval *Interval, c *testbed.Cgroup) {
 		inTable += uint64(s.Samples)
 	}
 	assert.Equal(t, interval.Counted, inTable)
-	assert.InEpsilon(t, c.CPUTime(), int64(interval.Taken())*fast.Period(), 0.15, "%+v", interval)
+	assert.InEpsilon(t, c.CPUTime(), int64(interval.Taken())*fast.UsualPeriod(), 0.15, "%+v", interval)
 }
 
 func TestAFullTableCountsWhatItTurnsAwayAndAsksToBeCollected(t *testing.T) {
@@ -92,7 +93,7 @@ func TestAFullRingCountsItsLossesAndLostCgroupsAreFoundAgain(t *testing.T) {
 	last := interval.Table.Tasks.Items[len(interval.Table.Tasks.Items)-1]
 	assert.Equal(t, unseen.Path, last.Target.Path())
 	// Until a cgroup's first sample has been read, the kernel cannot know that it is not included.
-	assert.GreaterOrEqual(t, int64(interval.Taken())*fast.Period(), int64(top.CPUTime())*85/100)
+	assert.GreaterOrEqual(t, int64(interval.Taken())*fast.UsualPeriod(), int64(top.CPUTime())*85/100)
 	assert.Zero(t, p.Collect().Lost.RingFull, "a loss is counted once")
 }
 
@@ -147,8 +148,8 @@ func TestSyncStartsNewTargetsReleasesVanishedOnesAndLeavesTheRest(t *testing.T) 
 	assert.Equal(t, time.Unix(5, 0), status[0].LastProfile)
 	assert.Equal(t, failure, status[0].LastError)
 	p.stalled(func() {
-		for _, c := range p.policies.set {
-			assert.True(t, c.Target == nil || c.Target.Path() != leaving.Path)
+		for _, d := range p.policies.set {
+			assert.True(t, d.cgroup.Target == nil || d.cgroup.Target.Path() != leaving.Path)
 		}
 	})
 }

@@ -13,7 +13,7 @@ import (
 const (
 	// cgroupBytes is a cgroup that is its own target, besides the text of its path.
 	cgroupBytes = 768
-	// removedGrace is how long a removed cgroup can still be resolved.
+	// removedGrace is how long a removed cgroup can still be resolved, besides Discovery.Linger.
 	removedGrace = 5 * time.Second
 	// maxPath bounds what a tenant can make us hold. A deeper cgroup is treated as its parent.
 	maxPath = 2048
@@ -35,12 +35,18 @@ type Cgroup struct {
 
 func (c *Cgroup) bytes() int { return cgroupBytes + len(c.path) + len(c.name) }
 
+// Workload is the path of the workload that the cgroup belongs to, whether or not that is a target.
+func (c *Cgroup) Workload() string { return c.workload.Root }
+
 // Removed reports whether the cgroup is gone.
 func (c *Cgroup) Removed() bool { return c.removed.Load() }
 
 // Discovery mirrors the cgroup tree, from scans and from the kernel's reports
 // of new and removed cgroups. It is safe for concurrent use.
 type Discovery struct {
+	// Linger keeps removed cgroups for a reader that comes only this often. It is set before any call.
+	Linger time.Duration
+
 	mounts cgroup.Mounts
 	filter Filter
 	host   *Host
@@ -50,6 +56,7 @@ type Discovery struct {
 	cgroups map[cgroup.ID]*Cgroup
 	targets map[string]*Target
 	bytes   int
+	scanned bool
 }
 
 // NewDiscovery returns a Discovery that knows nothing until its first Scan. It
@@ -104,7 +111,7 @@ func (d *Discovery) Targets() []*Target {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for id, c := range d.cgroups {
-		if c.Removed() && time.Since(c.removedAt) > removedGrace {
+		if c.Removed() && time.Since(c.removedAt) > removedGrace+d.Linger {
 			d.forget(id)
 		}
 	}
@@ -161,7 +168,10 @@ func (d *Discovery) add(entry cgroup.Entry) {
 		return
 	}
 	if d.targets[workload.Root] == nil {
-		d.targets[workload.Root] = New(workload, d.host)
+		t := New(workload, d.host)
+		if d.targets[workload.Root] = t; d.scanned {
+			t.born = time.Now()
+		}
 	}
 	c.Target = d.targets[workload.Root]
 	c.workload = &c.Target.workload

@@ -1,10 +1,22 @@
 package target
 
-import "github.com/otelcol-perf/otelcol-perf/internal/cgroup"
+import (
+	"time"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/cgroup"
+)
 
 // Scan reads the whole tree. It finds the cgroups that were there first, the
 // idle targets, and whatever the kernel's reports missed.
 func (d *Discovery) Scan() error {
+	if err := d.mirror(); err != nil {
+		return err
+	}
+	d.FindIdle(time.Time{})
+	return nil
+}
+
+func (d *Discovery) mirror() error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 
@@ -25,11 +37,7 @@ func (d *Discovery) Scan() error {
 			}
 		}
 	}
-	if d.mounts.IsV1() {
-		d.findTasksV1(listings)
-	} else {
-		d.findTasksV2(listings[0])
-	}
+	d.scanned = true
 	return nil
 }
 
@@ -45,35 +53,6 @@ func (d *Discovery) removeUnlisted(listings [][]cgroup.Entry) {
 	for id, c := range d.cgroups {
 		if !unchanged[id] {
 			d.remove(c)
-		}
-	}
-}
-
-func (d *Discovery) findTasksV2(entries []cgroup.Entry) {
-	for _, entry := range entries {
-		if c := d.cgroups[entry.ID]; c != nil && c.Target != nil && !c.Target.active {
-			c.Target.active = d.mounts.Hierarchies[0].HasTasks(c.path)
-		}
-	}
-}
-
-// findTasksV1 goes by process, since a cgroup whose processes all have a more
-// specific cgroup in another hierarchy is no target.
-func (d *Discovery) findTasksV1(listings [][]cgroup.Entry) {
-	membership := map[int][]cgroup.ID{}
-	for i, entries := range listings {
-		for _, entry := range entries {
-			if c := d.cgroups[entry.ID]; c != nil {
-				for _, pid := range d.mounts.Hierarchies[i].Processes(c.path) {
-					membership[pid] = append(membership[pid], entry.ID)
-				}
-			}
-		}
-	}
-	for _, ids := range membership {
-		// A process that came, went or moved during the scan is not in every hierarchy once.
-		if len(ids) == len(listings) {
-			d.resolve(ids)
 		}
 	}
 }

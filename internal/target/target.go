@@ -3,6 +3,8 @@ package target
 import (
 	"maps"
 	"strings"
+	"sync/atomic"
+	"time"
 
 	"github.com/google/uuid"
 
@@ -38,10 +40,18 @@ func (h *Host) InstanceID(name string) string {
 type Target struct {
 	workload identity.Workload
 	host     *Host
+	// born is zero for a target that was there before the agent.
+	born      time.Time
+	described atomic.Pointer[description]
 
 	// Guarded by the Discovery.
 	cgroups int
 	active  bool
+}
+
+type description struct {
+	attributes map[string]string
+	revision   uint64
 }
 
 // New returns the target of a workload.
@@ -52,6 +62,30 @@ func New(workload identity.Workload, host *Host) *Target {
 // Path is the target's own cgroup, as the kernel spells it.
 func (t *Target) Path() string { return t.workload.Root }
 
+// Born is when the target was found, or zero if it is older than the agent.
+func (t *Target) Born() time.Time { return t.born }
+
+// Describe gives the target attributes beyond those of its path, in place of
+// any given before. The map must not change afterwards. Calls must not overlap.
+func (t *Target) Describe(attributes map[string]string) {
+	if old := t.description(); !maps.Equal(old.attributes, attributes) {
+		t.described.Store(&description{attributes, old.revision + 1})
+	}
+}
+
+func (t *Target) description() description {
+	if d := t.described.Load(); d != nil {
+		return *d
+	}
+	return description{}
+}
+
+// Revision changes whenever Labels does.
+func (t *Target) Revision() uint64 { return t.description().revision }
+
+// InstanceID returns the service.instance.id of a part of the target, such as a process.
+func (t *Target) InstanceID(part string) string { return t.host.InstanceID(t.Path() + "\x00" + part) }
+
 // Labels returns the target's resource attributes, as valid UTF-8.
 func (t *Target) Labels() map[string]string {
 	labels := map[string]string{
@@ -61,6 +95,7 @@ func (t *Target) Labels() map[string]string {
 		ServiceInstanceID: t.host.InstanceID(t.Path()),
 	}
 	maps.Copy(labels, t.workload.Attributes)
+	maps.Copy(labels, t.description().attributes)
 	maps.Copy(labels, t.host.Attributes)
 	for key, value := range labels {
 		labels[key] = strings.ToValidUTF8(value, "\uFFFD")

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -23,8 +24,10 @@ import (
 type Cgroup struct {
 	// Path is its path in the hierarchy, and Dir its directory.
 	Path, Dir string
-	t         testing.TB
-	v1        bool
+	// Joins are the directories of v1 cgroups that its processes are put in too.
+	Joins []string
+	t     testing.TB
+	v1    bool
 }
 
 // NewCgroup makes a uniquely named cgroup at the top of the tree that defines
@@ -93,9 +96,15 @@ func (c *Cgroup) Start(program string, arguments ...string) *Process {
 func (c *Cgroup) StartLogged(log *os.File, program string, arguments ...string) *Process {
 	c.t.Helper()
 	cmd := exec.Command(program, arguments...)
+	joins := c.Joins
 	if c.v1 {
-		cmd = exec.Command("sh", append([]string{"-c", `echo $$ > "$0" && exec "$@"`, c.Dir + "/cgroup.procs", program}, arguments...)...)
-	} else {
+		joins = append([]string{c.Dir}, joins...)
+	}
+	if len(joins) > 0 {
+		const script = `while [ "$1" != -- ]; do echo $$ > "$1/cgroup.procs" || exit; shift; done; shift; exec "$@"`
+		cmd = exec.Command("sh", slices.Concat([]string{"-c", script, "sh"}, joins, []string{"--", program}, arguments)...)
+	}
+	if !c.v1 {
 		dir, err := os.Open(c.Dir)
 		require.NoError(c.t, err)
 		defer dir.Close()
@@ -127,10 +136,16 @@ func (c *Cgroup) Run(program string, arguments ...string) int {
 // Waiting returns once the workload has reached a "wait" step.
 func (p *Process) Waiting() *Process {
 	p.t.Helper()
+	require.Equal(p.t, "waiting", p.Line())
+	return p
+}
+
+// Line returns the next line that the workload prints.
+func (p *Process) Line() string {
+	p.t.Helper()
 	line, err := p.output.ReadString('\n')
 	require.NoError(p.t, err)
-	require.Equal(p.t, "waiting\n", line)
-	return p
+	return strings.TrimSuffix(line, "\n")
 }
 
 // Resume ends a "wait" step.

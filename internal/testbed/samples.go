@@ -1,6 +1,7 @@
 package testbed
 
 import (
+	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -18,7 +19,9 @@ type Sample struct {
 	// Functions and Frames list the leaf first, with an entry in each for every inlined call.
 	Functions []string
 	Frames    []Frame
-	CPU       time.Duration
+	// CPU is the value, which is not a time for every Type.
+	CPU  time.Duration
+	Type string
 }
 
 // Frame is one line of a location, with its mapping.
@@ -55,8 +58,8 @@ func FromOTLP(profiles pprofile.Profiles) Samples {
 		for key, value := range resource.Resource().Attributes().All() {
 			labels[key] = value.AsString()
 		}
-		for _, s := range resource.ScopeProfiles().At(0).Profiles().At(0).Samples().All() {
-			sample := Sample{Labels: attributes(maps.Clone(labels), s.AttributeIndices()), CPU: time.Duration(s.Values().At(0))}
+		for kind, s := range samplesOf(resource) {
+			sample := Sample{Type: text(kind), Labels: attributes(maps.Clone(labels), s.AttributeIndices()), CPU: time.Duration(s.Values().At(0))}
 			for _, i := range d.StackTable().At(int(s.StackIndex())).LocationIndices().All() {
 				location := d.LocationTable().At(int(i))
 				mapping := d.MappingTable().At(int(location.MappingIndex()))
@@ -75,6 +78,19 @@ func FromOTLP(profiles pprofile.Profiles) Samples {
 		}
 	}
 	return samples
+}
+
+// samplesOf gives each sample with the string index of its type.
+func samplesOf(resource pprofile.ResourceProfiles) iter.Seq2[int32, pprofile.Sample] {
+	return func(yield func(int32, pprofile.Sample) bool) {
+		for _, p := range resource.ScopeProfiles().At(0).Profiles().All() {
+			for _, s := range p.Samples().All() {
+				if !yield(p.SampleType().TypeStrindex(), s) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // FromPprof flattens a query's result. Its Frames have only their source, and its labels are those that are text.
@@ -106,6 +122,11 @@ func (ss Samples) Where(keep func(Sample) bool) Samples {
 // With keeps the samples that have a label.
 func (ss Samples) With(key, value string) Samples {
 	return ss.Where(func(s Sample) bool { return s.Labels[key] == value })
+}
+
+// OfType keeps the samples of one sample type.
+func (ss Samples) OfType(name string) Samples {
+	return ss.Where(func(s Sample) bool { return s.Type == name })
 }
 
 // Of keeps the samples of the target with this cgroup path.

@@ -63,6 +63,8 @@ type Walker struct {
 	steps     steps
 	thread    thread
 	stack     Stack
+	// entered lists the mappings of the last walk.
+	entered []entered
 
 	table  *aggregate.Table
 	kernel uint64
@@ -93,6 +95,7 @@ func (w *Walker) Use(table *aggregate.Table) {
 func (w *Walker) Walk(s *bpf.Sample) *Stack {
 	stack := &w.stack
 	*stack = Stack{Frames: stack.Frames[:0], Hints: s.Hints}
+	w.entered = w.entered[:0]
 	w.walkKernel(s.Kernel)
 	switch {
 	case !s.HasUserStack():
@@ -168,6 +171,7 @@ func (w *Walker) enter(at *place, address uint64) (frame uint32, ok bool) {
 			return 0, false
 		}
 		at.module = w.moduleOf(at.mapping, at.sample, at.process)
+		w.entered = append(w.entered, entered{at.module.index, at.mapping})
 	}
 	var offset uint64
 	if at.frames++; at.module.hasOffsets {

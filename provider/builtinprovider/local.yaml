@@ -1,4 +1,4 @@
-# builtin:local profiles this machine, keeps the profiles in ./profiles, and serves them on loopback.
+# builtin:local profiles this machine, keeps the profiles in ./profiles, and serves them and the metrics on loopback.
 receivers:
   perf: {}
 
@@ -6,6 +6,13 @@ exporters:
   pprof:
     directory: ./profiles
     endpoint: localhost:4319
+  prometheus:
+    endpoint: localhost:9464
+    without_scope_info: true
+    # The exporter tells series apart by job and instance alone. These make them findable by name too.
+    resource_constant_labels:
+      included: ["*"]
+      excluded: [service.instance.id]
 
 extensions:
   health_check:
@@ -26,6 +33,9 @@ service:
     profiles:
       receivers: [perf]
       exporters: [pprof]
+    metrics:
+      receivers: [perf]
+      exporters: [prometheus]
   telemetry:
     logs:
       disable_stacktrace: true

@@ -1,5 +1,5 @@
 //go:generate go tool mdatagen metadata.yaml
 
-// Package perfreceiver profiles every cgroup on a Linux machine, with perf
-// events and eBPF. On other systems it compiles and refuses to start.
+// Package perfreceiver gives profiles and metrics for every cgroup on a Linux
+// machine. On other systems it compiles and refuses to start.
 package perfreceiver

@@ -73,3 +73,29 @@ func TestAModuleLoadedLaterHasNames(t *testing.T) {
 	assert.Equal(t, "[overlay]", frameOf(t, samples, "ovl_read_iter").File)
 	assertMostlyIn(t, samples.In("ovl_read_iter"), "main.main")
 }
+
+func TestAThrottledClockKeepsItsValue(t *testing.T) {
+	testbed.NeedGuest(t)
+	top, workload := testbed.NewCgroup(t), testbed.GoWorkload(t)
+	setKernelFile(t, "/proc/sys/kernel/perf_event_max_sample_rate", "100")
+	a := startAgent(t, top, configured(t, "samplers: [{frequency: 997}]"))
+	top.Run(workload, "alpha", "1000")
+	samples := a.finish()
+
+	t.Log(top.CPUTime(), samples.CPU(), a.count("samples_taken"), a.count("throttles"))
+	assert.Less(t, float64(a.count("samples_taken")), 997*top.CPUTime().Seconds()*0.7)
+	assert.Positive(t, a.count("throttles"))
+	assert.InEpsilon(t, top.CPUTime(), samples.CPU(), 0.1)
+}
+
+func TestACPUIsCountedAgainAfterItWasOffline(t *testing.T) {
+	testbed.NeedGuest(t)
+	const online = "/sys/devices/system/cpu/cpu1/online"
+	top, workload := testbed.NewCgroup(t), testbed.GoWorkload(t)
+	a := startPipelines(t, "metrics", top, configured(t, "counters: {events: [faults]}"))
+	setKernelFile(t, online, "0")
+	require.NoError(t, os.WriteFile(online, []byte("1"), 0))
+	top.Start("taskset", "2", workload, "churn", "600000")
+	testbed.WaitFor(t, "counts from the CPU", func() bool { return counted(a.reported(), top, "page-faults") > 20000 })
+	assert.Zero(t, a.logs.FilterLevelExact(zap.ErrorLevel).Len())
+}

@@ -4,16 +4,21 @@ package perfreceiver
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"go.opentelemetry.io/collector/component"
 	"go.opentelemetry.io/collector/component/componenttest"
+	"go.opentelemetry.io/collector/consumer"
 	"go.opentelemetry.io/collector/consumer/xconsumer"
+	"go.opentelemetry.io/collector/pdata/pmetric"
 	"go.opentelemetry.io/collector/pdata/pprofile"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
@@ -28,6 +33,7 @@ import (
 // agent is a running receiver that profiles one test's cgroups.
 type agent struct {
 	*perfReceiver
+	component.Component
 	t       *testing.T
 	metrics *componenttest.Telemetry
 	logs    *observer.ObservedLogs
@@ -35,13 +41,26 @@ type agent struct {
 
 	mu      sync.Mutex
 	samples testbed.Samples
-	export  func(context.Context) error
+	points  testbed.Points
+	// latest is each series' last point.
+	latest map[string]testbed.Point
+	export func(context.Context) error
 }
 
 func startAgent(t *testing.T, top *testbed.Cgroup, changes ...func(*Config)) *agent {
 	t.Helper()
+	return startPipelines(t, "profiles", top, changes...)
+}
+
+// configured sets keys as a user would.
+func configured(t *testing.T, yaml string) func(*Config) {
+	return func(c *Config) { require.NoError(t, testbed.LoadConfig(yaml, c)) }
+}
+
+func startPipelines(t *testing.T, kinds string, top *testbed.Cgroup, changes ...func(*Config)) *agent {
+	t.Helper()
 	config := createDefaultConfig().(*Config)
-	config.CollectionInterval = time.Second
+	config.CollectionInterval, config.CPUBudgetPercent = time.Second, 100
 	config.Cgroups.Include = []string{top.Path + "/**"}
 	// A high rate keeps the sampling error well inside the tolerances. An emulated CPU cannot sustain it.
 	config.Samplers[0].Frequency = 997
@@ -53,16 +72,25 @@ func startAgent(t *testing.T, top *testbed.Cgroup, changes ...func(*Config)) *ag
 	}
 	require.NoError(t, config.Validate())
 
-	a := &agent{t: t, metrics: componenttest.NewTelemetry(), started: time.Now()}
+	a := &agent{t: t, metrics: componenttest.NewTelemetry(), started: time.Now(), latest: map[string]testbed.Point{}}
 	settings := metadatatest.NewSettings(a.metrics)
 	core, logs := observer.New(zap.DebugLevel)
 	settings.Logger, a.logs = zap.New(core), logs
-	next, err := xconsumer.NewProfiles(a.consume)
-	require.NoError(t, err)
-	r, err := createProfiles(t.Context(), settings, config, next)
-	require.NoError(t, err)
-	a.perfReceiver = r.(*perfReceiver)
-	require.NoError(t, a.Start(t.Context(), componenttest.NewNopHost()))
+	for kind := range strings.FieldsSeq(kinds) {
+		var err error
+		if kind == "profiles" {
+			next, _ := xconsumer.NewProfiles(a.consume)
+			a.Component, err = createProfiles(t.Context(), settings, config, next)
+		} else {
+			next, _ := consumer.NewMetrics(a.consumeMetrics)
+			a.Component, err = createMetrics(t.Context(), settings, config, next)
+		}
+		require.NoError(t, err)
+	}
+	for range strings.FieldsSeq(kinds) {
+		require.NoError(t, a.Start(t.Context(), componenttest.NewNopHost()))
+	}
+	a.perfReceiver = a.Component.(*shared).receiver
 	t.Cleanup(func() {
 		a.finish()
 		assert.Equal(t, a.count("samples_taken"), a.count("samples_delivered")+a.count("samples_lost"), "every sample is accounted for")
@@ -97,6 +125,51 @@ func (a *agent) consume(ctx context.Context, profiles pprofile.Profiles) error {
 	defer a.mu.Unlock()
 	a.samples = append(a.samples, testbed.FromOTLP(profiles)...)
 	return nil
+}
+
+// consumeMetrics holds every series of every test to the same rules.
+func (a *agent) consumeMetrics(_ context.Context, metrics pmetric.Metrics) error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for _, p := range testbed.FromMetrics(metrics) {
+		id := fmt.Sprint(p.Name, p.Labels)
+		last, known := a.latest[id]
+		assert.WithinRange(a.t, p.Time, a.started, time.Now(), id)
+		assert.True(a.t, p.Time.After(last.Time) && !p.Start.After(p.Time), "%s goes back in time", id)
+		assert.False(a.t, p.Ended && (!known || last.Ended), "%s ends without being open", id)
+		if p.Monotonic && !p.Ended && !last.Ended && p.Start.Equal(last.Start) {
+			assert.GreaterOrEqual(a.t, p.Value, last.Value, id)
+		}
+		a.points, a.latest[id] = append(a.points, p), p
+	}
+	return nil
+}
+
+func (a *agent) reported() testbed.Points {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.points
+}
+
+// next waits for a target's next whole collection, and returns its points.
+func (a *agent) next(c *testbed.Cgroup) (points testbed.Points) {
+	a.t.Helper()
+	// One that has a later time may have begun to read earlier.
+	for range 2 {
+		now := time.Now()
+		testbed.WaitFor(a.t, "metrics of "+c.Path, func() bool {
+			points = a.reported().Of(c.Path).Where(func(p testbed.Point) bool { return p.Time.After(now) && !p.Ended })
+			return len(points) > 0
+		})
+	}
+	return points
+}
+
+func (a *agent) warnings() (messages []string) {
+	for _, entry := range a.logs.FilterLevelExact(zap.WarnLevel).All() {
+		messages = append(messages, entry.Message)
+	}
+	return messages
 }
 
 func (a *agent) setExport(export func(context.Context) error) {

@@ -1,13 +1,13 @@
 type: perf
 display_name: Perf Receiver
-description: Profiles every cgroup on a Linux machine with perf events and eBPF.
+description: Profiles and metrics for every cgroup on a Linux machine, from perf events, eBPF and the cgroup controllers.
 github_project: otelcol-perf/otelcol-perf
 
 status:
   class: receiver
   disable_codecov_badge: true
   stability:
-    development: [profiles]
+    development: [profiles, metrics]
   unsupported_platforms: [darwin, windows]
 
 attributes:
@@ -25,17 +25,22 @@ attributes:
     name_override: reason
     description: Why the samples were lost.
     type: string
-    enum: [ring_full, unknown_cgroup, table_full, export_failed]
+    enum: [ring_full, unknown_cgroup, table_full, too_many_sleepers, export_failed]
   memory_part:
     name_override: part
     description: What holds the memory. The kernel's part is the rings and the BPF maps.
     type: string
-    enum: [kernel, symbols, unwind_rules, processes, cgroups]
+    enum: [kernel, symbols, unwind_rules, processes, cgroups, sleepers, metrics, process_metrics]
+  metrics_kind:
+    name_override: kind
+    description: What was left out.
+    type: string
+    enum: [target, process, stuck_process, disk, count, window]
   record_kind:
     name_override: kind
     description: What was dropped.
     type: string
-    enum: [cgroup_event, side_band_overflow, process]
+    enum: [cgroup_event, side_band_overflow, process, sleep_end, sleeper]
   stack_end:
     name_override: end
     description: Whether the stack reached its entry point, passed a limit, broke off, or was walked by frame pointer in the kernel.
@@ -74,10 +79,19 @@ telemetry:
       attributes: [memory_part]
       gauge:
         value_type: int
+    perf_metrics_dropped:
+      enabled: true
+      stability: development
+      description: What a collection left out of the targets' metrics, and windows of counting that were abandoned.
+      unit: "{item}"
+      attributes: [metrics_kind]
+      sum:
+        value_type: int
+        monotonic: true
     perf_records_dropped:
       enabled: true
       stability: development
-      description: Records about cgroups and processes that were dropped. What they said is read again from /sys and /proc.
+      description: Records that were dropped. Those about cgroups and processes are read again from /sys and /proc, and other sleepers stand for a dropped one.
       unit: "{record}"
       attributes: [record_kind]
       sum:
@@ -108,6 +122,13 @@ telemetry:
       sum:
         value_type: int
         monotonic: true
+    perf_sampling_stride:
+      enabled: true
+      stability: development
+      description: What the samplers' rates are divided by to keep within cpu_budget_percent. It is 1 at the full rates.
+      unit: "{factor}"
+      gauge:
+        value_type: int
     perf_stacks:
       enabled: true
       stability: development
@@ -124,3 +145,11 @@ telemetry:
       unit: "{target}"
       gauge:
         value_type: int
+    perf_throttles:
+      enabled: true
+      stability: development
+      description: Times that the kernel stopped a sampled event until its next tick. The next sample's weight makes up for it.
+      unit: "{throttle}"
+      sum:
+        value_type: int
+        monotonic: true

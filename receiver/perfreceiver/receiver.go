@@ -3,33 +3,28 @@
 package perfreceiver
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
-	"go.opentelemetry.io/collector/component"
-	"go.opentelemetry.io/collector/component/componentstatus"
-	"go.opentelemetry.io/collector/consumer/xconsumer"
 	"go.opentelemetry.io/collector/receiver"
 	"go.uber.org/zap"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
 	"github.com/otelcol-perf/otelcol-perf/internal/budget"
+	"github.com/otelcol-perf/otelcol-perf/internal/counter"
 	"github.com/otelcol-perf/otelcol-perf/internal/debuginfod"
-	"github.com/otelcol-perf/otelcol-perf/internal/filecache"
+	"github.com/otelcol-perf/otelcol-perf/internal/event"
 	"github.com/otelcol-perf/otelcol-perf/internal/machine"
 	"github.com/otelcol-perf/otelcol-perf/internal/perf"
 	"github.com/otelcol-perf/otelcol-perf/internal/report"
 	"github.com/otelcol-perf/otelcol-perf/internal/sampler"
-	"github.com/otelcol-perf/otelcol-perf/internal/symbolize"
 	"github.com/otelcol-perf/otelcol-perf/internal/target"
-	"github.com/otelcol-perf/otelcol-perf/receiver/perfreceiver/internal/metadata"
 )
 
 const (
-	// rescanEvery finds idle new targets and renamed v1 cgroups, which the kernel does not report.
-	rescanEvery = time.Minute
 	// exportTimeout bounds the delivery of one interval. Sampling goes on meanwhile.
 	exportTimeout = 30 * time.Second
 	// shutdownGrace is how long the last interval's delivery may take.
@@ -37,12 +32,11 @@ const (
 )
 
 type perfReceiver struct {
-	config    *Config
-	settings  receiver.Settings
-	next      xconsumer.Profiles
+	config   *Config
+	settings receiver.Settings
+	pipelines
 	telemetry *telemetry
 
-	host      component.Host
 	discovery *target.Discovery
 	pool      *sampler.Pool
 	reporter  report.Reporter
@@ -50,24 +44,34 @@ type perfReceiver struct {
 	plan      budget.Plan
 	// trouble is the sampling error last reported as the component's status.
 	trouble string
+	// lacking has the events that have been warned of.
+	lacking sync.Map
 
 	stop, abort context.CancelFunc
+	loops       sync.WaitGroup
 	done        chan struct{}
 }
 
-func newReceiver(config *Config, settings receiver.Settings, next xconsumer.Profiles) (component.Component, error) {
+func startReceiver(config *Config, settings receiver.Settings, next pipelines) (*perfReceiver, error) {
 	t, err := newTelemetry(settings)
 	if err != nil {
 		return nil, err
 	}
-	return &perfReceiver{config: config, settings: settings, next: next, telemetry: t}, nil
+	r := &perfReceiver{config: config, settings: settings, pipelines: next, telemetry: t, done: make(chan struct{})}
+	if err := r.start(); err != nil {
+		r.release()
+		return nil, err
+	}
+	return r, nil
 }
 
-func (r *perfReceiver) Start(_ context.Context, host component.Host) error {
+func (r *perfReceiver) start() error {
 	filter, filterErr := r.config.filter()
-	event, samplerErr := r.config.sampler()
+	rules, samplerErr := r.config.rules()
+	groups, counterErr := r.config.Counters.groups()
 	m := machine.Inspect(r.config.RootPath)
-	if err := errors.Join(filterErr, samplerErr, m.Findings.Err()); err != nil {
+	cpus, cpuErr := perf.OnlineCPUs(r.config.RootPath)
+	if err := cmp.Or(errors.Join(filterErr, samplerErr, counterErr, m.Findings.Err()), cpuErr); err != nil {
 		return err
 	}
 	for _, finding := range append(m.Findings, machine.StackCopying()) {
@@ -75,77 +79,74 @@ func (r *perfReceiver) Start(_ context.Context, host component.Host) error {
 			r.settings.Logger.Warn(finding.String())
 		}
 	}
-
-	cpus, err := perf.OnlineCPUs(r.config.RootPath)
-	if err != nil {
-		return err
+	if r.profiles == nil {
+		rules = nil
 	}
-	if r.plan, err = budget.Divide(r.config.MemoryBudgetMiB, len(cpus), event.Frequency); err != nil {
-		return err
+	if r.metrics == nil && (len(groups) > 0 || r.config.Processes.Enabled) {
+		r.settings.Logger.Warn("counters and processes have no effect, since no metrics pipeline has this receiver")
 	}
 
-	r.host = host
+	var err error
+	if r.plan, err = budget.Divide(r.config.MemoryBudgetMiB, r.needs(len(cpus), rules.Samplers(), groups)); err != nil {
+		return err
+	}
 	r.discovery = target.NewDiscovery(m.Mounts, filter, machine.Host(r.config.RootPath, r.config.Attributes), r.plan.Cgroups)
-	r.reporter = report.Reporter{
-		Symbolizer: symbolize.New(m.Proc, filecache.Within(r.plan.Symbols)), Sampler: event, KernelIDs: m.KernelIDs,
-		Scope: metadata.ScopeName, Version: r.settings.BuildInfo.Version,
+	if r.plan.Counters > 0 {
+		r.discovery.Linger = min(r.config.CollectionInterval, counter.ReadEvery)
 	}
-	r.reporter.Symbolizer.ProgramSizes = bpf.LoadedCode
-	if err := r.startDownloads(); err != nil {
+	if err := r.startNaming(m, rules.Samplers()); err != nil {
 		return err
 	}
-	// Read now, while the BPF programs that it lists are still those that were loaded before us.
-	_, _ = r.reporter.Symbolizer.Kernel(nil) // a failure is among the findings
-	pool, err := sampler.Start(sampler.Options{Root: r.config.RootPath, Proc: m.Proc, Sampler: event, Discovery: r.discovery, Memory: r.plan})
-	if err != nil {
+	if r.pool, err = sampler.Start(sampler.Options{
+		Root: r.config.RootPath, Proc: m.Proc, Rules: rules, Discovery: r.discovery,
+		Memory: r.plan, Cores: r.config.CPUBudgetPercent / 100 * float64(len(cpus)),
+	}); err != nil {
 		return fmt.Errorf("cannot profile this machine: %w", err)
 	}
-	r.pool = pool
+	r.warnOfLacks(r.pool.Lacks())
 	r.settings.Logger.Info("Profiling", zap.Int("targets", r.sync()), zap.String("cgroups", string(m.Mounts.Mode)),
-		zap.Int("frequency", event.Frequency), zap.Duration("first_profile_in", r.config.CollectionInterval))
+		zap.Stringers("samplers", rules.Samplers()), zap.Duration("first_profile_in", r.config.CollectionInterval))
 
 	running, stop := context.WithCancel(context.Background())
 	exporting, abort := context.WithCancel(context.Background())
-	r.stop, r.abort, r.done = stop, abort, make(chan struct{})
-	go r.run(running, exporting)
+	r.stop, r.abort = stop, abort
+	if r.metrics != nil {
+		r.startMetrics(running, exporting, m.Proc, groups)
+	}
+	r.loops.Go(func() { r.runProfiles(running, exporting) })
+	go func() {
+		r.loops.Wait()
+		r.pool.Close()
+		close(r.done)
+	}()
 	return nil
 }
 
-func (r *perfReceiver) run(running, exporting context.Context) {
-	defer close(r.done)
-	defer r.pool.Close()
-	ticker := time.NewTicker(r.config.CollectionInterval)
-	defer ticker.Stop()
-	rescan := time.NewTicker(rescanEvery)
-	defer rescan.Stop()
-	for {
-		select {
-		case <-rescan.C:
-			if err := r.discovery.Scan(); err != nil {
-				r.settings.Logger.Warn("Idle targets may be missing", zap.Error(err))
-			}
-			r.sync()
+func (r *perfReceiver) needs(cpus int, samplers []perf.Sampler, groups []event.Group) budget.Needs {
+	metrics := r.metrics != nil
+	needs := budget.Needs{CPUs: cpus, Metrics: metrics, Counters: metrics && len(groups) > 0, ProcessMetrics: metrics && r.config.Processes.Enabled}
+	for _, s := range samplers {
+		needs.Frequency, needs.OffCPU = needs.Frequency+s.UsualFrequency(), needs.OffCPU || s.Event == event.OffCPU
+	}
+	return needs
+}
+
+// warnOfLacks speaks once of each event, however often it is opened.
+func (r *perfReceiver) warnOfLacks(lacks []perf.Lack) {
+	for _, lack := range lacks {
+		if _, warned := r.lacking.LoadOrStore(lack.Event, true); warned {
 			continue
-		case <-ticker.C:
-		case <-r.pool.Filling():
-		case <-running.Done():
-			r.pool.Stop()
-			if err := r.collect(exporting); err != nil {
-				r.settings.Logger.Warn("The last interval was not sampled in full", zap.Error(err))
-			}
-			return
+		} else if lack.CPUs == nil {
+			r.settings.Logger.Warn("This machine lacks the event "+lack.Event+", so it has no series and no profiles", zap.Error(lack.Cause))
+		} else {
+			r.settings.Logger.Warn("Some CPUs lack the event "+lack.Event+", so its figures cover only the others", zap.Ints("cpus", lack.CPUs), zap.Error(lack.Cause))
 		}
-		r.reportHealth(r.collect(exporting))
 	}
 }
 
-// Shutdown delivers the last interval.
-func (r *perfReceiver) Shutdown(ctx context.Context) error {
-	defer r.telemetry.shutdown()
-	defer r.downloads.Close()
-	if r.done == nil {
-		return nil
-	}
+// shutdown delivers the last interval.
+func (r *perfReceiver) shutdown(ctx context.Context) error {
+	defer r.release()
 	r.stop()
 	defer r.abort()
 	// The second wait is for the consumer to notice the abort.
@@ -158,52 +159,10 @@ func (r *perfReceiver) Shutdown(ctx context.Context) error {
 		}
 		r.abort()
 	}
-	return errors.Join(errors.New("the last profiles are still being exported"), ctx.Err())
+	return errors.Join(errors.New("the last interval is still being exported"), ctx.Err())
 }
 
-// collect delivers one interval, and returns what kept sampling from being whole.
-func (r *perfReceiver) collect(ctx context.Context) error {
-	interval := r.pool.Collect()
-	defer r.pool.Release(interval)
-	targets := r.sync()
-
-	var deadline time.Time
-	var result delivery
-	result.files = r.reporter.Report(interval.Table, interval.Start, interval.End, func(message report.Message) {
-		if deadline.IsZero() { // naming, which has limits of its own, is over
-			deadline = time.Now().Add(exportTimeout)
-		}
-		ctx, cancel := context.WithDeadline(ctx, deadline)
-		defer cancel()
-		err := r.telemetry.observeExport(ctx, message.Profiles, r.next.ConsumeProfiles)
-		for _, part := range message.Parts {
-			result.add(part.Samples, err)
-			r.pool.Reported(part.Target, interval.End, err == nil, errors.Join(err, part.Err))
-		}
-	})
-	r.telemetry.record(interval, result, targets, map[string]int{
-		"kernel": r.plan.Kernel, "symbols": r.reporter.Symbolizer.Trim(), "unwind_rules": interval.RuleBytes,
-		"processes": interval.ProcessBytes, "cgroups": r.discovery.Bytes(),
-	})
-	return interval.Err
-}
-
-func (r *perfReceiver) sync() int {
-	targets := r.discovery.Targets()
-	r.pool.Sync(targets)
-	return len(targets)
-}
-
-// reportHealth speaks only of changes, since health_check times a recovery from the latest report.
-func (r *perfReceiver) reportHealth(err error) {
-	switch {
-	case err != nil && err.Error() != r.trouble:
-		r.trouble = err.Error()
-		r.settings.Logger.Error("Sampling is failing, and is tried again every interval", zap.Error(err))
-		componentstatus.ReportStatus(r.host, componentstatus.NewRecoverableErrorEvent(err))
-	case err == nil && r.trouble != "":
-		r.trouble = ""
-		r.settings.Logger.Info("Sampling has recovered")
-		componentstatus.ReportStatus(r.host, componentstatus.NewEvent(componentstatus.StatusOK))
-	}
+func (r *perfReceiver) release() {
+	r.downloads.Close()
+	r.telemetry.shutdown()
 }

@@ -5,17 +5,15 @@ package perfreceiver
 import (
 	"context"
 
-	"go.opentelemetry.io/collector/component"
-	"go.opentelemetry.io/collector/consumer/xconsumer"
 	"go.opentelemetry.io/collector/receiver"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/machine"
 )
 
-type unsupported struct{ component.ShutdownFunc }
+type perfReceiver struct{}
 
-func newReceiver(*Config, receiver.Settings, xconsumer.Profiles) (component.Component, error) {
-	return unsupported{}, nil
+func startReceiver(*Config, receiver.Settings, pipelines) (*perfReceiver, error) {
+	return nil, machine.Check("/").Err()
 }
 
-func (unsupported) Start(context.Context, component.Host) error { return machine.Check("/").Err() }
+func (*perfReceiver) shutdown(context.Context) error { return nil }

@@ -60,7 +60,7 @@ func TestEachBusyCgroupAddsUpToItsCPUTimeUnderItsOwnFunctions(t *testing.T) {
 		assert.Equal(t, own.CPU(), samples.With("service.instance.id", hot.Labels["service.instance.id"]).CPU())
 	}
 	assert.Equal(t, containerID, samples.Of(container.Path)[0].Labels["container.id"])
-	assert.Equal(t, samples.CPU(), time.Duration(a.count("samples_delivered")*a.reporter.Sampler.Period()))
+	assert.Equal(t, samples.CPU(), time.Duration(a.count("samples_delivered")*a.reporter.Samplers[0].UsualPeriod()))
 	assert.Zero(t, a.count("samples_lost"))
 }
 

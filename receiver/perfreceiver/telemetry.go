@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io/fs"
 
+	"go.opentelemetry.io/collector/pdata/pmetric"
 	"go.opentelemetry.io/collector/pdata/pprofile"
 	"go.opentelemetry.io/collector/receiver"
 	"go.opentelemetry.io/collector/receiver/receiverhelper"
@@ -15,6 +16,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/guard"
+	"github.com/otelcol-perf/otelcol-perf/internal/monitor"
 	"github.com/otelcol-perf/otelcol-perf/internal/objfile"
 	"github.com/otelcol-perf/otelcol-perf/internal/report"
 	"github.com/otelcol-perf/otelcol-perf/internal/sampler"
@@ -43,6 +45,7 @@ type telemetry struct {
 	exports  *receiverhelper.ObsReport
 	logger   *zap.Logger
 	receiver attribute.KeyValue
+	slowed   bool
 }
 
 func newTelemetry(settings receiver.Settings) (*telemetry, error) {
@@ -67,6 +70,34 @@ func (t *telemetry) observeExport(ctx context.Context, profiles pprofile.Profile
 	return err
 }
 
+func (t *telemetry) observeMetricsExport(ctx context.Context, metrics pmetric.Metrics, export func(context.Context, pmetric.Metrics) error) error {
+	ctx, count := t.exports.StartMetricsOp(ctx), metrics.DataPointCount()
+	err := export(ctx, metrics)
+	t.exports.EndMetricsOp(ctx, metadata.Type.String(), count, err)
+	return err
+}
+
+func (t *telemetry) dropMetrics(kind string, n uint64) {
+	t.metrics.PerfMetricsDropped.Add(context.Background(), int64(n), metric.WithAttributes(t.receiver, attribute.String("kind", kind)))
+}
+
+func (t *telemetry) recordMetrics(dropped monitor.Dropped, part string, bytes int) {
+	for kind, n := range map[string]uint64{
+		"target": dropped.Targets, "process": dropped.Processes, "stuck_process": dropped.Stuck, "disk": dropped.Disks, "count": dropped.Counts, "window": 0,
+	} {
+		t.dropMetrics(kind, n)
+	}
+	t.recordMemory(part, bytes)
+	if dropped.Targets+dropped.Processes+dropped.Counts > 0 {
+		t.logger.Warn("Some metrics are missing for lack of room: raise memory_budget_mib, or exclude cgroups",
+			zap.Uint64("targets", dropped.Targets), zap.Uint64("processes", dropped.Processes), zap.Uint64("counts", dropped.Counts))
+	}
+}
+
+func (t *telemetry) recordMemory(part string, bytes int) {
+	t.metrics.PerfMemoryUsed.Record(context.Background(), int64(bytes), metric.WithAttributes(t.receiver, attribute.String("part", part)))
+}
+
 // record adds zeros too, so that an alert on a rate has a series before the first loss.
 func (t *telemetry) record(interval *sampler.Interval, d delivery, targets int, memory map[string]int) {
 	ctx, own := context.Background(), metric.WithAttributes(t.receiver)
@@ -78,14 +109,23 @@ func (t *telemetry) record(interval *sampler.Interval, d delivery, targets int, 
 	add(t.metrics.PerfSamplesLost, "reason", "ring_full", interval.Lost.RingFull)
 	add(t.metrics.PerfSamplesLost, "reason", "unknown_cgroup", interval.Lost.UnknownCgroup)
 	add(t.metrics.PerfSamplesLost, "reason", "table_full", interval.Lost.TableFull)
+	add(t.metrics.PerfSamplesLost, "reason", "too_many_sleepers", interval.Lost.TooManySleepers)
 	add(t.metrics.PerfSamplesLost, "reason", "export_failed", d.failed)
 	add(t.metrics.PerfRecordsDropped, "kind", "cgroup_event", interval.CgroupEventsLost)
 	add(t.metrics.PerfRecordsDropped, "kind", "side_band_overflow", interval.SideBandGaps)
 	add(t.metrics.PerfRecordsDropped, "kind", "process", interval.ProcessRecordsDropped)
+	add(t.metrics.PerfRecordsDropped, "kind", "sleep_end", interval.SleepEndsLost)
+	add(t.metrics.PerfRecordsDropped, "kind", "sleeper", interval.SleepersThinned)
 	t.metrics.PerfTargets.Record(ctx, int64(targets), own)
 	for part, bytes := range memory {
-		t.metrics.PerfMemoryUsed.Record(ctx, int64(bytes), metric.WithAttributes(t.receiver, attribute.String("part", part)))
+		t.recordMemory(part, bytes)
 	}
+	t.metrics.PerfThrottles.Add(ctx, int64(interval.Throttles), own)
+	t.metrics.PerfSamplingStride.Record(ctx, int64(interval.Stride), own)
+	if interval.Stride > 1 && !t.slowed {
+		t.logger.Info("Sampling less, and weighing each sample more, to keep within cpu_budget_percent", zap.Int("stride", interval.Stride))
+	}
+	t.slowed = interval.Stride > 1
 	add(t.metrics.PerfStacks, "end", "complete", interval.Ends[unwind.Complete])
 	add(t.metrics.PerfStacks, "end", "truncated", interval.Ends[unwind.Truncated])
 	add(t.metrics.PerfStacks, "end", "incomplete", interval.Ends[unwind.Incomplete])
@@ -98,7 +138,8 @@ func (t *telemetry) record(interval *sampler.Interval, d delivery, targets int, 
 	if lost := interval.Taken() - d.delivered; lost > 0 {
 		t.logger.Warn("Samples were lost", zap.Uint64("lost", lost), zap.Uint64("taken", interval.Taken()),
 			zap.Uint64("ring_full", interval.Lost.RingFull), zap.Uint64("unknown_cgroup", interval.Lost.UnknownCgroup),
-			zap.Uint64("table_full", interval.Lost.TableFull), zap.Uint64("export_failed", d.failed), zap.Error(d.err))
+			zap.Uint64("table_full", interval.Lost.TableFull), zap.Uint64("too_many_sleepers", interval.Lost.TooManySleepers),
+			zap.Uint64("export_failed", d.failed), zap.Error(d.err))
 	}
 }
 

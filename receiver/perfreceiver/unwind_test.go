@@ -118,7 +118,7 @@ func TestAStackPastTheLimitsSaysSoAndIsCounted(t *testing.T) {
 	)
 	deep := samples.With("service.name", "frames").Where(func(s testbed.Sample) bool { return s.Functions[0] == "leaf" })
 	assert.Len(t, deep[0].Functions, 512+1)
-	assert.Equal(t, samples.In("[truncated]").CPU(), time.Duration(a.count("stacks", "truncated")*a.reporter.Sampler.Period()))
+	assert.Equal(t, samples.In("[truncated]").CPU(), time.Duration(a.count("stacks", "truncated")*a.reporter.Samplers[0].UsualPeriod()))
 }
 
 func TestFilesAsTheyAreBuilt(t *testing.T) {

@@ -1,5 +1,5 @@
 #!/bin/bash
-# boot.sh ARCH KERNEL CGROUPS PAYLOAD: runs PAYLOAD/run in a QEMU guest with no disk and no network.
+# boot.sh ARCH KERNEL CGROUPS PAYLOAD [pmu]: runs PAYLOAD/run in a QEMU guest with no disk and no network.
 set -euo pipefail
 arch=$1 version=$2 cgroups=$3 payload=$4
 here=$(dirname "$0")
@@ -11,7 +11,7 @@ mkdir -p "$work"/root/{bin,dev,modules,proc,sys,tmp}
 cp "$debian/bin/busybox" "$work/root/bin/"
 cp "$here/init.sh" "$work/root/init"
 cp -r "$payload" "$work/root/payload"
-find "$debian" \( -name 'overlay.ko*' -o -name 'fuse.ko*' \) -exec cp {} "$work/root/modules/" \;
+find "$debian" \( -name 'overlay.ko*' -o -name 'fuse.ko*' -o -name 'loop.ko*' \) -exec cp {} "$work/root/modules/" \;
 find "$work/root/modules" -name '*.xz' -exec xz -d {} +
 (cd "$work/root" && find . | cpio --quiet -o -H newc) > "$work/initrd"
 
@@ -19,6 +19,8 @@ case $arch in
 amd64) qemu=(qemu-system-x86_64 -cpu Nehalem) console=ttyS0 ;;
 arm64) qemu=(qemu-system-aarch64 -M virt -cpu cortex-a72) console=ttyAMA0 ;;
 esac
+# QEMU counts instructions only where they also drive its clock.
+[ "${5:-}" != pmu ] || qemu+=(-icount shift=3)
 # With one thread for each CPU, an x86 guest sometimes dies while it patches its own code.
 timeout 900 "${qemu[@]}" -accel tcg,thread=single -smp 2 -m 2048 -nodefaults -display none -serial stdio -nic none -no-reboot \
   -kernel "$debian"/boot/vmlinuz-* -initrd "$work/initrd" \

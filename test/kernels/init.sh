@@ -12,9 +12,10 @@ for module in /modules/*; do insmod "$module"; done
 tree=/sys/fs/cgroup
 if [ "$cgroups" = v2 ]; then
   mount -t cgroup2 cgroup2 $tree
+  echo "+cpu +io +memory +pids" > $tree/cgroup.subtree_control
 else
   mount -t tmpfs tmpfs $tree
-  for controllers in cpu,cpuacct memory freezer perf_event; do
+  for controllers in cpu,cpuacct memory blkio pids freezer perf_event; do
     mkdir $tree/$controllers
     mount -t cgroup -o $controllers cgroup $tree/$controllers
   done

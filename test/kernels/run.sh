@@ -1,17 +1,18 @@
 #!/bin/bash
-# run.sh [ARCH/KERNEL/CGROUPS]...: runs the tests that use the kernel in QEMU guests.
+# run.sh [ARCH/KERNEL/CGROUPS[/pmu]]...: runs the tests that use the kernel in QEMU guests.
+# A pmu guest runs the tests of hardware events, and no others.
 # Needs a Debian 12 host with the packages that docs/development.md lists.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 guests=("$@")
-[ $# -gt 0 ] || guests=(amd64/6.1/v1 amd64/6.1/hybrid amd64/6.12/v2 arm64/6.1/v1 arm64/6.12/v2)
+[ $# -gt 0 ] || guests=(amd64/6.1/v1 amd64/6.1/hybrid amd64/6.12/v2 arm64/6.1/v1 arm64/6.12/v2 arm64/6.12/v2/pmu)
 payload=$(mktemp -d)
 trap 'rm -rf "$payload"' EXIT
 export CGO_ENABLED=0
 
 failed=()
 for guest in "${guests[@]}"; do
-  IFS=/ read -r arch version cgroups <<< "$guest"
+  IFS=/ read -r arch version cgroups pmu <<< "$guest"
   GOARCH=$arch go build -o "$payload/" ./internal/testbed/workload
   cc=$([ "$arch" = arm64 ] && echo aarch64 || echo x86_64)-linux-gnu-gcc
   $cc -O2 -fomit-frame-pointer -static -pthread -w -o "$payload/stacks" internal/testbed/testdata/stacks.c
@@ -19,12 +20,12 @@ for guest in "${guests[@]}"; do
   GOARCH=$arch go test -c -o "$payload/" ./receiver/perfreceiver ./internal/sampler
   cp receiver/perfreceiver/metadata.yaml "$payload/"
   cat > "$payload/run" <<RUN
-export TESTBED_GUEST=1
+export TESTBED_GUEST=1 TESTBED_PMU=$pmu
 status=0
-for tests in ./*.test; do \$tests -test.v -test.run '${RUN:-.}' || status=1; done
+for tests in ./*.test; do \$tests -test.v -test.run '${RUN:-${pmu:+PMU}}' || status=1; done
 exit \$status
 RUN
-  test/kernels/boot.sh "$arch" "$version" "$cgroups" "$payload" | grep -v '^=== ' || failed+=("$guest")
+  test/kernels/boot.sh "$arch" "$version" "$cgroups" "$payload" "$pmu" | grep -v '^=== ' || failed+=("$guest")
 done
 [ ${#failed[@]} = 0 ] || { echo "FAILED: ${failed[*]}"; exit 1; }
 echo "ok: ${guests[*]}"

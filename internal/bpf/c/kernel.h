@@ -15,6 +15,7 @@ typedef _Bool bool;
 #define SEC(name) __attribute__((section(name), used))
 #define INLINE static inline __attribute__((always_inline))
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
+#define MAX(a, b) ((a) > (b) ? (a) : (b))
 #define offsetof __builtin_offsetof
 
 // Keeps the compiler from moving a bounds check away from where the verifier needs it.
@@ -27,19 +28,30 @@ typedef _Bool bool;
 #define MAP_NUMBER(name, value) int (*name)[value]
 #define MAP_TYPE(name, type) typeof(type) *name
 
-enum { MAP_HASH = 1, MAP_ARRAY = 2, MAP_PERCPU_ARRAY = 6, MAP_RINGBUF = 27 };
+enum { MAP_HASH = 1, MAP_ARRAY = 2, MAP_PERF_EVENT_ARRAY = 4, MAP_PERCPU_ARRAY = 6, MAP_RINGBUF = 27 };
 enum { RING_NO_WAKEUP = 1, RING_FORCE_WAKEUP = 2 };
 enum { RING_AVAILABLE = 0, RING_SIZE = 1 };
 enum { STACK_USER = 1 << 8 };
 enum { PF_KTHREAD = 0x00200000 };
+enum { UPDATE_ANY = 0, UPDATE_IF_NEW = 1 };
+
+// What a perf event has counted, and for how long it was enabled and had a counter.
+struct reading {
+	u64 count, enabled, running;
+};
 
 static void *(*const bpf_map_lookup_elem)(void *map, const void *key) = (void *)1;
+static long (*const bpf_map_update_elem)(void *map, const void *key, const void *value, u64 flags) = (void *)2;
+static long (*const bpf_map_delete_elem)(void *map, const void *key) = (void *)3;
 static u64 (*const bpf_ktime_get_ns)(void) = (void *)5;
+static u32 (*const bpf_get_prandom_u32)(void) = (void *)7;
+static u32 (*const bpf_get_smp_processor_id)(void) = (void *)8;
 static u64 (*const bpf_get_current_pid_tgid)(void) = (void *)14;
 static long (*const bpf_get_current_comm)(void *to, u32 size) = (void *)16;
 static struct task_struct *(*const bpf_get_current_task)(void) = (void *)35;
+static long (*const bpf_perf_event_read_value)(void *map, u64 index, struct reading *to, u32 size) = (void *)55;
+static long (*const bpf_perf_prog_read_value)(void *context, struct reading *to, u32 size) = (void *)56;
 static long (*const bpf_get_stack)(void *context, void *to, u32 size, u64 flags) = (void *)67;
-static u64 (*const bpf_get_current_cgroup_id)(void) = (void *)80;
 static long (*const bpf_probe_read_user)(void *to, u32 size, u64 from) = (void *)112;
 static long (*const bpf_probe_read_kernel)(void *to, u32 size, const void *from) = (void *)113;
 static long (*const bpf_probe_read_kernel_str)(void *to, u32 size, const void *from) = (void *)115;
@@ -76,6 +88,7 @@ struct sample_context {
 
 // The loader takes the offsets of these fields from the running kernel's BTF.
 #define RELOCATED __attribute__((preserve_access_index))
+#define FIELD_EXISTS(field) __builtin_preserve_field_info(field, 2)
 #define KERNEL_SIZEOF(type) __builtin_preserve_type_info(*(type *)0, 1)
 
 struct list_head { struct list_head *next; } RELOCATED;
@@ -97,6 +110,11 @@ struct mm_struct { unsigned long start_code; unsigned long start_stack; unsigned
 
 struct pt_regs { u64 unused; } RELOCATED;
 
+struct hw_perf_event { u64 interrupts; } RELOCATED;
+struct perf_event { u64 id; struct hw_perf_event hw; } RELOCATED;
+// What the context of a perf_event program really points at.
+struct bpf_perf_event_data_kern { struct perf_event *event; } RELOCATED;
+
 #if defined(__TARGET_ARCH_x86)
 struct thread_struct { unsigned long fsbase; } RELOCATED;
 #define THREAD_POINTER(task) READ(task, thread.fsbase)
@@ -108,6 +126,8 @@ struct thread_struct { struct { unsigned long tp_value; } RELOCATED uw; } RELOCA
 struct task_struct {
 	void *stack;
 	unsigned int flags;
+	unsigned int __state;
+	int pid;
 	struct mm_struct *mm;
 	struct task_struct *group_leader;
 	struct pid *thread_pid;
@@ -118,3 +138,17 @@ struct task_struct {
 	struct css_set *cgroups;
 	struct thread_struct thread;
 } RELOCATED;
+
+// Before Linux 5.14.
+struct task_struct___old { long state; } RELOCATED;
+
+INLINE bool is_runnable(struct task_struct *task)
+{
+	return FIELD_EXISTS(task->__state) ? READ(task, __state) == 0 : READ((struct task_struct___old *)task, state) == 0;
+}
+
+INLINE u64 mix(u64 hash, u64 value)
+{
+	hash = (hash ^ value) * 0x9e3779b97f4a7c15ULL;
+	return hash ^ hash >> 32;
+}

@@ -1,145 +1,108 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 //
-// Takes one stack sample each time a perf event overflows.
+// Takes a stack sample when a perf event overflows, and when a thread leaves its CPU.
+#include "capture.h"
 #include "cgroups.h"
-#include "send.h"
-#include "stack.h"
+#include "pace.h"
+#include "weight.h"
 
 char program_license[] SEC("license") = "Dual BSD/GPL";
 
 // bpf2go emits a Go type only for what the object's BTF mentions.
 const struct cgroup_event *unused_cgroup_event;
-
-#define MAX_PID_LEVELS 8
-#define YOUNG_NS 2000000000ULL
-#define SEEN_BUCKETS 2048
-#define SEEN_WAYS 4
-
-// The inode of the agent's pid namespace, or zero if that is the first one.
-volatile const u32 pid_namespace;
-
-struct {
-	MAP_NUMBER(type, MAP_PERCPU_ARRAY);
-	MAP_NUMBER(max_entries, 1);
-	MAP_TYPE(key, u32);
-	MAP_TYPE(value, struct draft);
-} scratch SEC(".maps");
-
-// What the reader has been woken for. It takes no lock and may forget: that only costs a wake-up.
-struct {
-	MAP_NUMBER(type, MAP_ARRAY);
-	MAP_NUMBER(max_entries, SEEN_BUCKETS);
-	MAP_TYPE(key, u32);
-	MAP_TYPE(value, u64[SEEN_WAYS]);
-} seen SEC(".maps");
-
-// Returns the task's id as the agent sees it, or zero if the task is outside its pid namespace.
-INLINE u32 visible_id(struct task_struct *task)
-{
-	struct pid *pid = READ(task, thread_pid);
-	u32 levels = READ(pid, level);
-	for (u32 level = 0; level < MAX_PID_LEVELS && level <= levels; level++) {
-		struct upid *number = (void *)&pid->numbers + level * KERNEL_SIZEOF(struct upid);
-		struct pid_namespace *namespace = READ(number, ns);
-		if (READ(namespace, ns.inum) == pid_namespace)
-			return READ(number, nr);
-	}
-	return 0;
-}
-
-INLINE bool first_sight(u64 hash, u64 time)
-{
-	u32 bucket = hash % SEEN_BUCKETS;
-	u64 *ways = bpf_map_lookup_elem(&seen, &bucket);
-	if (!ways)
-		return false;
-	for (int i = 0; i < SEEN_WAYS; i++)
-		if (ways[i] == hash)
-			return false;
-	ways[mix(hash, time) % SEEN_WAYS] = hash;
-	return true;
-}
-
-// The reader must open a process's files before it is gone, so a new process
-// is worth a wake-up. Young processes of one program in one cgroup share one
-// every few seconds, or a build would cost a wake-up for every sample. The
-// amount of code mapped tells apart the stages of loading its libraries.
-INLINE bool is_news(struct mm_struct *mm, struct sample *sample)
-{
-	u64 hash = sample->header.policy_key;
-	u64 time = sample->header.time;
-	if (time - sample->header.start_time >= YOUNG_NS)
-		return first_sight(mix(hash, sample->header.process_key), time);
-
-	struct file *executable = READ(mm, exe_file);
-	struct inode *inode = READ(executable, f_inode);
-	hash = mix(mix(mix(hash, (u64)inode), READ(inode, i_ino)), READ(inode, i_generation));
-	hash = mix(mix(hash, READ(mm, exec_vm)), time >> 32);
-	sample->header.new_program = first_sight(hash, time);
-	return sample->header.new_program;
-}
-
-// Appends a stack after the first `used` words, and returns its number of frames.
-INLINE u64 append_stack(void *context, struct sample *sample, u64 used, u64 flags)
-{
-	OPAQUE(used);
-	if (used > MAX_HIERARCHIES + MAX_FRAMES)
-		return 0;
-	long size = bpf_get_stack(context, &sample->words[used], MAX_FRAMES * sizeof(u64), flags);
-	return size > 0 ? (u64)size / sizeof(u64) : 0;
-}
-
-INLINE void read_task(struct task_struct *task, u64 ids, struct sample_header *header)
-{
-	struct task_struct *leader = READ(task, group_leader);
-	header->kind = RECORD_SAMPLE;
-	header->time = bpf_ktime_get_ns();
-	header->start_time = READ(leader, start_time);
-	header->exec_count = READ(task, self_exec_id);
-	header->process_key = mix(mix(mix(0, ids >> 32), header->start_time), header->exec_count);
-	header->pid = pid_namespace ? visible_id(leader) : ids >> 32;
-	header->tid = pid_namespace ? visible_id(task) : ids;
-	bpf_get_current_comm(header->thread_name, sizeof(header->thread_name));
-	header->kernel_frame_count = header->user_frame_count = header->new_program = 0;
-	header->segments[0].size = header->segments[1].size = 0;
-}
+const struct resumption *unused_resumption;
 
 SEC("perf_event")
 int take_sample(struct sample_context *context)
 {
-	u64 ids = bpf_get_current_pid_tgid();
-	if (ids == 0) // the idle task
+	struct draft *draft = draft_in(DRAFT_OF_EVENT);
+	// The idle task's share is weighed too, or the next task would get it.
+	if (!draft || !weigh(context, &draft->sample.header) || bpf_get_current_pid_tgid() == 0)
 		return 0;
-
-	u32 zero = 0;
-	struct draft *draft = bpf_map_lookup_elem(&scratch, &zero);
+	FORGET();
 	struct task_struct *task = bpf_get_current_task();
-	if (!draft || !read_cgroups(task, &draft->sample))
+	draft->sample.header.sleeper = 0;
+	read_cgroups(task, draft);
+	if (draft->policy.samplers >> (draft->sample.header.sampler % MAX_SAMPLERS) & 1)
+		capture(context, context, task, draft);
+	return 0;
+}
+
+// By the address of the task, which cannot be freed before it has run again.
+struct {
+	MAP_NUMBER(type, MAP_HASH);
+	MAP_NUMBER(max_entries, 1); // the loader sets the size
+	MAP_TYPE(key, u64);
+	MAP_TYPE(value, struct sleep);
+} sleepers SEC(".maps");
+
+INLINE void report_resumption(u64 sleeper)
+{
+	struct sleep *sleep = bpf_map_lookup_elem(&sleepers, &sleeper);
+	if (!sleep)
+		return;
+	struct resumption *record = bpf_ringbuf_reserve(&records, sizeof(*record), 0);
+	if (record)
+		*record = (struct resumption){.kind = RECORD_RESUMED, .sleeper = sleeper, .sleep = *sleep, .end = bpf_ktime_get_ns()};
+	bpf_map_delete_elem(&sleepers, &sleeper);
+	if (record)
+		bpf_ringbuf_submit(record, wakeup_flags(false));
+	else
+		COUNT(resumptions_lost, 1);
+}
+
+// A thread's place is known well enough by its user registers. A preempted thread has no place of its choosing.
+INLINE u64 site_of(struct task_struct *task, bool runnable)
+{
+	u64 *registers = saved_user_registers(task), pc = 0, sp = 0;
+	if (!runnable) {
+		bpf_probe_read_kernel(&pc, sizeof(pc), registers + REGISTER_PC);
+		bpf_probe_read_kernel(&sp, sizeof(sp), registers + REGISTER_SP);
+	}
+	return mix(mix(mix(0, (u64)task), pc), sp);
+}
+
+// A user stack can be copied only while its thread is the running one, so a sleep is chosen before its length is known.
+SEC("raw_tracepoint/sched_switch")
+int task_switched(u64 *arguments)
+{
+	struct task_struct *task = (void *)arguments[1];
+	report_resumption(arguments[2]);
+
+	// With no memory of its own it is idle, a kernel thread, or at its end.
+	struct draft *draft = draft_in(DRAFT_OF_SWITCH);
+	if (!draft || !READ(task, mm))
+		return 0;
+	read_cgroups(task, draft);
+	if (!draft->policy.off_cpu_frequency)
 		return 0;
 
-	struct sample *sample = &draft->sample;
-	struct sample_header *header = &sample->header;
-	header->period = context->period;
-	read_task(task, ids, header);
+	struct sample_header *header = &draft->sample.header;
+	u64 now = bpf_ktime_get_ns(), sleeper = (u64)task;
+	bool runnable = (u8)arguments[0] || is_runnable(task);
+	header->weight = choose(&draft->policy, header->policy_key, site_of(task, runnable), now);
 	FORGET();
-	if (!IN_USER_MODE(context->registers[REGISTER_STATE]))
-		header->kernel_frame_count = append_stack(context, sample, header->cgroup_count, 0);
-	FORGET();
-
-	// Until exec has set start_code, the registers still belong to the old program.
-	struct mm_struct *mm = READ(task, mm);
-	draft->urgent = false;
-	if (mm && !(READ(task, flags) & PF_KTHREAD) && READ(mm, start_code)) {
-		draft->urgent = is_news(mm, sample);
-		FORGET();
-		// A process outside the pid namespace cannot be unwound, so its stack is not worth copying.
-		if (!safe_mode && header->pid && read_user_registers(context, task, header->registers))
-			find_stacks(task, mm, header);
-		else
-			header->user_frame_count = append_stack(context, sample, header->cgroup_count + header->kernel_frame_count, STACK_USER);
+	if (!header->weight)
+		return 0;
+	struct sleep sleep = {.start = now, .woke = runnable ? now : 0};
+	if (bpf_map_update_elem(&sleepers, &sleeper, &sleep, UPDATE_ANY) != 0) {
+		COUNT(sleepers_refused, 1);
+		return 0;
 	}
-	FORGET();
-	if (!send(draft))
-		count(COUNTER_SAMPLES_LOST);
+	header->time = now;
+	header->sleeper = sleeper;
+	header->sampler = draft->policy.off_cpu_sampler;
+	if (!capture(arguments, 0, task, draft))
+		bpf_map_delete_elem(&sleepers, &sleeper);
+	return 0;
+}
+
+SEC("raw_tracepoint/sched_wakeup")
+int task_woken(u64 *arguments)
+{
+	u64 sleeper = arguments[0];
+	struct sleep *sleep = bpf_map_lookup_elem(&sleepers, &sleeper);
+	if (sleep && !sleep->woke)
+		sleep->woke = bpf_ktime_get_ns();
 	return 0;
 }

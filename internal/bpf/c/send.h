@@ -7,13 +7,6 @@
 #define PAGE 4096
 #define LARGEST_RECORD (MAX_STACK + PAGE)
 
-// A sample in the making. The copy's progress is kept in a map too, to spare the verifier.
-struct draft {
-	u64 address, end, offset;
-	u32 urgent, in_second;
-	struct sample sample;
-};
-
 // Reserving takes a size that the verifier knows, so there are a few to choose from.
 INLINE u64 size_class(u64 size)
 {

@@ -23,18 +23,22 @@ struct {
 	MAP_TYPE(value, struct hints);
 } process_hints SEC(".maps");
 
-// Reports whether the registers are those of 64-bit user code.
+// They are at the top of the kernel's stack, which has 16 KiB in the usual configurations.
+INLINE u64 *saved_user_registers(struct task_struct *current)
+{
+	return has_task_registers ? bpf_task_pt_regs(bpf_get_current_task_btf())
+				  : READ(current, stack) + (16 << 10) - KERNEL_SIZEOF(struct pt_regs);
+}
+
+// Reports whether the registers are those of 64-bit user code. The context is null in a tracepoint.
 INLINE bool read_user_registers(volatile struct sample_context *context, struct task_struct *task, u64 *registers)
 {
-	if (IN_USER_MODE(context->registers[REGISTER_STATE])) {
+	if (context && IN_USER_MODE(context->registers[REGISTER_STATE])) {
 #pragma unroll
 		for (int i = 0; i < REGISTER_COUNT; i++)
 			registers[i] = context->registers[i];
 	} else {
-		// They are at the top of the kernel's stack, which has 16 KiB in the usual configurations.
-		void *saved = has_task_registers ? bpf_task_pt_regs(bpf_get_current_task_btf())
-						 : READ(task, stack) + (16 << 10) - KERNEL_SIZEOF(struct pt_regs);
-		bpf_probe_read_kernel(registers, REGISTER_COUNT * sizeof(u64), saved);
+		bpf_probe_read_kernel(registers, REGISTER_COUNT * sizeof(u64), saved_user_registers(task));
 	}
 	return IN_64_BIT_USER_MODE(registers[REGISTER_STATE]) && registers[REGISTER_PC] && registers[REGISTER_SP] > RED_ZONE;
 }

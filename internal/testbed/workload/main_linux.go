@@ -7,6 +7,10 @@
 //	read MS PATH         the same in the kernel, reading a file
 //	load NAME            load a BPF program
 //	bpf MS               use CPU in that program
+//	churn MS             use CPU in page faults
+//	touch N              fault N pages in, and keep them
+//	nap N MS             sleep N times for MS, which may be a fraction
+//	serve|return N A B   be one side of N passes of a byte, from FIFO A to FIFO B
 //	wait                 print "waiting", and read one byte
 package main
 
@@ -40,6 +44,12 @@ func main() {
 		case "wait":
 			fmt.Println("waiting")
 			_, _ = os.Stdin.Read(make([]byte, 1)) // the end of input also ends the wait
+		case "touch":
+			touch(must(strconv.Atoi(next())))
+		case "nap":
+			nap(must(strconv.Atoi(next())), must(time.ParseDuration(next()+"ms")))
+		case "serve", "return":
+			rally(must(strconv.Atoi(next())), next(), next(), step == "serve")
 		case "load":
 			program = load(next())
 		case "bpf":
@@ -50,7 +60,7 @@ func main() {
 				mustRaw(unix.RawSyscall6(unix.SYS_PREAD64, file.Fd(), uintptr(unsafe.Pointer(&buffer[0])), uintptr(len(buffer)), 0, 0, 0))
 			})
 		default:
-			spend(next(), map[string]func(){"alpha": alpha, "beta": beta, "gamma": gamma, "varied": varied, "clock": clock}[step])
+			spend(next(), map[string]func(){"alpha": alpha, "beta": beta, "gamma": gamma, "varied": varied, "clock": clock, "churn": churn}[step])
 		}
 	}
 }

@@ -29,12 +29,15 @@ type TelemetryBuilder struct {
 	PerfDebuginfodDownloads metric.Int64Counter
 	PerfFilesUnreadable     metric.Int64Counter
 	PerfMemoryUsed          metric.Int64Gauge
+	PerfMetricsDropped      metric.Int64Counter
 	PerfRecordsDropped      metric.Int64Counter
 	PerfSamplesDelivered    metric.Int64Counter
 	PerfSamplesLost         metric.Int64Counter
 	PerfSamplesTaken        metric.Int64Counter
+	PerfSamplingStride      metric.Int64Gauge
 	PerfStacks              metric.Int64Counter
 	PerfTargets             metric.Int64Gauge
+	PerfThrottles           metric.Int64Counter
 }
 
 // TelemetryBuilderOption applies changes to default builder.
@@ -84,9 +87,15 @@ func NewTelemetryBuilder(settings component.TelemetrySettings, options ...Teleme
 		metric.WithUnit("By"),
 	)
 	errs = errors.Join(errs, err)
+	builder.PerfMetricsDropped, err = builder.meter.Int64Counter(
+		"otelcol_perf_metrics_dropped",
+		metric.WithDescription("What a collection left out of the targets' metrics, and windows of counting that were abandoned. [Development]"),
+		metric.WithUnit("{item}"),
+	)
+	errs = errors.Join(errs, err)
 	builder.PerfRecordsDropped, err = builder.meter.Int64Counter(
 		"otelcol_perf_records_dropped",
-		metric.WithDescription("Records about cgroups and processes that were dropped. What they said is read again from /sys and /proc. [Development]"),
+		metric.WithDescription("Records that were dropped. Those about cgroups and processes are read again from /sys and /proc, and other sleepers stand for a dropped one. [Development]"),
 		metric.WithUnit("{record}"),
 	)
 	errs = errors.Join(errs, err)
@@ -108,6 +117,12 @@ func NewTelemetryBuilder(settings component.TelemetrySettings, options ...Teleme
 		metric.WithUnit("{sample}"),
 	)
 	errs = errors.Join(errs, err)
+	builder.PerfSamplingStride, err = builder.meter.Int64Gauge(
+		"otelcol_perf_sampling_stride",
+		metric.WithDescription("What the samplers' rates are divided by to keep within cpu_budget_percent. It is 1 at the full rates. [Development]"),
+		metric.WithUnit("{factor}"),
+	)
+	errs = errors.Join(errs, err)
 	builder.PerfStacks, err = builder.meter.Int64Counter(
 		"otelcol_perf_stacks",
 		metric.WithDescription("Samples that have a user stack, by how it ends. [Development]"),
@@ -118,6 +133,12 @@ func NewTelemetryBuilder(settings component.TelemetrySettings, options ...Teleme
 		"otelcol_perf_targets",
 		metric.WithDescription("Targets being profiled. [Development]"),
 		metric.WithUnit("{target}"),
+	)
+	errs = errors.Join(errs, err)
+	builder.PerfThrottles, err = builder.meter.Int64Counter(
+		"otelcol_perf_throttles",
+		metric.WithDescription("Times that the kernel stopped a sampled event until its next tick. The next sample's weight makes up for it. [Development]"),
+		metric.WithUnit("{throttle}"),
 	)
 	errs = errors.Join(errs, err)
 	return &builder, errs

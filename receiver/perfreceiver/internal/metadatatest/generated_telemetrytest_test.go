@@ -22,12 +22,15 @@ func TestSetupTelemetry(t *testing.T) {
 	tb.PerfDebuginfodDownloads.Add(context.Background(), 1)
 	tb.PerfFilesUnreadable.Add(context.Background(), 1)
 	tb.PerfMemoryUsed.Record(context.Background(), 1)
+	tb.PerfMetricsDropped.Add(context.Background(), 1)
 	tb.PerfRecordsDropped.Add(context.Background(), 1)
 	tb.PerfSamplesDelivered.Add(context.Background(), 1)
 	tb.PerfSamplesLost.Add(context.Background(), 1)
 	tb.PerfSamplesTaken.Add(context.Background(), 1)
+	tb.PerfSamplingStride.Record(context.Background(), 1)
 	tb.PerfStacks.Add(context.Background(), 1)
 	tb.PerfTargets.Record(context.Background(), 1)
+	tb.PerfThrottles.Add(context.Background(), 1)
 	AssertEqualPerfDebuginfodDownloads(t, testTel,
 		[]metricdata.DataPoint[int64]{{Value: 1}},
 		metricdatatest.IgnoreTimestamp())
@@ -35,6 +38,9 @@ func TestSetupTelemetry(t *testing.T) {
 		[]metricdata.DataPoint[int64]{{Value: 1}},
 		metricdatatest.IgnoreTimestamp())
 	AssertEqualPerfMemoryUsed(t, testTel,
+		[]metricdata.DataPoint[int64]{{Value: 1}},
+		metricdatatest.IgnoreTimestamp())
+	AssertEqualPerfMetricsDropped(t, testTel,
 		[]metricdata.DataPoint[int64]{{Value: 1}},
 		metricdatatest.IgnoreTimestamp())
 	AssertEqualPerfRecordsDropped(t, testTel,
@@ -49,10 +55,16 @@ func TestSetupTelemetry(t *testing.T) {
 	AssertEqualPerfSamplesTaken(t, testTel,
 		[]metricdata.DataPoint[int64]{{Value: 1}},
 		metricdatatest.IgnoreTimestamp())
+	AssertEqualPerfSamplingStride(t, testTel,
+		[]metricdata.DataPoint[int64]{{Value: 1}},
+		metricdatatest.IgnoreTimestamp())
 	AssertEqualPerfStacks(t, testTel,
 		[]metricdata.DataPoint[int64]{{Value: 1}},
 		metricdatatest.IgnoreTimestamp())
 	AssertEqualPerfTargets(t, testTel,
+		[]metricdata.DataPoint[int64]{{Value: 1}},
+		metricdatatest.IgnoreTimestamp())
+	AssertEqualPerfThrottles(t, testTel,
 		[]metricdata.DataPoint[int64]{{Value: 1}},
 		metricdatatest.IgnoreTimestamp())
 

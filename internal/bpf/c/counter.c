@@ -1,0 +1,117 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+//
+// Counts events by cgroup. Each CPU has one set of events, and whenever its
+// cgroup changes, the one that was running is credited with what they counted.
+#include "membership.h"
+
+char program_license[] SEC("license") = "Dual BSD/GPL";
+
+#define MAX_EVENTS 64
+
+volatile const u32 event_count;
+// How often a cgroup found the map of accounts full.
+u64 refusals;
+
+// A CPU's events start at its number times event_count.
+struct {
+	MAP_NUMBER(type, MAP_PERF_EVENT_ARRAY);
+	MAP_NUMBER(max_entries, 1); // the loader sets the size
+	MAP_TYPE(key, u32);
+	MAP_TYPE(value, u32);
+} events SEC(".maps");
+
+// `missed` is the part of `enabled` in which the event had no counter.
+struct credit {
+	u64 count, enabled, missed;
+};
+
+struct account {
+	u64 cgroups[MAX_HIERARCHIES];
+	u16 cgroup_count;
+	struct credit credits[MAX_EVENTS]; // the loader cuts this to event_count
+};
+
+// By the key of a membership.
+struct {
+	MAP_NUMBER(type, MAP_HASH);
+	MAP_NUMBER(max_entries, 1); // the loader sets the size
+	MAP_TYPE(key, u64);
+	MAP_TYPE(value, struct account);
+} accounts SEC(".maps");
+
+// Who has the CPU. The idle task has no set and no key.
+struct turn {
+	u64 set, key;
+	struct reading start[MAX_EVENTS];
+	// The owner's account as it would be opened: its credits stay zero.
+	struct account blank;
+};
+
+struct {
+	MAP_NUMBER(type, MAP_PERCPU_ARRAY);
+	MAP_NUMBER(max_entries, 1);
+	MAP_TYPE(key, u32);
+	MAP_TYPE(value, struct turn);
+} turns SEC(".maps");
+
+INLINE struct account *account_of(struct turn *turn)
+{
+	if (!turn->key)
+		return 0;
+	struct account *account = bpf_map_lookup_elem(&accounts, &turn->key);
+	if (account)
+		return account;
+	bpf_map_update_elem(&accounts, &turn->key, &turn->blank, UPDATE_IF_NEW);
+	account = bpf_map_lookup_elem(&accounts, &turn->key);
+	if (!account)
+		__sync_fetch_and_add(&refusals, 1);
+	return account;
+}
+
+INLINE void add(u64 *total, u64 amount)
+{
+	if (amount) // another CPU may hold the cache line
+		__sync_fetch_and_add(total, amount);
+}
+
+INLINE void end_turn(struct turn *turn)
+{
+	struct account *account = account_of(turn);
+	u64 first = bpf_get_smp_processor_id() * event_count;
+#pragma nounroll
+	for (u64 i = 0; i < MAX_EVENTS && i < event_count; i++) {
+		struct reading now, *start = &turn->start[i];
+		// This fails where the CPU's kind of core lacks the event.
+		if (bpf_perf_event_read_value(&events, first + i, &now, sizeof(now)) != 0)
+			continue;
+		if (account) {
+			u64 enabled = now.enabled - start->enabled, running = now.running - start->running;
+			add(&account->credits[i].count, now.count - start->count);
+			add(&account->credits[i].enabled, enabled);
+			add(&account->credits[i].missed, enabled - MIN(running, enabled));
+		}
+		*start = now;
+	}
+}
+
+// Interrupts are off, or at least preemption, wherever this runs. So on one CPU no two calls overlap.
+INLINE int hand_over(struct task_struct *task, bool always)
+{
+	u32 zero = 0;
+	struct turn *turn = bpf_map_lookup_elem(&turns, &zero);
+	struct css_set *set = READ(task, pid) ? READ(task, cgroups) : 0;
+	if (!turn || (!always && turn->set == (u64)set))
+		return 0;
+	end_turn(turn);
+	turn->set = (u64)set;
+	turn->key = set ? read_membership(set, turn->blank.cgroups, &turn->blank.cgroup_count) : 0;
+	return 0;
+}
+
+// The cgroup-switches event would follow only the hierarchy that has the perf_event controller.
+SEC("raw_tracepoint/sched_switch")
+int switch_turn(u64 *arguments) { return hand_over((void *)arguments[2], false); }
+
+// Runs after a task has moved itself to another cgroup, and on each CPU before user space reads the accounts.
+SEC("raw_tracepoint/cgroup_attach_task")
+int settle(u64 *arguments) { return hand_over(bpf_get_current_task(), true); }

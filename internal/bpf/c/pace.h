@@ -1,0 +1,109 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+//
+// Chooses which sleeps are sampled. A CPU's samples are shared equally among
+// cgroups, and a cgroup's among its sites: the places where its threads sleep.
+// So a rare sleep is nearly always taken, however often others happen. The
+// chance depends on the past alone, and a sample is weighed by its inverse,
+// which makes the estimate unbiased.
+#pragma once
+#include "records.h"
+
+#define SITE_SLOTS 1024
+#define CGROUP_SLOTS 256
+// An epoch is about a second.
+#define EPOCH_SHIFT 30
+// Chances are in 1/CERTAIN, and weights and allowances in 1/UNIT.
+#define CERTAIN (1ULL << 30)
+#define UNIT 256
+// A cgroup's allowance can pass the frequency, since its rare sites leave their shares unused.
+#define MOST_ALLOWANCE 8
+
+// Counts what happens to one key. Keys that share a slot push each other out, which costs only evenness.
+struct activity {
+	u32 tag, epoch, current, previous;
+	// The chances of a site's sleeps are laid end to end, and one random point is taken in each length of CERTAIN.
+	u32 position, point;
+};
+
+struct {
+	MAP_NUMBER(type, MAP_PERCPU_ARRAY);
+	MAP_NUMBER(max_entries, SITE_SLOTS + CGROUP_SLOTS);
+	MAP_TYPE(key, u32);
+	MAP_TYPE(value, struct activity);
+} activities SEC(".maps");
+
+struct pace {
+	u32 epoch;
+	// The samples that each cgroup may have in this epoch, and how often a surge has halved that.
+	u64 allowance, halvings;
+	// The sum of this epoch's chances.
+	u64 expected;
+};
+
+struct {
+	MAP_NUMBER(type, MAP_PERCPU_ARRAY);
+	MAP_NUMBER(max_entries, MAX_SAMPLERS);
+	MAP_TYPE(key, u32);
+	MAP_TYPE(value, struct pace);
+} paces SEC(".maps");
+
+INLINE struct activity *activity_of(u64 hash, u32 slot, u32 epoch)
+{
+	struct activity *activity = bpf_map_lookup_elem(&activities, &slot);
+	if (!activity)
+		return 0;
+	if (activity->tag != hash >> 32) {
+		*activity = (struct activity){.tag = hash >> 32, .epoch = epoch, .point = bpf_get_prandom_u32() % CERTAIN};
+	} else if (activity->epoch != epoch) {
+		activity->previous = activity->epoch + 1 == epoch ? activity->current : 0;
+		activity->current = 0;
+		activity->epoch = epoch;
+	}
+	FORGET();
+	return activity;
+}
+
+// Steers the allowance so that an epoch has about `target` samples.
+INLINE void steer(struct pace *pace, u64 target, u32 epoch)
+{
+	u64 expected = pace->expected / (CERTAIN / UNIT);
+	if (pace->epoch != epoch) {
+		u64 allowance = pace->epoch + 1 == epoch && expected ? pace->allowance * target / expected : target * MOST_ALLOWANCE;
+		*pace = (struct pace){.epoch = epoch, .allowance = MIN(allowance, target * MOST_ALLOWANCE) + 1};
+	} else if (expected > 2 * target + pace->halvings * target / 4 && pace->halvings < 32) {
+		pace->halvings++;
+	}
+	FORGET();
+}
+
+// Returns the sleep's weight, or zero if it is not sampled.
+INLINE u64 choose(struct policy *policy, u64 cgroup_key, u64 site_key, u64 now)
+{
+	u32 epoch = now >> EPOCH_SHIFT, sampler = policy->off_cpu_sampler;
+	cgroup_key = mix(0, cgroup_key);
+	struct pace *pace = bpf_map_lookup_elem(&paces, &sampler);
+	struct activity *site = activity_of(site_key, site_key % SITE_SLOTS, epoch);
+	struct activity *cgroup = activity_of(cgroup_key, SITE_SLOTS + cgroup_key % CGROUP_SLOTS, epoch);
+	if (!pace || !site || !cgroup)
+		return 0;
+	steer(pace, (u64)policy->off_cpu_frequency * UNIT / stride + 1, epoch);
+	if (site->current++ == 0 || cgroup->current == 0)
+		cgroup->current++;
+	FORGET();
+
+	u64 rivals = (u64)MAX(site->current, site->previous) * MAX(cgroup->current, cgroup->previous);
+	u64 chance = (pace->allowance * (CERTAIN / UNIT) >> pace->halvings) / rivals + 1;
+	if (chance >= CERTAIN) {
+		pace->expected += CERTAIN;
+		return UNIT;
+	}
+	pace->expected += chance;
+	u64 from = site->position, to = from + chance, hits = from <= site->point && site->point < to;
+	if (to >= CERTAIN) {
+		to -= CERTAIN;
+		site->point = bpf_get_prandom_u32() % CERTAIN;
+		hits += site->point < to;
+	}
+	site->position = to;
+	return hits * CERTAIN * UNIT / chance;
+}

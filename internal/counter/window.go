@@ -1,0 +1,78 @@
+//go:build linux && (amd64 || arm64)
+
+package counter
+
+import (
+	"slices"
+	"time"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
+	"github.com/otelcol-perf/otelcol-perf/internal/perf"
+)
+
+// window is one spell of counting. It shares nothing with the next, so that one which hangs can be left behind.
+type window interface {
+	read() (reading, error)
+	forget(key uint64)
+	close()
+}
+
+// reading is all that a window has counted since it opened.
+type reading struct {
+	open     time.Duration
+	accounts []bpf.Account
+	// has says which events the machine counts.
+	has      []bool
+	refusals uint64
+	// stale means that a CPU has come or gone, which takes a new window.
+	stale bool
+}
+
+type kernelWindow struct {
+	events *perf.Counters
+	// counting is nil if the machine has none of the events.
+	counting *bpf.Counting
+	opened   time.Time
+}
+
+func openKernelWindow(options Options) (window, error) {
+	events, err := perf.OpenCounters(options.Root, options.Groups)
+	if err != nil {
+		return nil, err
+	}
+	options.Lacking(events.Lacks())
+	w := &kernelWindow{events: events}
+	if slices.Contains(events.Has(), true) {
+		w.counting, err = bpf.Count(bpf.CountOptions{CgroupV1: options.Discovery.Mounts().IsV1(), FDs: events.FDs, Bytes: options.Bytes / 3})
+	}
+	if w.opened = time.Now(); err != nil {
+		events.Close()
+		return nil, err
+	}
+	return w, nil
+}
+
+func (w *kernelWindow) read() (reading, error) {
+	r := reading{stale: w.events.Stale(), has: w.events.Has(), open: time.Since(w.opened)}
+	if w.counting == nil {
+		return r, nil
+	}
+	err := w.counting.Read(func(a bpf.Account) {
+		r.accounts = append(r.accounts, bpf.Account{Key: a.Key, Cgroups: slices.Clone(a.Cgroups), Credits: slices.Clone(a.Credits)})
+	})
+	if err == nil {
+		r.refusals, err = w.counting.Refusals()
+	}
+	return r, err
+}
+
+func (w *kernelWindow) forget(key uint64) {
+	_ = w.counting.Forget(key) // the key was there a moment ago, and only this deletes
+}
+
+func (w *kernelWindow) close() {
+	if w.counting != nil {
+		w.counting.Close()
+	}
+	w.events.Close()
+}

@@ -1,0 +1,45 @@
+//go:build linux && (amd64 || arm64)
+
+package monitor
+
+import (
+	"time"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/cgstat"
+	"github.com/otelcol-perf/otelcol-perf/internal/target"
+)
+
+// A census reads every v1 cgroup, so it rests for this many times as long as it took, within the bounds below.
+const (
+	restWhenDue, restOtherwise = 100, 2000
+	shortestRest, longestRest  = time.Minute, 10 * time.Minute
+)
+
+// censusPace keeps targets bound to their v1 cgroups.
+type censusPace struct {
+	// due is set by a new target.
+	due  bool
+	last time.Time
+	cost time.Duration
+}
+
+func (p *censusPace) bind(discovery *target.Discovery, states []*state) {
+	rest := min(max(restOtherwise*p.cost, shortestRest), longestRest)
+	if p.due {
+		rest = min(restWhenDue*p.cost, shortestRest)
+	}
+	if !cgstat.NeedsCensus(discovery.Mounts()) || time.Since(p.last) < rest {
+		return
+	}
+	start, workloads := time.Now(), map[int]string{}
+	for pid, c := range discovery.Processes() {
+		workloads[pid] = c.Workload()
+	}
+	census := cgstat.TakeCensus(discovery.Mounts(), workloads)
+	*p = censusPace{last: start, cost: time.Since(start)}
+	for _, s := range states {
+		if census.Bind(s.source) {
+			s.since, s.stats = time.Time{}, cgstat.Stats{}
+		}
+	}
+}

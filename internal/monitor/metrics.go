@@ -1,0 +1,62 @@
+package monitor
+
+import (
+	"github.com/otelcol-perf/otelcol-perf/internal/cgstat"
+	"github.com/otelcol-perf/otelcol-perf/internal/series"
+)
+
+// Metrics lists every metric. docs/metrics.md describes them, and a test keeps the two in step.
+var Metrics []*series.Metric
+
+func define(name, unit string, kind series.Kind, description string, keys ...string) *series.Metric {
+	m := &series.Metric{Name: name, Unit: unit, Kind: kind, Description: description, Keys: keys, Fractional: unit == "s" || unit == "1" || unit == "{cpu}"}
+	Metrics = append(Metrics, m)
+	return m
+}
+
+var (
+	cpuTime      = define("container.cpu.time", "s", series.Counter, "CPU time used.", "cpu.mode")
+	pressureTime = define("container.pressure.time", "s", series.Counter, "Time stalled for want of a resource.", "pressure.resource", "pressure.kind")
+	diskBytes    = define("container.disk.io", "By", series.Counter, "Bytes read and written.", "system.device", "disk.io.direction")
+	diskOps      = define("container.disk.operations", "{operation}", series.Counter, "Reads and writes.", "system.device", "disk.io.direction")
+
+	eventCount   = define("perf.event.count", "{event}", series.Counter, "Events counted, corrected for multiplexing.", "perf.event.name")
+	eventTime    = define("perf.event.time", "s", series.Counter, "Time for which the event was counted.", "perf.event.name")
+	runningRatio = define("perf.event.running_ratio", "1", series.Gauge, "Share of the last window with a counter.", "perf.event.name")
+	coverage     = define("perf.profile.coverage", "1", series.Gauge, "Profiled CPU time over the cgroup's own.").With()
+
+	processCPUTime     = define("process.cpu.time", "s", series.Counter, "CPU time used.", "cpu.mode")
+	processUtilization = define("process.cpu.utilization", "1", series.Gauge, "Share of all CPUs used since the last point.", "cpu.mode")
+	processRSS         = define("process.memory.usage", "By", series.Level, "Resident memory.").With()
+	processSwap        = define("process.memory.swap", "By", series.Level, "Memory swapped out.").With()
+)
+
+// statistics has the series of each field that is reported.
+var statistics = []struct {
+	field cgstat.Field
+	id    series.ID
+}{
+	{cgstat.CPUUser, cpuTime.With("user")},
+	{cgstat.CPUSystem, cpuTime.With("system")},
+	{cgstat.CPULimit, define("container.cpu.limit", "{cpu}", series.Gauge, "CPUs that the quota allows.").With()},
+	{cgstat.CPUPeriods, define("container.cpu.periods", "{period}", series.Counter, "Periods of the quota that were used.").With()},
+	{cgstat.ThrottledPeriods, define("container.cpu.throttled.periods", "{period}", series.Counter, "Periods in which the quota ran out.").With()},
+	{cgstat.ThrottledTime, define("container.cpu.throttled.time", "s", series.Counter, "Time held back by the quota.").With()},
+
+	{cgstat.MemoryUsage, define("container.memory.usage", "By", series.Level, "Memory charged, page cache included.").With()},
+	{cgstat.MemoryWorkingSet, define("container.memory.working_set", "By", series.Level, "Usage less inactive page cache.").With()},
+	{cgstat.MemoryRSS, define("container.memory.rss", "By", series.Level, "Anonymous memory.").With()},
+	{cgstat.MemorySwap, define("container.memory.swap", "By", series.Level, "Memory swapped out.").With()},
+	{cgstat.MemoryLimit, define("container.memory.limit", "By", series.Gauge, "The hard limit on usage.").With()},
+	{cgstat.OOMKills, define("container.memory.oom_kills", "{process}", series.Counter, "Processes killed for lack of memory.").With()},
+
+	{cgstat.Pids, define("container.pids.count", "{thread}", series.Level, "Threads.").With()},
+	{cgstat.PidsLimit, define("container.pids.limit", "{thread}", series.Gauge, "The limit on threads.").With()},
+
+	{cgstat.CPUSome, pressureTime.With("cpu", "some")},
+	{cgstat.CPUFull, pressureTime.With("cpu", "full")},
+	{cgstat.MemorySome, pressureTime.With("memory", "some")},
+	{cgstat.MemoryFull, pressureTime.With("memory", "full")},
+	{cgstat.IOSome, pressureTime.With("io", "some")},
+	{cgstat.IOFull, pressureTime.With("io", "full")},
+}

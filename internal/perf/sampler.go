@@ -1,0 +1,45 @@
+package perf
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/event"
+)
+
+// MaxSamplers is how many can run at once.
+const MaxSamplers = 16
+
+// Sampler is an event with the rate at which each CPU samples it: a Frequency, or else a Period.
+type Sampler struct {
+	Event     event.Event
+	Frequency int
+	Period    int64
+}
+
+// UsualPeriod is how much of the event one sample stands for, or 1 where that varies.
+func (s Sampler) UsualPeriod() int64 {
+	if s.Event.IsClock() && s.Frequency > 0 {
+		return int64(time.Second) / int64(s.Frequency)
+	}
+	return max(s.Period, 1)
+}
+
+// UsualFrequency is the samples per second on a busy CPU, or a guess where the workload decides.
+func (s Sampler) UsualFrequency() int {
+	const guess = 99
+	if s.Event.IsClock() {
+		return int(max(int64(time.Second)/s.UsualPeriod(), 1))
+	} else if s.Frequency == 0 {
+		return guess
+	}
+	return s.Frequency
+}
+
+// String is for people.
+func (s Sampler) String() string {
+	if s.Frequency > 0 {
+		return fmt.Sprintf("%s at %d Hz", s.Event.Name, s.Frequency)
+	}
+	return fmt.Sprintf("%s every %d", s.Event.Name, s.Period)
+}

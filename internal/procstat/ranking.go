@@ -1,0 +1,76 @@
+package procstat
+
+import (
+	"cmp"
+	"slices"
+	"time"
+)
+
+// shortestSpan is the least that a utilisation is taken over: CPU time comes in ticks.
+const shortestSpan = 10 * tick
+
+// Load is the share of the machine's CPUs that was used since the last reading.
+type Load struct {
+	User, System float64
+	Known        bool
+}
+
+// Ranked is one of the top processes.
+type Ranked struct {
+	Process
+	Load Load
+
+	// The CPU time used since the last reading.
+	user, system time.Duration
+}
+
+// Ranking follows one target's processes.
+type Ranking struct {
+	// Top is by CPU time since the last reading, and then by RSS.
+	Top []Ranked
+	// Rest is the others. Its CPU time is what they used while they were not in Top, so it never falls.
+	Rest     Usage
+	RestLoad Load
+	// HasRest is set once there have been others.
+	HasRest bool
+
+	last   map[int]baseline
+	lastAt time.Duration
+}
+
+type baseline struct{ started, user, system time.Duration }
+
+// Update takes a reading made at a time since boot.
+func (r *Ranking) Update(processes []Process, at time.Duration, cpus, limit int) {
+	first, span := r.last == nil, at-r.lastAt
+	load := func(user, system time.Duration) Load {
+		all := max(span*time.Duration(cpus), user+system, 1).Seconds()
+		return Load{user.Seconds() / all, system.Seconds() / all, !first && span >= shortestSpan}
+	}
+	ranked, next := make([]Ranked, len(processes)), make(map[int]baseline, len(processes))
+	for i, p := range processes {
+		old, known := r.last[p.PID]
+		if !known || old.started != p.Started {
+			// One that was moved here, or could not be read, used its time at some other point.
+			if old, known = (baseline{}), first || p.Started+tick >= r.lastAt; !known {
+				old = baseline{p.Started, p.User, p.System}
+			}
+		}
+		p.User, p.System = max(p.User, old.user), max(p.System, old.system)
+		ranked[i] = Ranked{Process: p, user: p.User - old.user, system: p.System - old.system}
+		if next[p.PID] = (baseline{p.Started, p.User, p.System}); known {
+			ranked[i].Load = load(ranked[i].user, ranked[i].system)
+		}
+	}
+	slices.SortFunc(ranked, func(a, b Ranked) int {
+		return cmp.Or(cmp.Compare(b.user+b.system, a.user+a.system), cmp.Compare(b.RSS, a.RSS), cmp.Compare(a.PID, b.PID))
+	})
+	top := min(limit, len(ranked))
+	var used Usage
+	for _, p := range ranked[top:] {
+		used.User, used.System, used.RSS, used.Swap = used.User+p.user, used.System+p.system, used.RSS+p.RSS, used.Swap+p.Swap
+	}
+	r.Rest = Usage{User: r.Rest.User + used.User, System: r.Rest.System + used.System, RSS: used.RSS, Swap: used.Swap, HasMemory: true}
+	r.Top, r.RestLoad, r.HasRest = slices.Clone(ranked[:top]), load(used.User, used.System), r.HasRest || top < len(ranked)
+	r.last, r.lastAt = next, at
+}

@@ -1,0 +1,126 @@
+//go:build linux && (amd64 || arm64)
+
+package sampler
+
+import (
+	"math/rand/v2"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/aggregate"
+	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
+	"github.com/otelcol-perf/otelcol-perf/internal/target"
+	"github.com/otelcol-perf/otelcol-perf/internal/unwind"
+)
+
+// sleeperBytes is a sleeper besides its stack. It includes its two entries in an interval's table.
+const sleeperBytes = 768
+
+// sleeper is an off-CPU sample whose thread has yet to run again.
+type sleeper struct {
+	task   aggregate.Task
+	cgroup *target.Cgroup
+	stack  unwind.Kept
+	end    unwind.End
+	// weight is how many sleeps it stands for.
+	weight float64
+	// The time from start to credited is in the tables.
+	start, credited uint64
+	// missing is set once the kernel no longer has it. Its end is then in the ring, or was lost.
+	missing bool
+}
+
+func (s *sleeper) bytes() int { return sleeperBytes + s.stack.Bytes() }
+
+func (p *Pool) follow(s *bpf.Sample, task aggregate.Task, c *target.Cgroup, end unwind.End) {
+	if earlier := p.sleepers[s.Sleeper]; earlier != nil {
+		p.loseSleeper(s.Sleeper, earlier)
+	}
+	followed := &sleeper{
+		task: task, cgroup: c, stack: p.walker.Keep(s), end: end,
+		weight: float64(s.Weight) / bpf.SleepWeightUnit, start: s.Time, credited: s.Time,
+	}
+	p.sleepers[s.Sleeper], p.sleeperBytes = followed, p.sleeperBytes+followed.bytes()
+	// The other half of the kernel's map is for the sleeps that have yet to be read.
+	if len(p.sleepers) > bpf.MaxSleepers/2 || p.sleeperBytes > p.options.Memory.Sleepers {
+		p.thinSleepers()
+	}
+}
+
+// thinSleepers lets half of them stand for all, which keeps the estimate unbiased.
+func (p *Pool) thinSleepers() {
+	for id, s := range p.sleepers {
+		if s.weight *= 2; rand.N(2) == 0 {
+			p.unfollow(id, s)
+			p.current.SleepersThinned++
+		}
+	}
+}
+
+func (p *Pool) resume(sleep bpf.Sleep) {
+	if s := p.sleepers[sleep.Sleeper]; s != nil && s.start == sleep.Start {
+		if p.current.Table.Load() < 1 {
+			p.credit(s, sleep.Woke, sleep.End)
+		} else {
+			p.current.Lost.TableFull++
+		}
+		p.forgetSleeper(sleep.Sleeper, s)
+	}
+}
+
+// creditOngoing puts the sleeps that have not ended into the interval, so that a thread that never wakes shows too.
+func (p *Pool) creditOngoing(now uint64) {
+	for id, s := range p.sleepers {
+		sleep, ongoing := p.program.Ongoing(id)
+		switch {
+		case ongoing && sleep.Start == s.start:
+			// A cgroup can be removed once its sleeper has been moved out.
+			if p.credit(s, sleep.Woke, now); s.cgroup.Removed() || !p.member(s.task.Target).takes(int(s.task.Sampler)) {
+				p.unfollow(id, s)
+			}
+		case s.missing:
+			p.loseSleeper(id, s)
+		default:
+			s.missing = true
+		}
+	}
+}
+
+func (p *Pool) credit(s *sleeper, woke, until uint64) {
+	if until <= s.credited {
+		return
+	}
+	if woke == 0 {
+		woke = until
+	}
+	woke = min(max(woke, s.credited), until)
+	var samples uint32
+	if s.credited == s.start {
+		samples = 1
+		p.current.count(s.end)
+	}
+	task, frames := s.task, p.walker.Restore(&s.stack)
+	for i, span := range [...]uint64{woke - s.credited, until - woke} {
+		if task.State = aggregate.Blocked + aggregate.State(i); span > 0 {
+			p.current.Table.Add(task, frames, samples, uint64(float64(span)*s.weight))
+			samples = 0
+		}
+	}
+	s.credited = until
+}
+
+// loseSleeper gives up on a sleep whose end found the ring full.
+func (p *Pool) loseSleeper(id uint64, s *sleeper) {
+	if s.credited == s.start {
+		p.current.Lost.RingFull++
+	}
+	p.forgetSleeper(id, s)
+}
+
+func (p *Pool) unfollow(id uint64, s *sleeper) {
+	p.program.Unfollow(id, s.start)
+	p.forgetSleeper(id, s)
+}
+
+func (p *Pool) forgetSleeper(id uint64, s *sleeper) {
+	delete(p.sleepers, id)
+	p.sleeperBytes -= s.bytes()
+}

@@ -1,0 +1,56 @@
+// Package series writes OTLP metrics in messages of bounded size. It remembers
+// which series each resource has, and gives one that ends a last point that is
+// flagged as having no value.
+package series
+
+import (
+	"time"
+	"unique"
+)
+
+// Kind is a metric's instrument.
+type Kind uint8
+
+// The kinds. Counters and levels are cumulative sums, of which only counters are monotonic.
+const (
+	Counter Kind = iota
+	Level
+	Gauge
+)
+
+// Metric describes a family of series.
+type Metric struct {
+	Name, Unit, Description string
+	Kind                    Kind
+	// Fractional is set if the values are not whole numbers.
+	Fractional bool
+	// Keys names up to two attributes.
+	Keys []string
+}
+
+type identity struct {
+	metric *Metric
+	values [2]string
+}
+
+// ID names one series of a resource.
+type ID unique.Handle[identity]
+
+// With returns the series that has these values for the metric's keys.
+func (m *Metric) With(values ...string) ID {
+	id := identity{metric: m}
+	copy(id.values[:], values)
+	return ID(unique.Make(id))
+}
+
+func (id ID) identity() identity { return unique.Handle[identity](id).Value() }
+
+// Point is one value.
+type Point struct {
+	ID    ID
+	Value float64
+	// Start is when a sum began. A gauge has none.
+	Start time.Time
+
+	ended bool
+}

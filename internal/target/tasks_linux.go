@@ -1,0 +1,69 @@
+package target
+
+import (
+	"path"
+	"slices"
+	"time"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/cgroup"
+)
+
+// FindIdle looks for tasks in the targets born since a time that have not been seen to run.
+func (d *Discovery) FindIdle(since time.Time) {
+	unseen := d.living(func(c *Cgroup) bool { return c.Target != nil && !c.Target.active && !c.Target.born.Before(since) })
+	if !d.mounts.IsV1() {
+		for _, c := range unseen {
+			if d.mounts.Hierarchies[0].HasTasks(c.path) {
+				d.Resolve([]cgroup.ID{c.ID})
+			}
+		}
+	} else if slices.ContainsFunc(unseen, func(c *Cgroup) bool { return len(d.processesIn(c)) > 0 }) {
+		// A cgroup whose processes all have a more specific one in another hierarchy is no target.
+		d.Processes()
+	}
+}
+
+// Processes returns the most specific cgroup of each process, excluded ones too.
+func (d *Discovery) Processes() map[int]*Cgroup {
+	membership := map[int][]cgroup.ID{}
+	for _, c := range d.living(func(*Cgroup) bool { return true }) {
+		for _, pid := range d.processesIn(c) {
+			membership[pid] = append(membership[pid], c.ID)
+		}
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	processes := make(map[int]*Cgroup, len(membership))
+	for pid, ids := range membership {
+		// A process that came, went or moved meanwhile is not in every hierarchy once.
+		if len(ids) != len(d.mounts.Hierarchies) {
+			continue
+		}
+		if c, allKnown := d.resolve(ids); allKnown {
+			processes[pid] = c
+		}
+	}
+	return processes
+}
+
+// living lets the caller read cgroups' files without the lock, which every sample needs.
+func (d *Discovery) living(wanted func(*Cgroup) bool) (cgroups []*Cgroup) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, c := range d.cgroups {
+		if !c.Removed() && wanted(c) {
+			cgroups = append(cgroups, c)
+		}
+	}
+	return cgroups
+}
+
+func (d *Discovery) processesIn(c *Cgroup) []int {
+	for _, h := range d.mounts.Hierarchies {
+		// A cgroup that was too deep has its parent's path, and must not list those processes again.
+		if h.Number == c.ID.Hierarchy() && (c.name == "" || path.Base(c.path) == c.name) {
+			return h.Processes(c.path)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,49 @@
+package testbed
+
+import (
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/cgroup"
+)
+
+// Control puts the processes that are started later under a controller, named
+// as on v1. It returns the directory of its files, and whether that is a v1 cgroup.
+func (c *Cgroup) Control(controller string) (dir string, v1 bool) {
+	c.t.Helper()
+	mounts, err := cgroup.FindMounts("/")
+	require.NoError(c.t, err)
+	h, onV1 := mounts.Controllers[controller]
+	if !onV1 {
+		name := strings.NewReplacer("blkio", "io", "cpuacct", "cpu").Replace(controller)
+		if os.WriteFile(filepath.Dir(c.Dir)+"/cgroup.subtree_control", []byte("+"+name), 0) != nil {
+			Lacks(c.t, "the "+name+" controller")
+		}
+		return c.Dir, false
+	}
+	// Below the test's own cgroup, so that the workload stays within that one's limits.
+	dir = filepath.Join(h.Dir, ownV1Cgroup(c, controller))
+	for segment := range strings.SplitSeq(c.Path[1:], "/") {
+		if dir = filepath.Join(dir, segment); os.Mkdir(dir, 0o755) == nil {
+			c.t.Cleanup((&Cgroup{Dir: dir, t: c.t}).Remove)
+		}
+	}
+	c.Joins = append(c.Joins, dir)
+	return dir, true
+}
+
+func ownV1Cgroup(c *Cgroup, controller string) string {
+	membership, err := os.ReadFile("/proc/self/cgroup")
+	require.NoError(c.t, err)
+	for line := range strings.Lines(string(membership)) {
+		if fields := strings.SplitN(strings.TrimSpace(line), ":", 3); slices.Contains(strings.Split(fields[1], ","), controller) {
+			return path.Clean(fields[2])
+		}
+	}
+	return "/"
+}

@@ -1,0 +1,87 @@
+//go:build linux && (amd64 || arm64)
+
+package perfreceiver
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"go.opentelemetry.io/collector/pdata/pmetric"
+	"go.uber.org/zap"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/counter"
+	"github.com/otelcol-perf/otelcol-perf/internal/event"
+	"github.com/otelcol-perf/otelcol-perf/internal/monitor"
+	"github.com/otelcol-perf/otelcol-perf/internal/procstat"
+	"github.com/otelcol-perf/otelcol-perf/internal/series"
+	"github.com/otelcol-perf/otelcol-perf/receiver/perfreceiver/internal/metadata"
+)
+
+// collector makes one family of metrics.
+type collector interface {
+	Collect(*series.Writer) monitor.Dropped
+	Bytes() int
+}
+
+// startMetrics gives processes a loop of their own, so that a slow /proc delays nothing else.
+func (r *perfReceiver) startMetrics(running, exporting context.Context, proc string, groups []event.Group) {
+	options := monitor.Options{Root: r.config.RootPath, Discovery: r.discovery, Pool: r.pool, Events: slices.Concat(groups...), Bytes: r.plan.Metrics}
+	if len(groups) > 0 {
+		options.Counters = r.startCounters(groups)
+	}
+	targets := monitor.NewTargets(options)
+	r.loops.Go(func() {
+		if r.collectUntil(running, exporting, "metrics", targets); options.Counters != nil {
+			options.Counters.Stop()
+		}
+		r.collectMetrics(exporting, "metrics", targets)
+	})
+	if r.config.Processes.Enabled {
+		processes := &monitor.Processes{
+			Root: r.config.RootPath, Reader: &procstat.Reader{Proc: proc}, Discovery: r.discovery, Limit: r.config.Processes.Limit, MaxBytes: r.plan.ProcessMetrics,
+		}
+		r.loops.Go(func() { r.collectUntil(running, exporting, "process_metrics", processes) })
+	}
+}
+
+func (r *perfReceiver) startCounters(groups []event.Group) *counter.Counters {
+	interval := r.config.Counters.interval()
+	if r.config.Counters.Duration == 0 {
+		interval = r.config.CollectionInterval
+	}
+	return counter.Start(counter.Options{
+		Root: r.config.RootPath, Groups: groups, Duration: r.config.Counters.Duration, Interval: interval,
+		Discovery: r.discovery, CatchUp: r.pool.CatchUp, Bytes: r.plan.Counters, Lacking: r.warnOfLacks,
+		Failed: func(err error) {
+			r.telemetry.dropMetrics("window", 1)
+			r.settings.Logger.Error("A window of counting was abandoned, and the next will run", zap.Error(err))
+		},
+	})
+}
+
+func (r *perfReceiver) collectUntil(running, exporting context.Context, part string, c collector) {
+	ticker := time.NewTicker(r.config.CollectionInterval)
+	defer ticker.Stop()
+	for running.Err() == nil {
+		r.collectMetrics(exporting, part, c)
+		select {
+		case <-ticker.C:
+		case <-running.Done():
+		}
+	}
+}
+
+func (r *perfReceiver) collectMetrics(ctx context.Context, part string, c collector) {
+	ctx, cancel := context.WithTimeout(ctx, exportTimeout)
+	defer cancel()
+	var failure error
+	dropped := c.Collect(&series.Writer{Scope: metadata.ScopeName, Version: r.settings.BuildInfo.Version, Send: func(metrics pmetric.Metrics) {
+		failure = cmp.Or(r.telemetry.observeMetricsExport(ctx, metrics, r.metrics.ConsumeMetrics), failure)
+	}})
+	if failure != nil {
+		r.settings.Logger.Warn("Metrics were not delivered. The next totals will include them", zap.Error(failure))
+	}
+	r.telemetry.recordMetrics(dropped, part, c.Bytes())
+}

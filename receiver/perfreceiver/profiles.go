@@ -1,0 +1,118 @@
+//go:build linux && (amd64 || arm64)
+
+package perfreceiver
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"go.opentelemetry.io/collector/component/componentstatus"
+	"go.uber.org/zap"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
+	"github.com/otelcol-perf/otelcol-perf/internal/filecache"
+	"github.com/otelcol-perf/otelcol-perf/internal/machine"
+	"github.com/otelcol-perf/otelcol-perf/internal/perf"
+	"github.com/otelcol-perf/otelcol-perf/internal/report"
+	"github.com/otelcol-perf/otelcol-perf/internal/symbolize"
+	"github.com/otelcol-perf/otelcol-perf/receiver/perfreceiver/internal/metadata"
+)
+
+// rescanEvery finds idle new targets and renamed v1 cgroups, which the kernel does not report.
+const rescanEvery = time.Minute
+
+func (r *perfReceiver) startNaming(m machine.Machine, samplers []perf.Sampler) error {
+	r.reporter = report.Reporter{
+		Symbolizer: symbolize.New(m.Proc, filecache.Within(r.plan.Symbols)), Samplers: samplers, KernelIDs: m.KernelIDs,
+		Scope: metadata.ScopeName, Version: r.settings.BuildInfo.Version,
+	}
+	r.reporter.Symbolizer.ProgramSizes = bpf.LoadedCode
+	if len(samplers) == 0 {
+		return nil
+	}
+	// Read now, while the BPF programs that it lists are still those that were loaded before us.
+	_, _ = r.reporter.Symbolizer.Kernel(nil) // a failure is among the findings
+	return r.startDownloads()
+}
+
+// runProfiles also runs with no samplers, to follow the targets.
+func (r *perfReceiver) runProfiles(running, exporting context.Context) {
+	ticker := time.NewTicker(r.config.CollectionInterval)
+	defer ticker.Stop()
+	rescan := time.NewTicker(rescanEvery)
+	defer rescan.Stop()
+	for {
+		select {
+		case <-rescan.C:
+			if err := r.discovery.Scan(); err != nil {
+				r.settings.Logger.Warn("Idle targets may be missing", zap.Error(err))
+			}
+			r.sync()
+			continue
+		case <-ticker.C:
+		case <-r.pool.Filling():
+		case <-running.Done():
+			r.pool.Stop()
+			if err := r.collect(exporting); err != nil {
+				r.settings.Logger.Warn("The last interval was not sampled in full", zap.Error(err))
+			}
+			return
+		}
+		r.reportHealth(r.collect(exporting))
+	}
+}
+
+// collect delivers one interval, and returns what kept sampling from being whole.
+func (r *perfReceiver) collect(ctx context.Context) error {
+	interval := r.pool.Collect()
+	defer r.pool.Release(interval)
+	targets := r.sync()
+	r.warnOfLacks(r.pool.Lacks())
+
+	var deadline time.Time
+	var result delivery
+	result.files = r.reporter.Report(interval.Table, interval.Start, interval.End, func(message report.Message) {
+		if deadline.IsZero() { // naming, which has limits of its own, is over
+			deadline = time.Now().Add(exportTimeout)
+		}
+		ctx, cancel := context.WithDeadline(ctx, deadline)
+		defer cancel()
+		err := r.telemetry.observeExport(ctx, message.Profiles, r.profiles.ConsumeProfiles)
+		for _, part := range message.Parts {
+			result.add(part.Samples, err)
+			r.pool.Reported(part.Target, interval.End, err == nil, errors.Join(err, part.Err))
+		}
+	})
+	r.telemetry.record(interval, result, targets, map[string]int{
+		"kernel": r.plan.Kernel, "symbols": r.reporter.Symbolizer.Trim(), "unwind_rules": interval.RuleBytes,
+		"processes": interval.ProcessBytes, "cgroups": r.discovery.Bytes(), "sleepers": interval.SleeperBytes,
+	})
+	return interval.Err
+}
+
+func (r *perfReceiver) sync() int {
+	targets := r.discovery.Targets()
+	r.pool.Sync(targets)
+	return len(targets)
+}
+
+// reportHealth speaks only of changes, since health_check times a recovery from the latest report.
+func (r *perfReceiver) reportHealth(err error) {
+	switch {
+	case err != nil && err.Error() != r.trouble:
+		r.trouble = err.Error()
+		r.settings.Logger.Error("Sampling is failing, and is tried again every interval", zap.Error(err))
+		r.reportStatus(componentstatus.NewRecoverableErrorEvent(err))
+	case err == nil && r.trouble != "":
+		r.trouble = ""
+		r.settings.Logger.Info("Sampling has recovered")
+		r.reportStatus(componentstatus.NewEvent(componentstatus.StatusOK))
+	}
+}
+
+func (r *perfReceiver) reportStatus(status *componentstatus.Event) {
+	for _, host := range r.hosts {
+		componentstatus.ReportStatus(host, status)
+	}
+}
