@@ -9,6 +9,8 @@ import (
 	"unsafe"
 
 	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/asm"
+	"github.com/cilium/ebpf/features"
 	"golang.org/x/sys/unix"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/cgroup"
@@ -42,6 +44,8 @@ type CountOptions struct {
 	CgroupV1 bool
 	// FDs has the same number of perf events for each CPU, with -1 for one that it lacks.
 	FDs map[int][]int
+	// Timed has a bit for each event whose Missed time is wanted. That needs CanTimeEvents.
+	Timed uint64
 	// Bytes limits the map of accounts.
 	Bytes int
 }
@@ -55,6 +59,11 @@ type Counting struct {
 	}
 	fds     map[int][]int
 	closers closers
+}
+
+// CanTimeEvents is false on some stable kernels, such as 6.12.122, which have lost a helper.
+func CanTimeEvents() bool {
+	return features.HaveProgramHelper(ebpf.RawTracepoint, asm.FnPerfEventReadValue) == nil
 }
 
 // Count loads the programs, and attaches them.
@@ -124,7 +133,7 @@ func configureCounting(options CountOptions) (*ebpf.CollectionSpec, error) {
 	size := creditsAt + events*int(unsafe.Sizeof(Credit{}))
 	accounts.ValueSize, accounts.MaxEntries = uint32(size), uint32(min(options.Bytes/(size+hashEntryBytes)+1, MaxAccounts))
 	accounts.Key, accounts.Value = nil, nil
-	return spec, errors.Join(spec.Variables["cgroup_v1"].Set(options.CgroupV1), spec.Variables["event_count"].Set(uint32(events)))
+	return spec, errors.Join(spec.Variables["cgroup_v1"].Set(options.CgroupV1), spec.Variables["event_count"].Set(uint32(events)), spec.Variables["timed"].Set(options.Timed))
 }
 
 // settle credits whoever is running on each CPU.

@@ -53,6 +53,7 @@ const (
 	countingVarCgroupV1    = "cgroup_v1"
 	countingVarEventCount  = "event_count"
 	countingVarRefusals    = "refusals"
+	countingVarTimed       = "timed"
 )
 
 // loadCounting returns the embedded CollectionSpec for counting.
@@ -117,6 +118,7 @@ type countingVariableSpecs struct {
 	CgroupV1   *ebpf.VariableSpec `ebpf:"cgroup_v1"`
 	EventCount *ebpf.VariableSpec `ebpf:"event_count"`
 	Refusals   *ebpf.VariableSpec `ebpf:"refusals"`
+	Timed      *ebpf.VariableSpec `ebpf:"timed"`
 }
 
 // countingObjects contains all objects after they have been loaded into the kernel.
@@ -159,6 +161,7 @@ type countingVariables struct {
 	CgroupV1   *ebpf.Variable `ebpf:"cgroup_v1"`
 	EventCount *ebpf.Variable `ebpf:"event_count"`
 	Refusals   *ebpf.Variable `ebpf:"refusals"`
+	Timed      *ebpf.Variable `ebpf:"timed"`
 }
 
 // countingPrograms contains all programs after they have been loaded into the kernel.

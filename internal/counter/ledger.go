@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
+	"github.com/otelcol-perf/otelcol-perf/internal/perf"
 	"github.com/otelcol-perf/otelcol-perf/internal/target"
 )
 
@@ -32,25 +33,27 @@ type ledger struct {
 	// The window as it was last read.
 	open     time.Duration
 	refusals uint64
+	times    []perf.Times
 	// entered is nil for a cgroup that was not known at that reading.
 	entered map[uint64][]bpf.Credit
 }
 
 func (l *ledger) beginWindow() {
-	l.open, l.refusals, l.entered = 0, 0, map[uint64][]bpf.Credit{}
+	l.open, l.refusals, l.times, l.entered = 0, 0, nil, map[uint64][]bpf.Credit{}
 }
 
 func (l *ledger) enter(r reading, forget func(key uint64)) {
 	l.span.NewWindow = l.span.NewWindow || l.open == 0
 	l.span.Open, l.span.Has, l.span.Dropped = l.span.Open+r.open-l.open, r.has, l.span.Dropped+r.refusals-l.refusals
-	l.open, l.refusals = r.open, r.refusals
+	missed := missedShares(l.times, r.times)
+	l.open, l.refusals, l.times = r.open, r.refusals, r.times
 	for _, account := range r.accounts {
 		before, seen := l.entered[account.Key]
 		c, known := l.discovery.Resolve(account.Cgroups)
 		switch {
 		case known:
 			if l.entered[account.Key] = account.Credits; c.Target != nil && !slices.Equal(before, account.Credits) {
-				l.credit(c.Target, before, account.Credits)
+				l.credit(c.Target, before, account.Credits, missed)
 			}
 		case seen: // it is long gone, or lies outside the mounted tree
 			forget(account.Key)
@@ -61,7 +64,19 @@ func (l *ledger) enter(r reading, forget func(key uint64)) {
 	}
 }
 
-func (l *ledger) credit(t *target.Target, before, now []bpf.Credit) {
+// missedShares is the part of the time between two readings in which each event had no counter.
+func missedShares(before, now []perf.Times) []float64 {
+	shares := make([]float64, len(now))
+	for i, t := range now {
+		if before != nil {
+			t = perf.Times{Enabled: t.Enabled - before[i].Enabled, Running: t.Running - before[i].Running}
+		}
+		shares[i] = float64(t.Enabled-min(t.Running, t.Enabled)) / float64(max(t.Enabled, 1))
+	}
+	return shares
+}
+
+func (l *ledger) credit(t *target.Target, before, now []bpf.Credit, missed []float64) {
 	if l.span.Credits == nil {
 		l.span.Credits = map[*target.Target][]bpf.Credit{}
 	}
@@ -80,7 +95,9 @@ func (l *ledger) credit(t *target.Target, before, now []bpf.Credit) {
 		total := &l.span.Credits[t][i]
 		total.Count += credit.Count - old.Count
 		total.Enabled += credit.Enabled - old.Enabled
-		total.Missed += credit.Missed - old.Missed
+		if total.Missed += credit.Missed - old.Missed; len(missed) > 0 {
+			total.Missed += uint64(missed[i] * float64(credit.Enabled-old.Enabled))
+		}
 	}
 }
 

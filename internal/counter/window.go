@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
+	"github.com/otelcol-perf/otelcol-perf/internal/event"
 	"github.com/otelcol-perf/otelcol-perf/internal/perf"
 )
 
@@ -24,6 +25,8 @@ type reading struct {
 	// has says which events the machine counts.
 	has      []bool
 	refusals uint64
+	// times is set where the kernel cannot tell each cgroup's missed time. The whole machine's then stands in.
+	times []perf.Times
 	// stale means that a CPU has come or gone, which takes a new window.
 	stale bool
 }
@@ -33,6 +36,8 @@ type kernelWindow struct {
 	// counting is nil if the machine has none of the events.
 	counting *bpf.Counting
 	opened   time.Time
+	// untimed is set if an event can be multiplexed, and BPF cannot see that.
+	untimed bool
 }
 
 func openKernelWindow(options Options) (window, error) {
@@ -42,8 +47,17 @@ func openKernelWindow(options Options) (window, error) {
 	}
 	options.Lacking(events.Lacks())
 	w := &kernelWindow{events: events}
+	var timed uint64
+	for i, e := range slices.Concat(options.Groups...) {
+		if e.Kind != event.Software && events.Has()[i] || inMixedGroup(options.Groups, e) {
+			timed |= 1 << i
+		}
+	}
+	if timed != 0 && !bpf.CanTimeEvents() {
+		timed, w.untimed = 0, true
+	}
 	if slices.Contains(events.Has(), true) {
-		w.counting, err = bpf.Count(bpf.CountOptions{CgroupV1: options.Discovery.Mounts().IsV1(), FDs: events.FDs, Bytes: options.Bytes / 3})
+		w.counting, err = bpf.Count(bpf.CountOptions{CgroupV1: options.Discovery.Mounts().IsV1(), FDs: events.FDs, Timed: timed, Bytes: options.Bytes / 3})
 	}
 	if w.opened = time.Now(); err != nil {
 		events.Close()
@@ -52,10 +66,20 @@ func openKernelWindow(options Options) (window, error) {
 	return w, nil
 }
 
+// inMixedGroup finds the software events that wait for a counter with the rest of their group.
+func inMixedGroup(groups []event.Group, e event.Event) bool {
+	return e.Kind == event.Software && slices.ContainsFunc(groups, func(group event.Group) bool {
+		return slices.Contains(group, e) && slices.ContainsFunc(group, func(other event.Event) bool { return other.Kind != event.Software })
+	})
+}
+
 func (w *kernelWindow) read() (reading, error) {
 	r := reading{stale: w.events.Stale(), has: w.events.Has(), open: time.Since(w.opened)}
 	if w.counting == nil {
 		return r, nil
+	}
+	if w.untimed {
+		r.times = w.events.Times()
 	}
 	err := w.counting.Read(func(a bpf.Account) {
 		r.accounts = append(r.accounts, bpf.Account{Key: a.Key, Cgroups: slices.Clone(a.Cgroups), Credits: slices.Clone(a.Credits)})

@@ -82,6 +82,20 @@ func (c *Counters) Has() []bool {
 	return has
 }
 
+// Times adds up each event's over the CPUs.
+func (c *Counters) Times() []Times {
+	sums := make([]Times, len(c.sources))
+	for _, fds := range c.FDs {
+		for i, fd := range fds {
+			if fd >= 0 {
+				t := timesOf(fd)
+				sums[i] = Times{sums[i].Enabled + t.Enabled, sums[i].Running + t.Running}
+			}
+		}
+	}
+	return sums
+}
+
 // Lacks lists the events that some or all CPUs do not count.
 func (c *Counters) Lacks() []Lack { return lacksOf(c.sources) }
 

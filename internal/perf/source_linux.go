@@ -115,7 +115,7 @@ func lacksOf(sources []*source) (lacks []Lack) {
 // openEvent leaves a group's leader disabled.
 func openEvent(attributes unix.PerfEventAttr, cpu, leader int) (int, error) {
 	attributes.Size = uint32(unsafe.Sizeof(attributes))
-	attributes.Read_format = unix.PERF_FORMAT_TOTAL_TIME_ENABLED
+	attributes.Read_format = unix.PERF_FORMAT_TOTAL_TIME_ENABLED | unix.PERF_FORMAT_TOTAL_TIME_RUNNING
 	if leader < 0 {
 		attributes.Bits |= unix.PerfBitDisabled
 	}
@@ -140,8 +140,16 @@ func enable(fds []int) error {
 // running is false once an event's CPU has been offline: its events never run
 // again, even when it is back. Their clock standing still is the only sign.
 func running(fd int) bool {
-	var first, second [16]byte
-	_, err1 := unix.Read(fd, first[:])
-	_, err2 := unix.Read(fd, second[:])
-	return err1 == nil && err2 == nil && first != second
+	first := timesOf(fd)
+	return timesOf(fd).Enabled > first.Enabled
+}
+
+// Times is the nanoseconds for which an event was enabled, and for which it had a counter.
+type Times struct{ Enabled, Running uint64 }
+
+// timesOf gives zeros for an event that cannot be read.
+func timesOf(fd int) Times {
+	var value [24]byte
+	_, _ = unix.Read(fd, value[:])
+	return Times{Enabled: native.Uint64(value[8:]), Running: native.Uint64(value[16:])}
 }

@@ -169,9 +169,7 @@ func (d *Discovery) add(entry cgroup.Entry) {
 	}
 	if d.targets[workload.Root] == nil {
 		t := New(workload, d.host)
-		if d.targets[workload.Root] = t; d.scanned {
-			t.born = time.Now()
-		}
+		d.targets[workload.Root], t.found, t.older = t, time.Now(), !d.scanned
 	}
 	c.Target = d.targets[workload.Root]
 	c.workload = &c.Target.workload

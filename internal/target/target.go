@@ -40,8 +40,9 @@ func (h *Host) InstanceID(name string) string {
 type Target struct {
 	workload identity.Workload
 	host     *Host
-	// born is zero for a target that was there before the agent.
-	born      time.Time
+	// found is when discovery learnt of it, and older whether it was there before the agent.
+	found     time.Time
+	older     bool
 	described atomic.Pointer[description]
 
 	// Guarded by the Discovery.
@@ -63,7 +64,12 @@ func New(workload identity.Workload, host *Host) *Target {
 func (t *Target) Path() string { return t.workload.Root }
 
 // Born is when the target was found, or zero if it is older than the agent.
-func (t *Target) Born() time.Time { return t.born }
+func (t *Target) Born() time.Time {
+	if t.older {
+		return time.Time{}
+	}
+	return t.found
+}
 
 // Describe gives the target attributes beyond those of its path, in place of
 // any given before. The map must not change afterwards. Calls must not overlap.

@@ -8,9 +8,9 @@ import (
 	"github.com/otelcol-perf/otelcol-perf/internal/cgroup"
 )
 
-// FindIdle looks for tasks in the targets born since a time that have not been seen to run.
+// FindIdle looks for tasks in the targets found since a time that have not been seen to run.
 func (d *Discovery) FindIdle(since time.Time) {
-	unseen := d.living(func(c *Cgroup) bool { return c.Target != nil && !c.Target.active && !c.Target.born.Before(since) })
+	unseen := d.living(func(c *Cgroup) bool { return c.Target != nil && !c.Target.active && !c.Target.found.Before(since) })
 	if !d.mounts.IsV1() {
 		for _, c := range unseen {
 			if d.mounts.Hierarchies[0].HasTasks(c.path) {

@@ -5,7 +5,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 guests=("$@")
-[ $# -gt 0 ] || guests=(amd64/6.1/v1 amd64/6.1/hybrid amd64/6.12/v2 arm64/6.1/v1 arm64/6.12/v2 arm64/6.12/v2/pmu)
+[ $# -gt 0 ] || guests=(amd64/6.1/v1 amd64/6.1/hybrid amd64/6.12/v2 arm64/6.1/v1 arm64/6.12/v2 arm64/6.1/v2/pmu arm64/6.12/v2/pmu)
 payload=$(mktemp -d)
 trap 'rm -rf "$payload"' EXIT
 export CGO_ENABLED=0

@@ -9,6 +9,8 @@ char program_license[] SEC("license") = "Dual BSD/GPL";
 #define MAX_EVENTS 64
 
 volatile const u32 event_count;
+// A bit for each event whose own times are read. The others share one reading of the clock.
+volatile const u64 timed;
 // How often a cgroup found the map of accounts full.
 u64 refusals;
 
@@ -77,12 +79,13 @@ INLINE void add(u64 *total, u64 amount)
 INLINE void end_turn(struct turn *turn)
 {
 	struct account *account = account_of(turn);
-	u64 first = bpf_get_smp_processor_id() * event_count;
+	u64 first = bpf_get_smp_processor_id() * event_count, time = bpf_ktime_get_ns();
 #pragma nounroll
 	for (u64 i = 0; i < MAX_EVENTS && i < event_count; i++) {
-		struct reading now, *start = &turn->start[i];
-		// This fails where the CPU's kind of core lacks the event.
-		if (bpf_perf_event_read_value(&events, first + i, &now, sizeof(now)) != 0)
+		struct reading now = {.enabled = time, .running = time}, *start = &turn->start[i];
+		long result = timed >> i & 1 ? bpf_perf_event_read_value(&events, first + i, &now, sizeof(now))
+					     : (now.count = bpf_perf_event_read(&events, first + i));
+		if (result < 0) // the CPU's kind of core lacks the event
 			continue;
 		if (account) {
 			u64 enabled = now.enabled - start->enabled, running = now.running - start->running;

@@ -48,6 +48,7 @@ static u32 (*const bpf_get_prandom_u32)(void) = (void *)7;
 static u32 (*const bpf_get_smp_processor_id)(void) = (void *)8;
 static u64 (*const bpf_get_current_pid_tgid)(void) = (void *)14;
 static long (*const bpf_get_current_comm)(void *to, u32 size) = (void *)16;
+static long (*const bpf_perf_event_read)(void *map, u64 index) = (void *)22;
 static struct task_struct *(*const bpf_get_current_task)(void) = (void *)35;
 static long (*const bpf_perf_event_read_value)(void *map, u64 index, struct reading *to, u32 size) = (void *)55;
 static long (*const bpf_perf_prog_read_value)(void *context, struct reading *to, u32 size) = (void *)56;
