@@ -15,10 +15,13 @@ import (
 // QEMU's PMU counts a cycle in each nanosecond, and an instruction in every eight.
 const cyclesPerInstruction = 8
 
-func startOnPMU(t *testing.T, yaml string) (*agent, *testbed.Cgroup) {
+func startOnPMU(t *testing.T, maxRate, yaml string) (*agent, *testbed.Cgroup) {
 	if os.Getenv("TESTBED_PMU") == "" {
 		t.Skip("this test runs only in the pmu guest of `make test-kernels`")
 	}
+	// Otherwise the kernel lowers the limit by itself, since emulated interrupts are slow.
+	setKernelFile(t, "/proc/sys/kernel/perf_event_max_sample_rate", maxRate)
+	setKernelFile(t, "/proc/sys/kernel/perf_cpu_time_max_percent", "0")
 	top := testbed.NewCgroup(t)
 	a, c := startPipelines(t, "profiles metrics", top, configured(t, yaml)), top.Child("busy")
 	top.Child("neighbour").Start(testbed.Stacks(t, "gcc"), "libc", "600000")
@@ -28,7 +31,7 @@ func startOnPMU(t *testing.T, yaml string) (*agent, *testbed.Cgroup) {
 }
 
 func TestOnAPMUCyclesAndInstructionsCountAndSample(t *testing.T) {
-	a, c := startOnPMU(t, `{
+	a, c := startOnPMU(t, "10000", `{
 		counters: {events: "cycles,instructions,cycles:k,r11,cpu/inst_retired/,L1-dcache-loads"},
 		samplers: [{event: cycles, frequency: 99}, {event: instructions, period: 1000000}]}`)
 	of := func(event string) float64 { return counted(a.reported(), c, event) }
@@ -52,7 +55,7 @@ func TestOnAPMUMultiplexedEventsKeepTheirValues(t *testing.T) {
 	for i := range 12 {
 		events += fmt.Sprintf(",cpu/event=0x11,name=copy%d/", i)
 	}
-	a, c := startOnPMU(t, `{counters: {events: "`+events+`"}, samplers: [{event: r11, period: 2000000}]}`)
+	a, c := startOnPMU(t, "10000", `{counters: {events: "`+events+`"}, samplers: [{event: r11, period: 2000000}]}`)
 	want := counted(a.reported(), c, "task-clock")
 	for i := range 12 {
 		name := fmt.Sprint("copy", i)
@@ -66,12 +69,14 @@ func TestOnAPMUMultiplexedEventsKeepTheirValues(t *testing.T) {
 }
 
 func TestOnAPMUAThrottledEventKeepsItsValue(t *testing.T) {
-	if os.Getenv("TESTBED_PMU") != "" {
-		setKernelFile(t, "/proc/sys/kernel/perf_event_max_sample_rate", "500")
+	// At 250 ticks a second, these throttle every second sample, and every one.
+	for _, limit := range []string{"500", "250"} {
+		t.Run(limit, func(t *testing.T) {
+			a, c := startOnPMU(t, limit, `{counters: {events: task-clock}, samplers: [{event: cycles, period: 1000000}]}`)
+			want := counted(a.reported(), c, "task-clock")
+			t.Log(want, int64(a.delivered().Of(c.Path).CPU()), a.count("throttles"), a.count("samples_taken"))
+			assert.Greater(t, a.count("throttles"), a.count("samples_taken")/4)
+			assert.InEpsilon(t, want, int64(a.delivered().Of(c.Path).CPU()), 0.1)
+		})
 	}
-	a, c := startOnPMU(t, `{counters: {events: task-clock}, samplers: [{event: cycles, period: 1000000}]}`)
-	want := counted(a.reported(), c, "task-clock")
-	t.Log(want, int64(a.delivered().Of(c.Path).CPU()), a.count("throttles"), a.count("samples_taken"))
-	assert.Greater(t, a.count("throttles"), a.count("samples_taken")/4)
-	assert.InEpsilon(t, want, int64(a.delivered().Of(c.Path).CPU()), 0.1)
 }

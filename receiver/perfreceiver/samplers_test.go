@@ -142,7 +142,7 @@ func TestCoverageIsTheShareOfCPUTimeThatWasProfiled(t *testing.T) {
 
 func TestPastTheCPUBudgetFewerSamplesWeighMore(t *testing.T) {
 	top, workload := testbed.NewCgroup(t), testbed.GoWorkload(t)
-	budget := map[bool]float64{false: 1, true: 20}[testbed.InGuest()] * 2 / float64(len(onlineCPUs(t)))
+	budget := map[bool]float64{false: 1, true: 4}[testbed.InGuest()] * 2 / float64(len(onlineCPUs(t)))
 	a := startPipelines(t, "profiles metrics", top, configured(t, fmt.Sprintf(
 		"{cpu_budget_percent: %v, samplers: [{frequency: 251}, {event: faults, period: 20}], counters: {events: [faults]}}", budget)))
 	top.Run(workload, "churn", map[bool]string{false: "8000", true: "3000"}[testbed.InGuest()])

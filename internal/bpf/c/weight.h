@@ -7,6 +7,8 @@
 
 // The kernel's mark on an event that it has stopped until the next tick.
 #define THROTTLED (~0ULL)
+// Bounds the error where the ticks are skewed.
+#define MOST_THROTTLING 32
 
 volatile const u64 tick_ns;
 
@@ -67,7 +69,9 @@ INLINE u64 weigh_count(struct sample_context *context, struct stream *stream, u6
 	stream->spacing = 0;
 	if (spacing)
 		return scale(weight, MIN(elapsed, spacing + tick_ns), spacing);
-	return scale(weight, elapsed, elapsed - MIN(elapsed, tick_ns) / 2);
+	// Every sample is throttled, so no period can be timed. Ticks come at whole multiples of their length.
+	u64 stood = tick_ns - stream->time % tick_ns;
+	return scale(weight, elapsed, MAX(elapsed - MIN(elapsed, stood), elapsed / MOST_THROTTLING));
 }
 
 // Fills in the time, the sampler and the weight, and reports whether a sample is due.
