@@ -19,6 +19,8 @@ type kernelActivity struct {
 	Epoch    uint32
 	Current  uint32
 	Previous uint32
+	Last     uint32
+	Spacing  uint32
 	Position uint32
 	Point    uint32
 }

@@ -5,12 +5,12 @@ import (
 	"github.com/otelcol-perf/otelcol-perf/internal/series"
 )
 
-// Metrics lists every metric. docs/metrics.md describes them, and a test keeps the two in step.
-var Metrics []*series.Metric
+// all lists every metric. docs/metrics.md describes them, and a test keeps the two in step.
+var all []*series.Metric
 
 func define(name, unit string, kind series.Kind, description string, keys ...string) *series.Metric {
 	m := &series.Metric{Name: name, Unit: unit, Kind: kind, Description: description, Keys: keys, Fractional: unit == "s" || unit == "1" || unit == "{cpu}"}
-	Metrics = append(Metrics, m)
+	all = append(all, m)
 	return m
 }
 

@@ -58,7 +58,7 @@ func TestSleepShowsInTheRightFunctionBesideANoisyNeighbour(t *testing.T) {
 			asleep := time.Since(start) - (sleeper.CPUTime() - used)
 			samples := a.finish().Of(sleeper.Path).OfType("off_cpu").In("main.nap")
 
-			t.Log(asleep, samples.CPU(), samples.With("off_cpu.state", "blocked").CPU())
+			t.Log(a.count("samples_taken"), asleep, samples.CPU(), samples.With("off_cpu.state", "blocked").CPU())
 			assert.InEpsilon(t, asleep, samples.CPU(), 0.2)
 			assert.Greater(t, samples.With("off_cpu.state", "blocked").CPU(), 1600*time.Millisecond)
 			assertWhole(t, samples)
@@ -149,7 +149,7 @@ func TestPastTheCPUBudgetFewerSamplesWeighMore(t *testing.T) {
 	samples := a.finish()
 
 	faults := counted(a.reported(), top, "page-faults")
-	t.Log(a.count("sampling_stride"), a.count("samples_taken"), a.count("samples_lost"), faults, int64(samples.OfType("page_faults").CPU()), top.CPUTime(), samples.OfType("cpu").CPU())
+	t.Log(a.count("throttles"), a.count("sampling_stride"), a.count("samples_taken"), a.count("samples_lost"), faults, int64(samples.OfType("page_faults").CPU()), top.CPUTime(), samples.OfType("cpu").CPU())
 	assert.Greater(t, a.count("sampling_stride"), int64(1))
 	assert.Less(t, float64(a.count("samples_taken")), faults/20/2)
 	assert.InEpsilon(t, faults, int64(samples.OfType("page_faults").CPU())+20*a.count("samples_lost"), 0.05)

@@ -49,10 +49,11 @@ func binary(t testing.TB) string {
 // agent is builtin:local, on ports and in a directory of its own.
 type agent struct {
 	*testbed.Process
-	t                      testing.TB
-	cgroup                 *testbed.Cgroup
-	dir                    string
-	query, health, metrics int
+	t      testing.TB
+	cgroup *testbed.Cgroup
+	dir    string
+	// metrics is the port of the agent's own, and targets that of its targets'.
+	query, health, metrics, targets int
 	// config is YAML to merge over the rest.
 	config string
 }
@@ -65,17 +66,17 @@ func freePort(t testing.TB) int {
 }
 
 func newAgent(t testing.TB) *agent {
-	return &agent{t: t, dir: t.TempDir(), query: freePort(t), health: freePort(t), metrics: freePort(t)}
+	return &agent{t: t, dir: t.TempDir(), query: freePort(t), health: freePort(t), metrics: freePort(t), targets: freePort(t)}
 }
 
 // command is the agent's command line, with the given settings for the receiver.
 func (a *agent) command(receiver string) []string {
 	return []string{binary(a.t), "--config", "builtin:local", "--config", fmt.Sprintf(`yaml:{
 		receivers: {perf: {%s}},
-		exporters: {pprof: {directory: %q, endpoint: "127.0.0.1:%d"}},
+		exporters: {pprof: {directory: %q, endpoint: "127.0.0.1:%d"}, prometheus: {endpoint: "127.0.0.1:%d"}},
 		extensions: {health_check: {http: {endpoint: "127.0.0.1:%d"}}},
 		service: {telemetry: {metrics: {readers: [{pull: {exporter: {prometheus: {host: 127.0.0.1, port: %d}}}}]}}}}`,
-		receiver, filepath.Join(a.dir, "profiles"), a.query, a.health, a.metrics), "--config", "yaml:" + cmp.Or(a.config, "{}")}
+		receiver, filepath.Join(a.dir, "profiles"), a.query, a.targets, a.health, a.metrics), "--config", "yaml:" + cmp.Or(a.config, "{}")}
 }
 
 func (a *agent) start(receiver string, wrapper ...string) *agent {

@@ -117,11 +117,13 @@ type cost struct {
 	samples    float64
 }
 
-func measure(b *testing.B, settings string) cost {
+func measure(b *testing.B, settings string) cost { return measureAgent(b, newAgent(b), settings) }
+
+func measureAgent(b *testing.B, a *agent, settings string) cost {
 	statistics, err := ebpf.EnableStats(unix.BPF_STATS_RUN_TIME)
 	require.NoError(b, err)
 	defer statistics.Close()
-	a := newAgent(b).start(settings)
+	a.start(settings)
 	spent := func() cost {
 		return cost{agent: a.cgroup.CPUTime(), bpf: time.Duration(sumField(b, a.PID, "fdinfo/*", "run_time_ns"))}
 	}

@@ -13,14 +13,18 @@
 // An epoch is about a second.
 #define EPOCH_SHIFT 30
 // Chances are in 1/CERTAIN, and weights and allowances in 1/UNIT.
-#define CERTAIN (1ULL << 30)
+#define CERTAIN (1ULL << EPOCH_SHIFT)
 #define UNIT 256
 // A cgroup's allowance can pass the frequency, since its rare sites leave their shares unused.
-#define MOST_ALLOWANCE 8
+#define MOST_ALLOWANCE 2
+// A site claims its full share with this many sleeps in an epoch.
+#define BUSY_SITE 8
 
 // Counts what happens to one key. Keys that share a slot push each other out, which costs only evenness.
 struct activity {
 	u32 tag, epoch, current, previous;
+	// When a site was last slept in, and the recent time between its sleeps, in 1/CERTAIN of an epoch.
+	u32 last, spacing;
 	// The chances of a site's sleeps are laid end to end, and one random point is taken in each length of CERTAIN.
 	u32 position, point;
 };
@@ -53,7 +57,7 @@ INLINE struct activity *activity_of(u64 hash, u32 slot, u32 epoch)
 	if (!activity)
 		return 0;
 	if (activity->tag != hash >> 32) {
-		*activity = (struct activity){.tag = hash >> 32, .epoch = epoch, .point = bpf_get_prandom_u32() % CERTAIN};
+		*activity = (struct activity){.tag = hash >> 32, .epoch = epoch, .spacing = CERTAIN, .point = bpf_get_prandom_u32() % CERTAIN};
 	} else if (activity->epoch != epoch) {
 		activity->previous = activity->epoch + 1 == epoch ? activity->current : 0;
 		activity->current = 0;
@@ -68,7 +72,9 @@ INLINE void steer(struct pace *pace, u64 target, u32 epoch)
 {
 	u64 expected = pace->expected / (CERTAIN / UNIT);
 	if (pace->epoch != epoch) {
-		u64 allowance = pace->epoch + 1 == epoch && expected ? pace->allowance * target / expected : target * MOST_ALLOWANCE;
+		u64 allowance = target * MOST_ALLOWANCE;
+		if (pace->epoch + 1 == epoch && expected)
+			allowance = pace->halvings ? pace->allowance >> pace->halvings : pace->allowance * target / expected;
 		*pace = (struct pace){.epoch = epoch, .allowance = MIN(allowance, target * MOST_ALLOWANCE) + 1};
 	} else if (expected > 2 * target + pace->halvings * target / 4 && pace->halvings < 32) {
 		pace->halvings++;
@@ -87,12 +93,14 @@ INLINE u64 choose(struct policy *policy, u64 cgroup_key, u64 site_key, u64 now)
 	if (!pace || !site || !cgroup)
 		return 0;
 	steer(pace, (u64)policy->off_cpu_frequency * UNIT / stride + 1, epoch);
-	if (site->current++ == 0 || cgroup->current == 0)
-		cgroup->current++;
+	u64 gap = site->current || site->previous ? MIN((u32)now - site->last, CERTAIN) : CERTAIN;
+	site->spacing = (3 * (u64)site->spacing + gap) / 4;
+	site->last = now;
+	cgroup->current += site->current++ < BUSY_SITE;
 	FORGET();
 
-	u64 rivals = (u64)MAX(site->current, site->previous) * MAX(cgroup->current, cgroup->previous);
-	u64 chance = (pace->allowance * (CERTAIN / UNIT) >> pace->halvings) / rivals + 1;
+	u64 claims = MAX(MAX(cgroup->current, cgroup->previous), BUSY_SITE);
+	u64 chance = (pace->allowance * site->spacing * BUSY_SITE / UNIT >> pace->halvings) / claims + 1;
 	if (chance >= CERTAIN) {
 		pace->expected += CERTAIN;
 		return UNIT;

@@ -71,7 +71,9 @@ INLINE u64 weigh_count(struct sample_context *context, struct stream *stream, u6
 		return scale(weight, MIN(elapsed, spacing + tick_ns), spacing);
 	// Every sample is throttled, so no period can be timed. Ticks come at whole multiples of their length.
 	u64 stood = tick_ns - stream->time % tick_ns;
-	return scale(weight, elapsed, MAX(elapsed - MIN(elapsed, stood), elapsed / MOST_THROTTLING));
+	if (stood >= elapsed) // the tick was already due, and came at once
+		return weight;
+	return scale(weight, elapsed, MAX(elapsed - stood, elapsed / MOST_THROTTLING));
 }
 
 // Fills in the time, the sampler and the weight, and reports whether a sample is due.

@@ -1,0 +1,118 @@
+//go:build linux && (amd64 || arm64)
+
+package counter
+
+import (
+	"errors"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
+	"github.com/otelcol-perf/otelcol-perf/internal/cgroup"
+	"github.com/otelcol-perf/otelcol-perf/internal/guard"
+	"github.com/otelcol-perf/otelcol-perf/internal/perf"
+	"github.com/otelcol-perf/otelcol-perf/internal/target"
+	"github.com/otelcol-perf/otelcol-perf/internal/testbed"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func TestEachSpanIsScaledAloneAndOneWithNoCounterIsLeftOut(t *testing.T) {
+	var total Total
+	for _, step := range []struct {
+		credit      bpf.Credit
+		count, time float64
+		ratio       float64
+	}{
+		{bpf.Credit{Enabled: 100, Missed: 100}, 0, 0, 0},
+		{bpf.Credit{Count: 10, Enabled: 100, Missed: 90}, 100, 1, 0.1},
+		{bpf.Credit{Count: 10, Enabled: 100}, 110, 2, 1},
+		{bpf.Credit{Enabled: 100, Missed: 101}, 110, 2, 0},
+		{bpf.Credit{Count: 10, Enabled: 100, Missed: 50}, 130, 3, 0.5},
+		{bpf.Credit{}, 130, 4, 0.5},
+	} {
+		total.Add(step.credit, time.Second, true)
+		ratio, known := total.RunningRatio()
+		assert.True(t, known)
+		assert.InDeltaSlice(t, []float64{step.count, step.time, step.ratio}, []float64{total.Count, total.Time.Seconds(), ratio}, 1e-9, "%+v", step)
+	}
+	total.Add(bpf.Credit{Count: 1, Enabled: 100}, time.Second, true)
+	total.Add(bpf.Credit{Count: 1, Enabled: 100, Missed: 50}, time.Second, false)
+	ratio, _ := total.RunningRatio()
+	assert.InDelta(t, 0.75, ratio, 1e-9, "a window can span collections")
+}
+
+// oneTarget is a tree with only its root.
+func oneTarget(t *testing.T) (*target.Discovery, []cgroup.ID) {
+	h := cgroup.Hierarchy{Dir: t.TempDir()}
+	d := target.NewDiscovery(cgroup.Mounts{Mode: cgroup.V2, Hierarchies: []cgroup.Hierarchy{h}}, target.Filter{Include: target.Globs{"/**"}}, target.Host{}, 1<<20)
+	require.NoError(t, d.Scan())
+	entries, err := h.List(1)
+	require.NoError(t, err)
+	return d, []cgroup.ID{entries[0].ID}
+}
+
+func TestTheLedgerUsesTheMachinesRatioWhereItMustAndFreesUnknownCgroups(t *testing.T) {
+	discovery, root := oneTarget(t)
+	l := ledger{discovery: discovery}
+	l.beginWindow()
+	var forgotten []uint64
+	for i, times := range []perf.Times{{Enabled: 1000, Running: 1000}, {Enabled: 2000, Running: 1250}} {
+		credits := []bpf.Credit{{Count: uint64(i+1) * 10, Enabled: uint64(i+1) * 100}}
+		l.enter(reading{open: time.Duration(i+1) * time.Second, times: []perf.Times{times}, accounts: []bpf.Account{
+			{Key: 1, Cgroups: root, Credits: credits}, {Key: 2, Cgroups: []cgroup.ID{1 << 40}, Credits: credits},
+		}}, func(key uint64) { forgotten = append(forgotten, key) })
+		span := l.take()
+		assert.Equal(t, map[*target.Target][]bpf.Credit{discovery.Targets()[0]: {{Count: 10, Enabled: 100, Missed: uint64(i) * 75}}}, span.Credits)
+		assert.Equal(t, time.Second, span.Open)
+		assert.Len(t, forgotten, i)
+	}
+}
+
+type fakeWindow struct {
+	reading func() (reading, error)
+	open    *atomic.Int32
+}
+
+func (w fakeWindow) read() (reading, error) { return w.reading() }
+func (fakeWindow) forget(uint64)            {}
+func (w fakeWindow) close()                 { w.open.Add(-1) }
+
+func TestAWindowThatFailsOrHangsIsAbandonedAndTheNextOneRuns(t *testing.T) {
+	discovery, root := oneTarget(t)
+	broken, release, failures := errors.New("broken"), make(chan struct{}), make(chan error, 100)
+	var number, open atomic.Int32
+	c := start(Options{
+		Duration: time.Millisecond, Interval: 20 * time.Millisecond, Discovery: discovery, CatchUp: func() {}, Failed: func(err error) { failures <- err },
+	}, func(Options) (window, error) {
+		n := number.Add(1)
+		if n == 1 {
+			return nil, broken
+		} else if n == 2 {
+			<-release
+		}
+		open.Add(1)
+		return fakeWindow{open: &open, reading: func() (reading, error) {
+			if n == 3 {
+				return reading{}, broken
+			} else if n == 4 {
+				<-release
+			}
+			return reading{open: time.Millisecond, accounts: []bpf.Account{{Cgroups: root, Credits: []bpf.Credit{{Count: uint64(n)}}}}}, nil
+		}}, nil
+	}, time.Second)
+
+	for _, want := range []error{broken, guard.ErrStuck, broken, guard.ErrStuck} {
+		assert.ErrorIs(t, <-failures, want)
+	}
+	testbed.WaitFor(t, "counts", func() bool { return len(c.Collect().Credits) > 0 })
+	c.Stop()
+	close(release)
+	testbed.WaitFor(t, "every window to be closed", func() bool { return open.Load() == 0 })
+	assert.Empty(t, failures)
+}

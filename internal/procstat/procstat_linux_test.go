@@ -1,0 +1,83 @@
+package procstat
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+	"golang.org/x/sys/unix"
+	"pgregory.net/rapid"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/guard"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func statLine(name string, user, system, started uint32) []byte {
+	return fmt.Appendf(nil, "7 (%s) S 1 7 7 0 -1 0 0 0 0 0 %d %d 8 9 20 0 1 0 %d 0 0\n", name, user, system, started)
+}
+
+func TestNoNameCanShiftTheFields(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		name, ticks := rapid.StringOf(rapid.RuneFrom([]rune("() Z1\n"))).Draw(t, "name"), rapid.SliceOfN(rapid.Uint32(), 3, 3).Draw(t, "ticks")
+		p, zombie, err := parseStat(statLine(name, ticks[0], ticks[1], ticks[2]))
+		require.NoError(t, err)
+		require.False(t, zombie)
+		require.Equal(t, Process{Name: name, Started: time.Duration(ticks[2]) * tick, Usage: Usage{User: time.Duration(ticks[0]) * tick, System: time.Duration(ticks[1]) * tick}}, p)
+	})
+}
+
+func FuzzStat(f *testing.F) {
+	f.Add(statLine("a) b", 1, 2, 3))
+	f.Fuzz(func(t *testing.T, text []byte) {
+		p, _, _ := parseStat(text)
+		require.True(t, p.User >= 0 && p.System >= 0 && p.Started >= 0)
+	})
+}
+
+func TestAStuckProcessIsWaitedForOnceAndDelaysNoOther(t *testing.T) {
+	r := &Reader{Proc: t.TempDir()}
+	for _, pid := range []string{"1", "2"} {
+		require.NoError(t, os.Mkdir(filepath.Join(r.Proc, pid), 0o755))
+	}
+	require.NoError(t, unix.Mkfifo(r.Proc+"/1/stat", 0o600))
+	require.NoError(t, os.WriteFile(r.Proc+"/2/stat", statLine("cut\xc3", 1, 2, 3), 0o600))
+	require.NoError(t, os.WriteFile(r.Proc+"/2/status", []byte("Name:\tx\nVmRSS:\t   8 kB\nVmSwap:\t 4 kB\n"), 0o600))
+	// If each of these held a thread, the guard would refuse every process.
+	for range 100 {
+		_, err := r.Read(1)
+		require.ErrorIs(t, err, guard.ErrStuck)
+	}
+	p, err := r.Read(2)
+	require.NoError(t, err)
+	assert.Equal(t, Process{PID: 2, Started: 3 * tick, Name: "cut\uFFFD", Usage: Usage{tick, 2 * tick, 8 << 10, 4 << 10, true}}, p)
+	require.NoError(t, os.WriteFile(r.Proc+"/1/stat", nil, 0))
+}
+
+func TestTheRankingNeverInventsOrTakesBackCPUTime(t *testing.T) {
+	const s = time.Second
+	process := func(pid int, started, user time.Duration, rss uint64) Process {
+		return Process{PID: pid, Started: started, Usage: Usage{User: user, RSS: rss}}
+	}
+	var r Ranking
+	r.Update([]Process{process(1, 0, 50*s, 1), process(2, 0, 9*s, 2), process(3, 0, s, 4)}, 100*s, 2, 1)
+	assert.Equal(t, Usage{User: 10 * s, RSS: 6, HasMemory: true}, r.Rest)
+	assert.False(t, r.Top[0].Load.Known)
+
+	// 1 has ended and its pid is used again, 3 has ended, and 4 was moved here with a long past.
+	r.Update([]Process{process(1, 105*s, 2*s, 1), process(2, 0, 14*s, 2), process(4, 0, 90*s, 8)}, 110*s, 2, 1)
+	assert.Equal(t, 2, r.Top[0].PID)
+	assert.Equal(t, Load{User: 0.25, Known: true}, r.Top[0].Load)
+	assert.Equal(t, Usage{User: 12 * s, RSS: 9, HasMemory: true}, r.Rest)
+
+	r.Update([]Process{process(2, 0, 14*s+tick, 2)}, 110*s+time.Millisecond, 2, 1)
+	assert.False(t, r.Top[0].Load.Known, "a tick in a millisecond is no load")
+	r.Update([]Process{process(2, 0, 99*s, 2)}, 111*s, 2, 1)
+	assert.InDelta(t, 1, r.Top[0].Load.User, 0)
+	assert.Equal(t, Usage{User: 12 * s, HasMemory: true}, r.Rest)
+}
