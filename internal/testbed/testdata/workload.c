@@ -2,6 +2,7 @@
 //
 //   spin MS       use MS milliseconds of CPU in the function that SPIN names
 //   wait          print "waiting", and read one byte
+//   tick S        wake every S seconds, for ever
 //   name TEXT     name the thread
 //   map N         make N executable mappings
 //   exec PATH     run PATH with the remaining steps
@@ -82,6 +83,9 @@ static void *run(void *arguments)
 		} else if (!strcmp(step, "wait")) {
 			char byte;
 			check(write(1, "waiting\n", 8) == 8 && read(0, &byte, 1) >= 0, step);
+		} else if (!strcmp(step, "tick")) {
+			for (;;)
+				sleep(atoi(*next));
 		} else if (!strcmp(step, "name")) {
 			prctl(PR_SET_NAME, *next++);
 		} else if (!strcmp(step, "map")) {

@@ -1,0 +1,124 @@
+//go:build linux && (amd64 || arm64)
+
+package distribution
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+	"unsafe"
+
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/testbed"
+)
+
+const fourCounters = "counters: {events: [task-clock, page-faults, context-switches, cpu-migrations]}"
+
+// BenchmarkContextSwitch passes a byte between two cgroups on one CPU. The ways
+// of watching take turns, and each figure is the median of its rounds.
+func BenchmarkContextSwitch(b *testing.B) {
+	const rounds, passes = 9, "400000"
+	top, workload, dir := testbed.NewCgroup(b), testbed.GoWorkload(b), b.TempDir()
+	left, right := top.Child("left"), top.Child("right")
+	for _, name := range []string{"/a", "/b"} {
+		require.NoError(b, unix.Mkfifo(dir+name, 0o600))
+	}
+	rally := func() float64 {
+		other := right.Start(workload, "wait", "return", passes, dir+"/b", dir+"/a").Waiting().Resume()
+		server := left.Start(workload, "serve", passes, dir+"/a", dir+"/b")
+		nanoseconds, err := strconv.ParseFloat(server.Line(), 64)
+		require.NoError(b, err)
+		server.Wait()
+		other.Wait()
+		return nanoseconds
+	}
+	withAgent := func(settings string) func() func() {
+		return func() func() { return newAgent(b).start(settings).Kill }
+	}
+	ways := []struct {
+		name  string
+		start func() (stop func())
+	}{
+		{"none", func() func() { return func() {} }},
+		{"per-cgroup", func() func() { return openPerCgroup(b, left, right) }},
+		{"counting", withAgent(fourCounters)},
+		{"off-cpu", withAgent("samplers: [{event: off-cpu}]")},
+	}
+	times := make([][]float64, len(ways))
+	for range rounds {
+		for i, way := range ways {
+			stop := way.start()
+			times[i] = append(times[i], rally())
+			stop()
+			// The kernel keeps its hooks for cgroup events for a second after the last is closed.
+			time.Sleep(1200 * time.Millisecond)
+		}
+	}
+	median := func(i int) float64 { return slices.Sorted(slices.Values(times[i]))[rounds/2] }
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(median(0), "ns/switch")
+	for i, way := range ways[1:] {
+		b.ReportMetric(median(i+1)-median(0), way.name+"-adds-ns")
+	}
+	b.ReportMetric((median(2)-median(0))/(median(1)-median(0)), "counting/per-cgroup")
+}
+
+// openPerCgroup counts the same four events as perf stat -G and cAdvisor do.
+func openPerCgroup(b *testing.B, cgroups ...*testbed.Cgroup) (stop func()) {
+	var fds []int
+	for _, c := range cgroups {
+		dir, err := os.Open(c.Dir)
+		require.NoError(b, err)
+		for cpu := range runtime.NumCPU() {
+			for _, config := range []uint64{unix.PERF_COUNT_SW_TASK_CLOCK, unix.PERF_COUNT_SW_PAGE_FAULTS, unix.PERF_COUNT_SW_CONTEXT_SWITCHES, unix.PERF_COUNT_SW_CPU_MIGRATIONS} {
+				attributes := unix.PerfEventAttr{Type: unix.PERF_TYPE_SOFTWARE, Config: config, Size: uint32(unsafe.Sizeof(unix.PerfEventAttr{}))}
+				fd, err := unix.PerfEventOpen(&attributes, int(dir.Fd()), cpu, -1, unix.PERF_FLAG_PID_CGROUP|unix.PERF_FLAG_FD_CLOEXEC)
+				require.NoError(b, err)
+				fds = append(fds, fd)
+			}
+		}
+		require.NoError(b, dir.Close())
+	}
+	return func() {
+		for _, fd := range fds {
+			require.NoError(b, unix.Close(fd))
+		}
+	}
+}
+
+// BenchmarkTargetMetrics runs builtin:local with targets that have every
+// controller, and that each wake in every interval. Nothing scrapes it.
+func BenchmarkTargetMetrics(b *testing.B) {
+	for _, targets := range []int{500, 5000} {
+		b.Run(strconv.Itoa(targets), func(b *testing.B) {
+			top, waker := testbed.NewCgroup(b), testbed.CWorkload(b, "unused", "-static", "-DSTATIC")
+			for i := range targets {
+				c := top.Child(fmt.Sprintf("unit-%d.service", i))
+				for _, controller := range []string{"cpu", "memory", "blkio", "pids"} {
+					c.Control(controller)
+				}
+				c.Start(waker, "tick", "5")
+			}
+			a := newAgent(b)
+			measureAgent(b, a, fourCounters)
+			require.Zero(b, a.count("metrics_dropped"))
+			links, err := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", a.PID))
+			require.NoError(b, err)
+			b.ReportMetric(float64(len(slices.DeleteFunc(links, func(link string) bool {
+				to, _ := os.Readlink(link)
+				return to != "anon_inode:[perf_event]"
+			}))), "perf-fds")
+			_, page := get(a.targets, "/metrics")
+			require.GreaterOrEqual(b, strings.Count(page, "\ncontainer_memory_usage_bytes"), targets)
+			b.ReportMetric(float64(strings.Count(page, "\n")), "series")
+		})
+	}
+}
