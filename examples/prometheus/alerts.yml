@@ -20,8 +20,8 @@ groups:
 
       - alert: ProfileSamplesLost
         expr: >-
-          sum by (instance, reason) (rate(otelcol_perf_samples_lost_total[5m]))
-          / on (instance) group_left sum by (instance) (rate(otelcol_perf_samples_taken_total[5m])) > 0.01
+          sum by (instance, reason) (rate(otelcol_perf_samples_lost[5m]))
+          / on (instance) group_left sum by (instance) (rate(otelcol_perf_samples_taken[5m])) > 0.01
         for: 10m
         labels: {severity: warning}
         annotations:

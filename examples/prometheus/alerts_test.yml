@@ -13,9 +13,9 @@ tests:
       - {series: 'perf_profile_coverage_ratio{job="quiet",instance="d"}', values: 0.5+0x30}
       - {series: 'container_cpu_time_seconds_total{job="quiet",instance="d",cpu_mode="user"}', values: 0+1x30}
 
-      - {series: 'otelcol_perf_samples_taken_total{instance="node"}', values: 0+1000x30}
-      - {series: 'otelcol_perf_samples_lost_total{instance="node",reason="ring_full"}', values: 0+100x30}
-      - {series: 'otelcol_perf_samples_lost_total{instance="node",reason="table_full"}', values: 0+0x30}
+      - {series: 'otelcol_perf_samples_taken{instance="node"}', values: 0+1000x30}
+      - {series: 'otelcol_perf_samples_lost{instance="node",reason="ring_full"}', values: 0+100x30}
+      - {series: 'otelcol_perf_samples_lost{instance="node",reason="table_full"}', values: 0+0x30}
     alert_rule_test:
       - eval_time: 25m
         alertname: ContainerThrottled

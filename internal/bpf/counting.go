@@ -85,7 +85,7 @@ func Count(options CountOptions) (_ *Counting, err error) {
 		return nil, err
 	}
 	c.closers = append(c.closers, &c.objects.countingPrograms, c.objects.Accounts, c.objects.Refusals)
-	if err := c.closers.attach(map[string]*ebpf.Program{"sched_switch": c.objects.SwitchTurn, "cgroup_attach_task": c.objects.Settle}); err != nil {
+	if err := c.closers.attach(map[string]*ebpf.Program{"sched_switch": c.objects.SwitchTurn, "cgroup_attach_task": c.objects.TaskMoved}); err != nil {
 		return nil, err
 	}
 	if err := c.settle(); err != nil {

@@ -50,6 +50,7 @@ const (
 	countingMapTurns       = "turns"
 	countingProgSettle     = "settle"
 	countingProgSwitchTurn = "switch_turn"
+	countingProgTaskMoved  = "task_moved"
 	countingVarCgroupV1    = "cgroup_v1"
 	countingVarEventCount  = "event_count"
 	countingVarRefusals    = "refusals"
@@ -100,6 +101,7 @@ type countingSpecs struct {
 type countingProgramSpecs struct {
 	Settle     *ebpf.ProgramSpec `ebpf:"settle"`
 	SwitchTurn *ebpf.ProgramSpec `ebpf:"switch_turn"`
+	TaskMoved  *ebpf.ProgramSpec `ebpf:"task_moved"`
 }
 
 // countingMapSpecs contains maps before they are loaded into the kernel.
@@ -170,12 +172,14 @@ type countingVariables struct {
 type countingPrograms struct {
 	Settle     *ebpf.Program `ebpf:"settle"`
 	SwitchTurn *ebpf.Program `ebpf:"switch_turn"`
+	TaskMoved  *ebpf.Program `ebpf:"task_moved"`
 }
 
 func (p *countingPrograms) Close() error {
 	return _CountingClose(
 		p.Settle,
 		p.SwitchTurn,
+		p.TaskMoved,
 	)
 }
 

@@ -57,12 +57,9 @@ type kernelHints struct {
 }
 
 type kernelPace struct {
-	_         structs.HostLayout
-	Epoch     uint32
-	_         [4]byte
-	Allowance uint64
-	Halvings  uint64
-	Expected  uint64
+	_    structs.HostLayout
+	Debt uint64
+	Time uint64
 }
 
 type kernelPolicy struct {

@@ -45,12 +45,13 @@ func TestPageFaultSamplesAddUpInTheRightFunction(t *testing.T) {
 }
 
 func TestSleepShowsInTheRightFunctionBesideANoisyNeighbour(t *testing.T) {
-	for _, naps := range [][2]string{{"1", "2000"}, {"20", "100"}, {"1000", "2"}} {
+	// Short sleeps share the samples with the Go runtime's, and the default rate leaves them too few for 20%.
+	for naps, frequency := range map[[2]string]int{{"1", "2000"}: 99, {"20", "100"}: 99, {"1000", "2"}: 997} {
 		t.Run(naps[0]+"x"+naps[1], func(t *testing.T) {
 			top, workload := testbed.NewCgroup(t), testbed.GoWorkload(t)
 			sleeper := top.Child("sleeper")
 			p := sleeper.Start(workload, "wait", "nap", naps[0], naps[1], "wait").Waiting()
-			a := startAgent(t, top, configured(t, "samplers: [{event: off-cpu}]"))
+			a := startAgent(t, top, configured(t, fmt.Sprintf("samplers: [{event: off-cpu, frequency: %d}]", frequency)))
 			pause := map[bool]string{false: "0.01", true: "2"}[testbed.InGuest()]
 			top.Child("noisy").Start(workload, "wait", "nap", "100000000", pause).Waiting().Resume()
 			start, used := time.Now(), sleeper.CPUTime()
@@ -63,7 +64,7 @@ func TestSleepShowsInTheRightFunctionBesideANoisyNeighbour(t *testing.T) {
 			assert.Greater(t, samples.With("off_cpu.state", "blocked").CPU(), 1600*time.Millisecond)
 			assertWhole(t, samples)
 			assert.Equal(t, "__schedule", samples[0].Functions[0])
-			assert.Less(t, a.count("samples_taken"), int64(len(onlineCPUs(t))*99*3*(2+int(time.Since(start).Seconds()))), "the cost is bounded")
+			assert.Less(t, a.count("samples_taken"), int64(len(onlineCPUs(t))*frequency*(4+int(time.Since(start).Seconds()))), "the cost is bounded")
 		})
 	}
 }
@@ -149,7 +150,7 @@ func TestPastTheCPUBudgetFewerSamplesWeighMore(t *testing.T) {
 	samples := a.finish()
 
 	faults := counted(a.reported(), top, "page-faults")
-	t.Log(a.count("throttles"), a.count("sampling_stride"), a.count("samples_taken"), a.count("samples_lost"), faults, int64(samples.OfType("page_faults").CPU()), top.CPUTime(), samples.OfType("cpu").CPU())
+	t.Log(a.count("sampling_stride"), a.count("samples_taken"), a.count("samples_lost"), faults, int64(samples.OfType("page_faults").CPU()), top.CPUTime(), samples.OfType("cpu").CPU())
 	assert.Greater(t, a.count("sampling_stride"), int64(1))
 	assert.Less(t, float64(a.count("samples_taken")), faults/20/2)
 	assert.InEpsilon(t, faults, int64(samples.OfType("page_faults").CPU())+20*a.count("samples_lost"), 0.05)

@@ -87,7 +87,7 @@ INLINE void end_turn(struct turn *turn)
 					     : (now.count = bpf_perf_event_read(&events, first + i));
 		if (result < 0) // the CPU's kind of core lacks the event
 			continue;
-		if (account) {
+		if (account && start->enabled) { // otherwise this is the first reading
 			u64 enabled = now.enabled - start->enabled, running = now.running - start->running;
 			add(&account->credits[i].count, now.count - start->count);
 			add(&account->credits[i].enabled, enabled);
@@ -97,24 +97,59 @@ INLINE void end_turn(struct turn *turn)
 	}
 }
 
-// Interrupts are off, or at least preemption, wherever this runs. So on one CPU no two calls overlap.
-INLINE int hand_over(struct task_struct *task, bool always)
+INLINE void set_owner(struct turn *turn, struct task_struct *task)
+{
+	struct css_set *set = READ(task, pid) ? READ(task, cgroups) : 0;
+	if (turn->set != (u64)set)
+		turn->key = set ? read_membership(set, turn->blank.cgroups, &turn->blank.cgroup_count) : 0;
+	turn->set = (u64)set;
+	FORGET();
+}
+
+// Interrupts are off, or at least preemption, wherever this is used. So on one CPU no two programs overlap.
+INLINE struct turn *this_turn(void)
 {
 	u32 zero = 0;
-	struct turn *turn = bpf_map_lookup_elem(&turns, &zero);
-	struct css_set *set = READ(task, pid) ? READ(task, cgroups) : 0;
-	if (!turn || (!always && turn->set == (u64)set))
-		return 0;
-	end_turn(turn);
-	turn->set = (u64)set;
-	turn->key = set ? read_membership(set, turn->blank.cgroups, &turn->blank.cgroup_count) : 0;
-	return 0;
+	return bpf_map_lookup_elem(&turns, &zero);
 }
 
 // The cgroup-switches event would follow only the hierarchy that has the perf_event controller.
 SEC("raw_tracepoint/sched_switch")
-int switch_turn(u64 *arguments) { return hand_over((void *)arguments[2], false); }
+int switch_turn(u64 *arguments)
+{
+	struct turn *turn = this_turn();
+	struct task_struct *next = (void *)arguments[2];
+	if (!turn)
+		return 0;
+	// The task may have been moved while it ran, and some kernels leave a few switches unreported.
+	set_owner(turn, (void *)arguments[1]);
+	if (turn->set != (u64)(READ(next, pid) ? READ(next, cgroups) : 0)) {
+		end_turn(turn);
+		set_owner(turn, next);
+	}
+	return 0;
+}
 
-// Runs after a task has moved itself to another cgroup, and on each CPU before user space reads the accounts.
+// What a task did before it moved itself stays with its old cgroup.
 SEC("raw_tracepoint/cgroup_attach_task")
-int settle(u64 *arguments) { return hand_over(bpf_get_current_task(), true); }
+int task_moved(u64 *arguments)
+{
+	struct turn *turn = this_turn();
+	if (turn && READ((struct task_struct *)arguments[2], group_leader) == READ(bpf_get_current_task(), group_leader)) {
+		end_turn(turn);
+		set_owner(turn, bpf_get_current_task());
+	}
+	return 0;
+}
+
+// User space runs this on each CPU before it reads the accounts.
+SEC("raw_tracepoint/settle")
+int settle(u64 *arguments)
+{
+	struct turn *turn = this_turn();
+	if (turn) {
+		set_owner(turn, bpf_get_current_task());
+		end_turn(turn);
+	}
+	return 0;
+}

@@ -36,12 +36,9 @@ struct {
 	MAP_TYPE(value, struct activity);
 } activities SEC(".maps");
 
+// The sum of a sampler's chances on one CPU, less what its frequency has paid for.
 struct pace {
-	u32 epoch;
-	// The samples that each cgroup may have in this epoch, and how often a surge has halved that.
-	u64 allowance, halvings;
-	// The sum of this epoch's chances.
-	u64 expected;
+	u64 debt, time;
 };
 
 struct {
@@ -67,19 +64,16 @@ INLINE struct activity *activity_of(u64 hash, u32 slot, u32 epoch)
 	return activity;
 }
 
-// Steers the allowance so that an epoch has about `target` samples.
-INLINE void steer(struct pace *pace, u64 target, u32 epoch)
+// Returns the samples that each cgroup may have in an epoch. A second's worth of debt is free, and
+// every quarter more halves the allowance, until the chances add up to the frequency.
+INLINE u64 allowance_at(struct pace *pace, u64 frequency, u64 now)
 {
-	u64 expected = pace->expected / (CERTAIN / UNIT);
-	if (pace->epoch != epoch) {
-		u64 allowance = target * MOST_ALLOWANCE;
-		if (pace->epoch + 1 == epoch && expected)
-			allowance = pace->halvings ? pace->allowance >> pace->halvings : pace->allowance * target / expected;
-		*pace = (struct pace){.epoch = epoch, .allowance = MIN(allowance, target * MOST_ALLOWANCE) + 1};
-	} else if (expected > 2 * target + pace->halvings * target / 4 && pace->halvings < 32) {
-		pace->halvings++;
-	}
+	u64 rate = frequency * UNIT / stride + 1, second = rate * (CERTAIN / UNIT);
+	u64 repaid = rate * MIN(now - pace->time, 16 * CERTAIN) / UNIT;
+	pace->debt -= MIN(pace->debt, repaid);
+	pace->time = now;
 	FORGET();
+	return rate * MOST_ALLOWANCE >> MIN((MAX(pace->debt, second) - second) * 4 / second, 63);
 }
 
 // Returns the sleep's weight, or zero if it is not sampled.
@@ -92,20 +86,19 @@ INLINE u64 choose(struct policy *policy, u64 cgroup_key, u64 site_key, u64 now)
 	struct activity *cgroup = activity_of(cgroup_key, SITE_SLOTS + cgroup_key % CGROUP_SLOTS, epoch);
 	if (!pace || !site || !cgroup)
 		return 0;
-	steer(pace, (u64)policy->off_cpu_frequency * UNIT / stride + 1, epoch);
 	u64 gap = site->current || site->previous ? MIN((u32)now - site->last, CERTAIN) : CERTAIN;
-	site->spacing = (3 * (u64)site->spacing + gap) / 4;
+	site->spacing = (site->spacing + gap) / 2;
 	site->last = now;
 	cgroup->current += site->current++ < BUSY_SITE;
 	FORGET();
 
 	u64 claims = MAX(MAX(cgroup->current, cgroup->previous), BUSY_SITE);
-	u64 chance = (pace->allowance * site->spacing * BUSY_SITE / UNIT >> pace->halvings) / claims + 1;
+	u64 chance = allowance_at(pace, policy->off_cpu_frequency, now) * site->spacing * BUSY_SITE / UNIT / claims + 1;
 	if (chance >= CERTAIN) {
-		pace->expected += CERTAIN;
+		pace->debt += CERTAIN;
 		return UNIT;
 	}
-	pace->expected += chance;
+	pace->debt += chance;
 	u64 from = site->position, to = from + chance, hits = from <= site->point && site->point < to;
 	if (to >= CERTAIN) {
 		to -= CERTAIN;

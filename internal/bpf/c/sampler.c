@@ -36,14 +36,14 @@ struct {
 	MAP_TYPE(value, struct sleep);
 } sleepers SEC(".maps");
 
-INLINE void report_resumption(u64 sleeper)
+INLINE void report_resumption(u64 sleeper, bool missed)
 {
 	struct sleep *sleep = bpf_map_lookup_elem(&sleepers, &sleeper);
 	if (!sleep)
 		return;
 	struct resumption *record = bpf_ringbuf_reserve(&records, sizeof(*record), 0);
 	if (record)
-		*record = (struct resumption){.kind = RECORD_RESUMED, .sleeper = sleeper, .sleep = *sleep, .end = bpf_ktime_get_ns()};
+		*record = (struct resumption){.kind = RECORD_RESUMED, .sleeper = sleeper, .sleep = *sleep, .end = missed ? sleep->woke : bpf_ktime_get_ns()};
 	bpf_map_delete_elem(&sleepers, &sleeper);
 	if (record)
 		bpf_ringbuf_submit(record, wakeup_flags(false));
@@ -67,7 +67,9 @@ SEC("raw_tracepoint/sched_switch")
 int task_switched(u64 *arguments)
 {
 	struct task_struct *task = (void *)arguments[1];
-	report_resumption(arguments[2]);
+	report_resumption(arguments[2], false);
+	// Some kernels leave a few switches unreported, and this one may be the first sign that the task ran.
+	report_resumption(arguments[1], true);
 
 	// With no memory of its own it is idle, a kernel thread, or at its end.
 	struct draft *draft = draft_in(DRAFT_OF_SWITCH);
