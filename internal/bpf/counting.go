@@ -46,6 +46,8 @@ type CountOptions struct {
 	FDs map[int][]int
 	// Timed has a bit for each event whose Missed time is wanted. That needs CanTimeEvents.
 	Timed uint64
+	// Clocks has a bit for each event that counts nanoseconds, and so need not be read.
+	Clocks uint64
 	// Bytes limits the map of accounts.
 	Bytes int
 }
@@ -133,7 +135,10 @@ func configureCounting(options CountOptions) (*ebpf.CollectionSpec, error) {
 	size := creditsAt + events*int(unsafe.Sizeof(Credit{}))
 	accounts.ValueSize, accounts.MaxEntries = uint32(size), uint32(min(options.Bytes/(size+hashEntryBytes)+1, MaxAccounts))
 	accounts.Key, accounts.Value = nil, nil
-	return spec, errors.Join(spec.Variables["cgroup_v1"].Set(options.CgroupV1), spec.Variables["event_count"].Set(uint32(events)), spec.Variables["timed"].Set(options.Timed))
+	return spec, errors.Join(
+		spec.Variables["cgroup_v1"].Set(options.CgroupV1), spec.Variables["event_count"].Set(uint32(events)),
+		spec.Variables["timed"].Set(options.Timed), spec.Variables["clocks"].Set(options.Clocks),
+	)
 }
 
 // settle credits whoever is running on each CPU.

@@ -52,6 +52,7 @@ const (
 	countingProgSwitchTurn = "switch_turn"
 	countingProgTaskMoved  = "task_moved"
 	countingVarCgroupV1    = "cgroup_v1"
+	countingVarClocks      = "clocks"
 	countingVarEventCount  = "event_count"
 	countingVarRefusals    = "refusals"
 	countingVarTimed       = "timed"
@@ -118,6 +119,7 @@ type countingMapSpecs struct {
 // It can be passed ebpf.CollectionSpec.Assign.
 type countingVariableSpecs struct {
 	CgroupV1   *ebpf.VariableSpec `ebpf:"cgroup_v1"`
+	Clocks     *ebpf.VariableSpec `ebpf:"clocks"`
 	EventCount *ebpf.VariableSpec `ebpf:"event_count"`
 	Refusals   *ebpf.VariableSpec `ebpf:"refusals"`
 	Timed      *ebpf.VariableSpec `ebpf:"timed"`
@@ -161,6 +163,7 @@ func (m *countingMaps) Close() error {
 // It can be passed to loadCountingObjects or ebpf.CollectionSpec.LoadAndAssign.
 type countingVariables struct {
 	CgroupV1   *ebpf.Variable `ebpf:"cgroup_v1"`
+	Clocks     *ebpf.Variable `ebpf:"clocks"`
 	EventCount *ebpf.Variable `ebpf:"event_count"`
 	Refusals   *ebpf.Variable `ebpf:"refusals"`
 	Timed      *ebpf.Variable `ebpf:"timed"`

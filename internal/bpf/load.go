@@ -33,7 +33,13 @@ type closers []io.Closer
 // attach runs programs at the raw tracepoints that they are listed under.
 func (cs *closers) attach(programs map[string]*ebpf.Program) error {
 	for name, program := range programs {
-		attached, err := link.AttachRawTracepoint(link.RawTracepointOptions{Name: name, Program: program})
+		var attached link.Link
+		var err error
+		if program.Type() == ebpf.Tracing {
+			attached, err = link.AttachTracing(link.TracingOptions{Program: program})
+		} else {
+			attached, err = link.AttachRawTracepoint(link.RawTracepointOptions{Name: name, Program: program})
+		}
 		if err != nil {
 			return fmt.Errorf("cannot attach to the %s tracepoint: %w", name, err)
 		}

@@ -47,17 +47,21 @@ func openKernelWindow(options Options) (window, error) {
 	}
 	options.Lacking(events.Lacks())
 	w := &kernelWindow{events: events}
-	var timed uint64
+	var timed, clocks uint64
 	for i, e := range slices.Concat(options.Groups...) {
 		if e.Kind != event.Software && events.Has()[i] || inMixedGroup(options.Groups, e) {
 			timed |= 1 << i
+		} else if e.IsClock() {
+			clocks |= 1 << i
 		}
 	}
 	if timed != 0 && !bpf.CanTimeEvents() {
 		timed, w.untimed = 0, true
 	}
 	if slices.Contains(events.Has(), true) {
-		w.counting, err = bpf.Count(bpf.CountOptions{CgroupV1: options.Discovery.Mounts().IsV1(), FDs: events.FDs, Timed: timed, Bytes: options.Bytes / 3})
+		w.counting, err = bpf.Count(bpf.CountOptions{
+			CgroupV1: options.Discovery.Mounts().IsV1(), FDs: events.FDs, Timed: timed, Clocks: clocks, Bytes: options.Bytes / 3,
+		})
 	}
 	if w.opened = time.Now(); err != nil {
 		events.Close()

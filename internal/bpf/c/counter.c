@@ -9,8 +9,8 @@ char program_license[] SEC("license") = "Dual BSD/GPL";
 #define MAX_EVENTS 64
 
 volatile const u32 event_count;
-// A bit for each event whose own times are read. The others share one reading of the clock.
-volatile const u64 timed;
+// A bit for each event whose own times are read. The others share one reading of the clock, which is also the count of those in `clocks`.
+volatile const u64 timed, clocks;
 // How often a cgroup found the map of accounts full.
 u64 refusals;
 
@@ -82,9 +82,12 @@ INLINE void end_turn(struct turn *turn)
 	u64 first = bpf_get_smp_processor_id() * event_count, time = bpf_ktime_get_ns();
 #pragma nounroll
 	for (u64 i = 0; i < MAX_EVENTS && i < event_count; i++) {
-		struct reading now = {.enabled = time, .running = time}, *start = &turn->start[i];
-		long result = timed >> i & 1 ? bpf_perf_event_read_value(&events, first + i, &now, sizeof(now))
-					     : (now.count = bpf_perf_event_read(&events, first + i));
+		struct reading now = {time, time, time}, *start = &turn->start[i];
+		long result = 0;
+		if (timed >> i & 1)
+			result = bpf_perf_event_read_value(&events, first + i, &now, sizeof(now));
+		else if (!(clocks >> i & 1))
+			result = now.count = bpf_perf_event_read(&events, first + i);
 		if (result < 0) // the CPU's kind of core lacks the event
 			continue;
 		if (account && start->enabled) { // otherwise this is the first reading
@@ -97,13 +100,18 @@ INLINE void end_turn(struct turn *turn)
 	}
 }
 
-INLINE void set_owner(struct turn *turn, struct task_struct *task)
+INLINE void set_owner(struct turn *turn, struct css_set *set)
 {
-	struct css_set *set = READ(task, pid) ? READ(task, cgroups) : 0;
-	if (turn->set != (u64)set)
-		turn->key = set ? read_membership(set, turn->blank.cgroups, &turn->blank.cgroup_count) : 0;
 	turn->set = (u64)set;
 	FORGET();
+	turn->key = turn->set ? read_membership((void *)turn->set, turn->blank.cgroups, &turn->blank.cgroup_count) : 0;
+	FORGET();
+}
+
+INLINE struct css_set *current_set(void)
+{
+	struct task_struct *task = bpf_get_current_task();
+	return READ(task, pid) ? READ(task, cgroups) : 0;
 }
 
 // Interrupts are off, or at least preemption, wherever this is used. So on one CPU no two programs overlap.
@@ -114,18 +122,27 @@ INLINE struct turn *this_turn(void)
 }
 
 // The cgroup-switches event would follow only the hierarchy that has the perf_event controller.
-SEC("raw_tracepoint/sched_switch")
+// Calls of helpers are most of this program's cost, and a BTF tracepoint needs none to read a task.
+SEC("tp_btf/sched_switch")
 int switch_turn(u64 *arguments)
 {
 	struct turn *turn = this_turn();
-	struct task_struct *next = (void *)arguments[2];
+	struct task_struct *previous = (void *)arguments[1], *next = (void *)arguments[2];
 	if (!turn)
 		return 0;
 	// The task may have been moved while it ran, and some kernels leave a few switches unreported.
-	set_owner(turn, (void *)arguments[1]);
-	if (turn->set != (u64)(READ(next, pid) ? READ(next, cgroups) : 0)) {
-		end_turn(turn);
-		set_owner(turn, next);
+	struct css_set *set = previous->pid ? previous->cgroups : 0;
+	if (turn->set != (u64)set)
+		set_owner(turn, set);
+	if (turn->set == (next->pid ? (u64)next->cgroups : 0))
+		return 0;
+	end_turn(turn);
+	if (cgroup_v1 || !next->pid) {
+		set_owner(turn, next->pid ? next->cgroups : 0);
+	} else {
+		turn->set = (u64)next->cgroups;
+		turn->key = turn->blank.cgroups[0] = next->cgroups->dfl_cgrp->kn->id;
+		turn->blank.cgroup_count = 1;
 	}
 	return 0;
 }
@@ -137,7 +154,7 @@ int task_moved(u64 *arguments)
 	struct turn *turn = this_turn();
 	if (turn && READ((struct task_struct *)arguments[2], group_leader) == READ(bpf_get_current_task(), group_leader)) {
 		end_turn(turn);
-		set_owner(turn, bpf_get_current_task());
+		set_owner(turn, current_set());
 	}
 	return 0;
 }
@@ -148,7 +165,7 @@ int settle(u64 *arguments)
 {
 	struct turn *turn = this_turn();
 	if (turn) {
-		set_owner(turn, bpf_get_current_task());
+		set_owner(turn, current_set());
 		end_turn(turn);
 	}
 	return 0;
