@@ -120,6 +120,9 @@ func (c *Census) Bind(source *Source) (restarted bool) {
 			continue // its cgroup is nobody else's yet
 		}
 		source.v1[i] = t.placeOf(source.path, c.pureV1)
+		if source.v1[i] != old {
+			source.ForgetSettings()
+		}
 		restarted = restarted || old.path != "" && source.v1[i].path != "" && source.v1[i] != old
 	}
 	return restarted

@@ -20,11 +20,13 @@ import (
 
 const (
 	// targetBytes is a target's state with its resource, and eventBytes what each counter adds.
-	targetBytes, eventBytes = 1792, 64
+	targetBytes, eventBytes = 2048, 64
 	// A new target that has not run is looked into at each collection for this long. Scans find it after that.
 	lookForIdle = time.Minute
 	// endBefore puts a series' end before the first point of one that takes its place, also in milliseconds.
 	endBefore = time.Millisecond
+
+	settingsAtOnce, mostSettingsTurns = 100, 6
 )
 
 // Options configure Targets.
@@ -62,6 +64,7 @@ type Targets struct {
 	ended map[*target.Target]bool
 	// started is when counting began, and last the time of the last collection.
 	started, last time.Time
+	collections   int
 }
 
 type state struct {
@@ -104,10 +107,13 @@ func (m *Targets) Collect(w *series.Writer) (dropped Dropped) {
 
 	// All are read before any is sent, since sending can be slow, and coverage compares the two.
 	profiled, now := withDescendants(m.options.Pool.Profiled()), time.Now()
+	m.refreshSettings(living)
 	for _, s := range living {
 		m.readStatistics(s, now)
 		dropped.Disks += uint64(s.stats.DisksDropped)
 	}
+	m.reader.Close()
+	m.options.Pool.CatchUp()
 	for _, s := range gone {
 		if s.stats = (cgstat.Stats{}); span.Credits[s.target] != nil {
 			s.count(span, now)
@@ -120,7 +126,9 @@ func (m *Targets) Collect(w *series.Writer) (dropped Dropped) {
 			w.End(s.resource, now.Add(-endBefore))
 			s.revision, s.resource = revision, series.NewResource(s.target.Labels())
 		}
-		s.count(span, now)
+		if s.count(span, now); s.target.Gone() { // what was read may be its successor's
+			s.stats, s.used = cgstat.Stats{}, -1
+		}
 		points := m.layout.points(s, m.started)
 		// With less than one sample's worth of CPU time, the ratio would be chance.
 		if period := m.options.Pool.CPUPeriod(s.target); period > 0 && s.used >= period.Seconds() {
@@ -175,6 +183,15 @@ func (m *Targets) newState(t *target.Target) *state {
 	}
 }
 
+// refreshSettings takes turns where there are many targets, since limits are a third of their files and seldom change.
+func (m *Targets) refreshSettings(living []*state) {
+	turns := min(len(living)/settingsAtOnce+1, mostSettingsTurns)
+	m.collections++
+	for i := m.collections % turns; i < len(living); i += turns {
+		living[i].source.ForgetSettings()
+	}
+}
+
 func (m *Targets) readStatistics(s *state, now time.Time) {
 	before, hadBefore := s.stats.Get(cgstat.CPUTotal)
 	// A target that is newer than the last collection has been profiled from its first instant.
@@ -182,7 +199,7 @@ func (m *Targets) readStatistics(s *state, now time.Time) {
 	if s.since.IsZero() {
 		s.since = now
 	}
-	s.stats, _ = m.reader.Read(s.source) // if it is gone, its series end now and not in the next collection
+	s.stats = m.reader.Read(s.source)
 	after, hasAfter := s.stats.Get(cgstat.CPUTotal)
 	if s.used = after - before; !hadBefore || !hasAfter {
 		s.used = -1

@@ -198,6 +198,7 @@ func (d *Discovery) remove(c *Cgroup) {
 		return
 	}
 	if c.Target.cgroups--; c.Target.cgroups == 0 {
+		c.Target.gone.Store(true)
 		delete(d.targets, c.Target.Path())
 	}
 }

@@ -43,6 +43,7 @@ type Target struct {
 	// found is when discovery learnt of it, and older whether it was there before the agent.
 	found     time.Time
 	older     bool
+	gone      atomic.Bool
 	described atomic.Pointer[description]
 
 	// Guarded by the Discovery.
@@ -70,6 +71,9 @@ func (t *Target) Born() time.Time {
 	}
 	return t.found
 }
+
+// Gone reports whether all its cgroups have been removed.
+func (t *Target) Gone() bool { return t.gone.Load() }
 
 // Describe gives the target attributes beyond those of its path, in place of
 // any given before. The map must not change afterwards. Calls must not overlap.

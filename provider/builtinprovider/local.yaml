@@ -12,7 +12,7 @@ exporters:
     # The exporter tells series apart by job and instance alone. These make them findable by name too.
     resource_constant_labels:
       included: ["*"]
-      excluded: [service.instance.id]
+      excluded: [service.instance.id, service.name]
 
 extensions:
   health_check:

@@ -4,12 +4,16 @@ package distribution
 
 import (
 	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"runtime"
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 	"unsafe"
@@ -95,7 +99,8 @@ func openPerCgroup(b *testing.B, cgroups ...*testbed.Cgroup) (stop func()) {
 }
 
 // BenchmarkTargetMetrics runs builtin:local with targets that have every
-// controller, and that each wake in every interval. Nothing scrapes it.
+// controller, and that each wake in every interval. The metrics go to an OTLP
+// sink, or to the Prometheus exporter, which nothing scrapes meanwhile.
 func BenchmarkTargetMetrics(b *testing.B) {
 	for _, targets := range []int{500, 5000} {
 		b.Run(strconv.Itoa(targets), func(b *testing.B) {
@@ -107,18 +112,37 @@ func BenchmarkTargetMetrics(b *testing.B) {
 				}
 				c.Start(waker, "tick", "5")
 			}
-			a := newAgent(b)
-			measureAgent(b, a, fourCounters)
-			require.Zero(b, a.count("metrics_dropped"))
-			links, err := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", a.PID))
-			require.NoError(b, err)
-			b.ReportMetric(float64(len(slices.DeleteFunc(links, func(link string) bool {
-				to, _ := os.Readlink(link)
-				return to != "anon_inode:[perf_event]"
-			}))), "perf-fds")
-			_, page := get(a.targets, "/metrics")
-			require.GreaterOrEqual(b, strings.Count(page, "\ncontainer_memory_usage_bytes"), targets)
-			b.ReportMetric(float64(strings.Count(page, "\n")), "series")
+			b.Run("otlp", func(b *testing.B) {
+				var messages atomic.Int64
+				sink := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+					_, _ = io.Copy(io.Discard, r.Body)
+					messages.Add(1)
+				}))
+				defer sink.Close()
+				a := newAgent(b)
+				a.config = fmt.Sprintf("{exporters: {otlp_http: {endpoint: %q}}, service: {pipelines: {metrics: {exporters: [otlp_http]}}}}", sink.URL)
+				measureMetrics(b, a)
+				require.Positive(b, messages.Load())
+				require.GreaterOrEqual(b, a.metric("exporter_sent_metric_points"), float64(6*20*targets))
+			})
+			b.Run("prometheus", func(b *testing.B) {
+				a := newAgent(b)
+				measureMetrics(b, a)
+				_, page := get(a.targets, "/metrics")
+				require.GreaterOrEqual(b, strings.Count(page, "\ncontainer_memory_usage_bytes"), targets)
+				b.ReportMetric(float64(strings.Count(page, "\n")), "series")
+			})
 		})
 	}
+}
+
+func measureMetrics(b *testing.B, a *agent) {
+	measureAgent(b, a, fourCounters)
+	require.Zero(b, a.count("metrics_dropped"))
+	links, err := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", a.PID))
+	require.NoError(b, err)
+	b.ReportMetric(float64(len(slices.DeleteFunc(links, func(link string) bool {
+		to, _ := os.Readlink(link)
+		return to != "anon_inode:[perf_event]"
+	}))), "perf-fds")
 }
