@@ -121,7 +121,7 @@ func (c *Census) Bind(source *Source) (restarted bool) {
 		}
 		source.v1[i] = t.placeOf(source.path, c.pureV1)
 		if source.v1[i] != old {
-			source.ForgetSettings()
+			source.Forget()
 		}
 		restarted = restarted || old.path != "" && source.v1[i].path != "" && source.v1[i] != old
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"path"
-	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -15,9 +14,8 @@ import (
 type Source struct {
 	path string
 	// v1 is in the order of v1Controllers.
-	v1 [len(v1Controllers)]place
-	// settings has the files that change only when someone writes to them, as they were last read.
-	settings [len(settingFiles)]setting
+	v1    [len(v1Controllers)]place
+	memos [len(remembered)]memo
 }
 
 // place is a v1 cgroup, or none if it has no path.
@@ -26,23 +24,16 @@ type place struct {
 	id   cgroup.ID
 }
 
-type setting struct {
-	text string
-	read bool
-}
-
-var settingFiles = [...]string{"cgroup.controllers", "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us", "memory.max", "memory.limit_in_bytes", "pids.max"}
-
 // NewSource returns the source of the target at a path. Its v1 cgroups come from a Census.
 func NewSource(targetPath string) *Source { return &Source{path: targetPath} }
 
-// ForgetSettings makes the next Read look at the limits and the controllers again.
-func (s *Source) ForgetSettings() { clear(s.settings[:]) }
-
 // Reader reads statistics. It is quickest in the order of the targets' paths. It is not safe for concurrent use.
 type Reader struct {
+	// Root is where the host's /proc is mounted.
+	Root   string
 	Mounts cgroup.Mounts
 
+	signs [signCount]float64
 	// parents has the directory above the cgroup last read in each hierarchy, with v2 last.
 	parents             [len(v1Controllers) + 1]parent
 	buffer, controllers []byte
@@ -54,6 +45,9 @@ type parent struct {
 	path string
 	fd   int
 }
+
+// Begin starts a round of reading.
+func (r *Reader) Begin() { r.signs = readSigns(r.Root) }
 
 // Read goes by paths. So the caller must drop the result if the target was removed meanwhile: it may be a namesake's.
 func (r *Reader) Read(source *Source) (stats Stats) {
@@ -82,9 +76,9 @@ func (r *Reader) filesOf(source *Source, slot int, h cgroup.Hierarchy, cgroupPat
 		}
 	}
 	return func(file string) []byte {
-		i := slices.Index(settingFiles[:], file)
-		if i >= 0 && source.settings[i].read {
-			r.buffer = append(r.buffer[:0], source.settings[i].text...)
+		m, sign := source.memoOf(file)
+		if m != nil && m.kept && m.sign == r.signs[sign] {
+			r.buffer = append(r.buffer[:0], m.text...)
 			return r.buffer
 		} else if dir.path == "" {
 			return nil
@@ -93,15 +87,15 @@ func (r *Reader) filesOf(source *Source, slot int, h cgroup.Hierarchy, cgroupPat
 		if r.buffer, err = cgroup.ReadFile(dir.fd, cmp.Or(name, ".")+"/"+file, r.buffer); err != nil {
 			r.noPressure = r.noPressure || file == "cpu.pressure" && errors.Is(err, unix.EOPNOTSUPP)
 			return nil
-		} else if i >= 0 {
-			source.settings[i] = setting{string(r.buffer), true}
+		} else if m != nil {
+			*m = memo{string(r.buffer), r.signs[sign], true}
 		}
 		return r.buffer
 	}
 }
 
-// Close releases the directories. The Reader can be used again.
-func (r *Reader) Close() {
+// End ends a round, and releases the directories.
+func (r *Reader) End() {
 	for i := range r.parents {
 		r.parents[i].close()
 	}

@@ -20,7 +20,7 @@ import (
 
 const (
 	// targetBytes is a target's state with its resource, and eventBytes what each counter adds.
-	targetBytes, eventBytes = 2048, 64
+	targetBytes, eventBytes = 2560, 64
 	// A new target that has not run is looked into at each collection for this long. Scans find it after that.
 	lookForIdle = time.Minute
 	// endBefore puts a series' end before the first point of one that takes its place, also in milliseconds.
@@ -84,7 +84,7 @@ type state struct {
 // NewTargets returns Targets that have yet to be collected.
 func NewTargets(options Options) *Targets {
 	return &Targets{
-		options: options, reader: cgstat.Reader{Mounts: options.Discovery.Mounts()}, layout: newLayout(options.Root, options.Events),
+		options: options, reader: cgstat.Reader{Root: options.Root, Mounts: options.Discovery.Mounts()}, layout: newLayout(options.Root, options.Events),
 		states: map[*target.Target]*state{}, started: time.Now(),
 	}
 }
@@ -108,11 +108,12 @@ func (m *Targets) Collect(w *series.Writer) (dropped Dropped) {
 	// All are read before any is sent, since sending can be slow, and coverage compares the two.
 	profiled, now := withDescendants(m.options.Pool.Profiled()), time.Now()
 	m.refreshSettings(living)
+	m.reader.Begin()
 	for _, s := range living {
 		m.readStatistics(s, now)
 		dropped.Disks += uint64(s.stats.DisksDropped)
 	}
-	m.reader.Close()
+	m.reader.End()
 	m.options.Pool.CatchUp()
 	for _, s := range gone {
 		if s.stats = (cgstat.Stats{}); span.Credits[s.target] != nil {
@@ -188,7 +189,7 @@ func (m *Targets) refreshSettings(living []*state) {
 	turns := min(len(living)/settingsAtOnce+1, mostSettingsTurns)
 	m.collections++
 	for i := m.collections % turns; i < len(living); i += turns {
-		living[i].source.ForgetSettings()
+		living[i].source.Forget()
 	}
 }
 
