@@ -33,7 +33,7 @@ test-kernels:
 	test/kernels/run.sh
 
 bench:
-	go test $(AS_ROOT) -p 1 -run '^$$' -bench . -timeout 30m ./...
+	go test $(AS_ROOT) -p 1 -run '^$$' -bench . -timeout 60m ./...
 
 fuzz:
 	@set -e; git grep -o '^func Fuzz[A-Za-z]*' -- '*_test.go' | while IFS=': ' read -r file _ name; do \
