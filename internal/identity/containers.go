@@ -33,7 +33,7 @@ func container(above []string, segment string) (match, bool) {
 	if parts := colonSegment.FindStringSubmatch(segment); parts != nil {
 		id = parts[2]
 		if pod, ok := kubernetesPod(nil, parts[1]); ok {
-			m.attributes = pod.attributes
+			m.attributes, m.pod = pod.attributes, pod.pod
 		}
 	} else if parts := containerSegment.FindStringSubmatch(segment); parts != nil {
 		id = parts[1]
@@ -65,7 +65,7 @@ func kubernetesPod(above []string, segment string) (match, bool) {
 		return match{}, false
 	}
 	id := strings.ReplaceAll(parts[1], "_", "-")
-	m := match{service: "pod-" + id[:8], attributes: map[string]string{}, weight: containerWeight}
+	m := match{service: "pod-" + id[:8], attributes: map[string]string{}, pod: id, weight: containerWeight}
 	// A static pod has the hash of its manifest here, which is not the UID that the API knows.
 	if uuid.MatchString(id) {
 		m.attributes[PodUID] = id

@@ -25,6 +25,10 @@ type Workload struct {
 	// Service is the best name that the path gives. It is never empty.
 	Service    string
 	Attributes map[string]string
+	// Pod is its pod's id in the path: the UID, or the hash of a static pod's manifest.
+	Pod string
+	// Inner is set for a workload with a name of its own inside a container or a pod, such as a systemd unit.
+	Inner bool
 
 	weight int
 }
@@ -41,6 +45,7 @@ const (
 type match struct {
 	service    string
 	attributes map[string]string
+	pod        string
 	weight     int
 	// inherits keeps the enclosing workload's attributes: a container stays
 	// in its pod, and a unit in its container.
@@ -82,7 +87,12 @@ func (w Workload) enter(m match, root string) Workload {
 		delete(attributes, SystemdUnit)
 	}
 	maps.Copy(attributes, m.attributes)
-	return Workload{Root: root, Service: m.service, Attributes: attributes, weight: w.weight + m.weight}
+	inner := Workload{Root: root, Service: m.service, Attributes: attributes, Pod: m.pod, weight: w.weight + m.weight}
+	if m.inherits {
+		inner.Pod = w.Pod
+		inner.Inner = m.attributes[ContainerID] == "" && (w.Pod != "" || w.Attributes[ContainerID] != "")
+	}
+	return inner
 }
 
 // MoreSpecific reports whether w says more about a task than other does, where

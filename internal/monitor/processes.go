@@ -95,7 +95,7 @@ func (m *Processes) Collect(w *series.Writer) (dropped Dropped) {
 func (m *Processes) read(dropped *Dropped) {
 	pids := map[*target.Target][]int{}
 	for pid, c := range m.Discovery.Processes() {
-		if c.Target != nil {
+		if c.Target != nil && !c.Target.Excluded() {
 			pids[c.Target] = append(pids[c.Target], pid)
 		}
 	}

@@ -38,6 +38,8 @@ type Options struct {
 	// Counters is nil if there are no Events.
 	Counters *counter.Counters
 	Events   []event.Event
+	// AwaitNames gives new targets a moment to get their names.
+	AwaitNames func()
 	// Bytes limits the state. Targets past it have no metrics.
 	Bytes int
 }
@@ -97,11 +99,12 @@ func (m *Targets) Bytes() int {
 // Collect writes a point for each series of each target, and ends those of the targets that are gone.
 func (m *Targets) Collect(w *series.Writer) (dropped Dropped) {
 	m.options.Pool.CatchUp()
+	m.options.Discovery.FindIdle(m.last.Add(-lookForIdle))
+	m.options.AwaitNames()
 	var span counter.Span
 	if m.options.Counters != nil {
 		span = m.options.Counters.Collect()
 	}
-	m.options.Discovery.FindIdle(m.last.Add(-lookForIdle))
 	living, gone := m.sync(span, &dropped)
 	m.census.bind(m.options.Discovery, living)
 
@@ -116,7 +119,7 @@ func (m *Targets) Collect(w *series.Writer) (dropped Dropped) {
 	m.reader.End()
 	m.options.Pool.CatchUp()
 	for _, s := range gone {
-		if s.stats = (cgstat.Stats{}); span.Credits[s.target] != nil {
+		if s.stats = (cgstat.Stats{}); span.Credits[s.target] != nil && !s.target.Excluded() {
 			s.count(span, now)
 			w.Write(s.resource, m.layout.points(s, m.started), now.Add(-2*endBefore))
 		}
@@ -162,7 +165,7 @@ func (m *Targets) sync(span counter.Span, dropped *Dropped) (living, gone []*sta
 	}
 	// A target can come and go between two collections.
 	for t := range span.Credits {
-		if m.states[t] == nil && old[t] == nil && !m.ended[t] && dropped.Targets == 0 {
+		if m.states[t] == nil && old[t] == nil && !m.ended[t] && !t.Excluded() && dropped.Targets == 0 {
 			old[t] = m.newState(t)
 		}
 	}

@@ -49,6 +49,9 @@ func (r *Reporter) Report(table *aggregate.Table, start, end time.Time, send fun
 	var w *writer
 	for _, stacks := range byTarget(table) {
 		t := table.Tasks.Items[stacks[0].Task].Target
+		if t.Excluded() { // which was not known when these were taken
+			continue
+		}
 		err := names.firstError(table, stacks)
 		for i, stack := range stacks {
 			if w == nil {

@@ -3,8 +3,6 @@ package report
 import (
 	"bytes"
 	"fmt"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/google/uuid"
@@ -18,16 +16,16 @@ import (
 	"github.com/otelcol-perf/otelcol-perf/internal/objfile"
 	"github.com/otelcol-perf/otelcol-perf/internal/otlpprofile"
 	"github.com/otelcol-perf/otelcol-perf/internal/perf"
+	"github.com/otelcol-perf/otelcol-perf/internal/resource"
 	"github.com/otelcol-perf/otelcol-perf/internal/symbolize"
 	"github.com/otelcol-perf/otelcol-perf/internal/target"
 )
 
 // Upper bounds on encoded sizes, besides text.
 const (
-	sampleBytes    = 48
-	attributeBytes = 16
-	resourceBytes  = 192
-	profileBytes   = 96
+	sampleBytes   = 48
+	resourceBytes = 192
+	profileBytes  = 96
 )
 
 const (
@@ -85,15 +83,10 @@ func (w *writer) size() int { return w.bytes + w.dictionary.Size() }
 
 func (w *writer) startTarget(t *target.Target, err error) {
 	w.message.Parts = append(w.message.Parts, Part{Target: t, Err: err})
-	resource := w.message.Profiles.ResourceProfiles().AppendEmpty()
-	labels := t.Labels()
-	for _, key := range slices.Sorted(maps.Keys(labels)) {
-		resource.Resource().Attributes().PutStr(key, labels[key])
-		w.bytes += attributeBytes + len(key) + len(labels[key])
-	}
-	w.bytes += resourceBytes
+	profiles := w.message.Profiles.ResourceProfiles().AppendEmpty()
+	w.bytes += resourceBytes + resource.Put(profiles.Resource().Attributes(), t.Labels())
 
-	scope := resource.ScopeProfiles().AppendEmpty()
+	scope := profiles.ScopeProfiles().AppendEmpty()
 	scope.Scope().SetName(w.reporter.Scope)
 	scope.Scope().SetVersion(w.reporter.Version)
 	w.profiles, w.sampler = scope.Profiles(), nil

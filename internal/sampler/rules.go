@@ -31,6 +31,9 @@ func (rs Rules) Samplers() []perf.Sampler {
 
 // choose returns a bit for each of Samplers that takes the target.
 func (rs Rules) choose(t *target.Target) (chosen uint16) {
+	if t.Excluded() {
+		return 0
+	}
 	var labels map[string]string
 	var taken []event.Event
 	samplers := rs.Samplers()

@@ -12,6 +12,7 @@ import (
 	"github.com/otelcol-perf/otelcol-perf/internal/aggregate"
 	"github.com/otelcol-perf/otelcol-perf/internal/event"
 	"github.com/otelcol-perf/otelcol-perf/internal/perf"
+	"github.com/otelcol-perf/otelcol-perf/internal/target"
 	"github.com/otelcol-perf/otelcol-perf/internal/testbed"
 )
 
@@ -33,7 +34,7 @@ func TestATargetsSamplersChangeWithItsAttributes(t *testing.T) {
 		tier string
 		want []perf.Sampler
 	}{{"gold", []perf.Sampler{fast}}, {"silver", []perf.Sampler{slow, offCPU}}, {"tin", nil}} {
-		only[0].Describe(map[string]string{"tier": step.tier})
+		only[0].Describe(target.Description{Attributes: map[string]string{"tier": step.tier}})
 		p.Sync(only)
 		p.Collect()
 		top.Run(workload, "nap", "2", "10", "alpha", "200")

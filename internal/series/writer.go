@@ -1,7 +1,6 @@
 package series
 
 import (
-	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -9,29 +8,29 @@ import (
 
 	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/collector/pdata/pmetric"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/resource"
 )
 
 const (
 	// MaxMessageBytes is where a message is ended. Small messages keep the peak of memory low.
 	MaxMessageBytes = 512 << 10
 	// Upper bounds on encoded sizes, besides text.
-	resourceBytes, metricBytes, pointBytes, attributeBytes = 32, 32, 40, 16
+	resourceBytes, metricBytes, pointBytes, attributeBytes = 64, 32, 40, 16
 )
 
 // Resource is something that has series.
 type Resource struct {
 	// Attributes must not change once a point has been written.
 	Attributes pcommon.Map
+	bytes      int
 	open       []ID
 }
 
 // NewResource returns a resource with no series yet.
 func NewResource(labels map[string]string) *Resource {
 	r := &Resource{Attributes: pcommon.NewMap()}
-	r.Attributes.EnsureCapacity(len(labels))
-	for _, key := range slices.Sorted(maps.Keys(labels)) {
-		r.Attributes.PutStr(key, labels[key])
-	}
+	r.bytes = resource.Put(r.Attributes, labels)
 	return r
 }
 
@@ -57,15 +56,12 @@ func (w *Writer) Write(r *Resource, points []Point, at time.Time) {
 	if w.bytes == 0 {
 		w.message = pmetric.NewMetrics()
 	}
-	resource := w.message.ResourceMetrics().AppendEmpty()
-	r.Attributes.CopyTo(resource.Resource().Attributes())
-	for key, value := range r.Attributes.All() {
-		w.bytes += attributeBytes + len(key) + len(value.Str())
-	}
-	scope := resource.ScopeMetrics().AppendEmpty()
+	metrics := w.message.ResourceMetrics().AppendEmpty()
+	r.Attributes.CopyTo(metrics.Resource().Attributes())
+	scope := metrics.ScopeMetrics().AppendEmpty()
 	scope.Scope().SetName(w.Scope)
 	scope.Scope().SetVersion(w.Version)
-	w.bytes += resourceBytes + len(w.Scope) + len(w.Version)
+	w.bytes += resourceBytes + r.bytes + len(w.Scope) + len(w.Version)
 
 	var current *Metric
 	var into pmetric.NumberDataPointSlice

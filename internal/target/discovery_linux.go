@@ -41,11 +41,19 @@ func (c *Cgroup) Workload() string { return c.workload.Root }
 // Removed reports whether the cgroup is gone.
 func (c *Cgroup) Removed() bool { return c.removed.Load() }
 
+// Namer is told of each target when it is found, and when it is first seen to hold a task. It must not call the Discovery meanwhile.
+type Namer interface {
+	Found(*Target)
+	Running(*Target)
+}
+
 // Discovery mirrors the cgroup tree, from scans and from the kernel's reports
 // of new and removed cgroups. It is safe for concurrent use.
 type Discovery struct {
 	// Linger keeps removed cgroups for a reader that comes only this often. It is set before any call.
 	Linger time.Duration
+	// Namer, if any, is set before any call too.
+	Namer Namer
 
 	mounts cgroup.Mounts
 	filter Filter
@@ -105,8 +113,8 @@ func (d *Discovery) Resolve(ids []cgroup.ID) (best *Cgroup, allKnown bool) {
 	return d.resolve(ids)
 }
 
-// Targets returns the targets that exist and have been seen to hold a task. It
-// also forgets cgroups that have been gone for a while.
+// Targets returns the targets that exist, have been seen to hold a task, and
+// have not opted out. It also forgets cgroups that have been gone for a while.
 func (d *Discovery) Targets() []*Target {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -117,7 +125,7 @@ func (d *Discovery) Targets() []*Target {
 	}
 	var targets []*Target
 	for _, t := range d.targets {
-		if t.active {
+		if t.Active() && !t.Excluded() {
 			targets = append(targets, t)
 		}
 	}
@@ -133,8 +141,10 @@ func (d *Discovery) resolve(ids []cgroup.ID) (best *Cgroup, allKnown bool) {
 			}
 		}
 	}
-	if best != nil && best.Target != nil {
-		best.Target.active = true
+	if best != nil && best.Target != nil && !best.Target.Active() {
+		if best.Target.active.Store(true); d.Namer != nil {
+			d.Namer.Running(best.Target)
+		}
 	}
 	return best, known == len(d.mounts.Hierarchies)
 }
@@ -169,7 +179,9 @@ func (d *Discovery) add(entry cgroup.Entry) {
 	}
 	if d.targets[workload.Root] == nil {
 		t := New(workload, d.host)
-		d.targets[workload.Root], t.found, t.older = t, time.Now(), !d.scanned
+		if d.targets[workload.Root], t.first, t.preexisting = t, entry.ID, !d.scanned; d.Namer != nil {
+			d.Namer.Found(t)
+		}
 	}
 	c.Target = d.targets[workload.Root]
 	c.workload = &c.Target.workload

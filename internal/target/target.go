@@ -8,6 +8,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/otelcol-perf/otelcol-perf/internal/cgroup"
 	"github.com/otelcol-perf/otelcol-perf/internal/identity"
 )
 
@@ -36,62 +37,87 @@ func (h *Host) InstanceID(name string) string {
 	return uuid.NewSHA1(instanceNamespace, []byte(h.MachineID+"\x00"+h.Name+"\x00"+name)).String()
 }
 
+// PodContainerInstanceID needs no host and no path, so that whoever scrapes the container can give the same.
+func PodContainerInstanceID(containerID string) string {
+	return uuid.NewSHA1(instanceNamespace, []byte(containerID)).String()
+}
+
 // Target is one workload. A cgroup that is removed and made again is a new Target.
 type Target struct {
 	workload identity.Workload
 	host     *Host
-	// found is when discovery learnt of it, and older whether it was there before the agent.
-	found     time.Time
-	older     bool
-	gone      atomic.Bool
-	described atomic.Pointer[description]
+	// first is the cgroup that it was found by, found when, and preexisting whether that was there before the agent.
+	first       cgroup.ID
+	found       time.Time
+	preexisting bool
 
-	// Guarded by the Discovery.
+	active, gone atomic.Bool
+	described    atomic.Pointer[revised]
+	// cgroups is guarded by the Discovery.
 	cgroups int
-	active  bool
 }
 
-type description struct {
-	attributes map[string]string
-	revision   uint64
+// Description is what its orchestrator says of a target.
+type Description struct {
+	// Attributes win over those of the path. The map must not change.
+	Attributes map[string]string
+	// Excluded leaves it with no profiles and no metrics.
+	Excluded bool
+}
+
+type revised struct {
+	Description
+	revision uint64
 }
 
 // New returns the target of a workload.
 func New(workload identity.Workload, host *Host) *Target {
-	return &Target{workload: workload, host: host}
+	t := &Target{workload: workload, host: host, found: time.Now()}
+	t.described.Store(&revised{})
+	return t
 }
 
 // Path is the target's own cgroup, as the kernel spells it.
 func (t *Target) Path() string { return t.workload.Root }
 
-// Born is when the target was found, or zero if it is older than the agent.
+// Workload is what its path says. It must not be changed.
+func (t *Target) Workload() *identity.Workload { return &t.workload }
+
+// Found is when discovery learnt of it.
+func (t *Target) Found() time.Time { return t.found }
+
+// Born is Found, or zero if the target is older than the agent.
 func (t *Target) Born() time.Time {
-	if t.older {
+	if t.preexisting {
 		return time.Time{}
 	}
 	return t.found
 }
 
+// Older reports whether its cgroup was made before another's.
+func (t *Target) Older(other *Target) bool { return t.first < other.first }
+
+// Active reports whether it has been seen to hold a task.
+func (t *Target) Active() bool { return t.active.Load() }
+
 // Gone reports whether all its cgroups have been removed.
 func (t *Target) Gone() bool { return t.gone.Load() }
 
-// Describe gives the target attributes beyond those of its path, in place of
-// any given before. The map must not change afterwards. Calls must not overlap.
-func (t *Target) Describe(attributes map[string]string) {
-	if old := t.description(); !maps.Equal(old.attributes, attributes) {
-		t.described.Store(&description{attributes, old.revision + 1})
+// Describe takes the place of any earlier description. Calls must not overlap.
+func (t *Target) Describe(d Description) {
+	if old := t.described.Load(); old.Excluded != d.Excluded || !maps.Equal(old.Attributes, d.Attributes) {
+		t.described.Store(&revised{d, old.revision + 1})
 	}
 }
 
-func (t *Target) description() description {
-	if d := t.described.Load(); d != nil {
-		return *d
-	}
-	return description{}
-}
+// Description is the latest.
+func (t *Target) Description() Description { return t.described.Load().Description }
 
-// Revision changes whenever Labels does.
-func (t *Target) Revision() uint64 { return t.description().revision }
+// Excluded is that of the latest description.
+func (t *Target) Excluded() bool { return t.described.Load().Excluded }
+
+// Revision changes whenever the description does.
+func (t *Target) Revision() uint64 { return t.described.Load().revision }
 
 // InstanceID returns the service.instance.id of a part of the target, such as a process.
 func (t *Target) InstanceID(part string) string { return t.host.InstanceID(t.Path() + "\x00" + part) }
@@ -104,8 +130,11 @@ func (t *Target) Labels() map[string]string {
 		ServiceName:       t.workload.Service,
 		ServiceInstanceID: t.host.InstanceID(t.Path()),
 	}
+	if id := t.workload.Attributes[identity.ContainerID]; t.workload.Pod != "" && id != "" && !t.workload.Inner {
+		labels[ServiceInstanceID] = PodContainerInstanceID(id)
+	}
 	maps.Copy(labels, t.workload.Attributes)
-	maps.Copy(labels, t.description().attributes)
+	maps.Copy(labels, t.Description().Attributes)
 	maps.Copy(labels, t.host.Attributes)
 	for key, value := range labels {
 		labels[key] = strings.ToValidUTF8(value, "\uFFFD")

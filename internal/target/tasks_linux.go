@@ -10,7 +10,7 @@ import (
 
 // FindIdle looks for tasks in the targets found since a time that have not been seen to run.
 func (d *Discovery) FindIdle(since time.Time) {
-	unseen := d.living(func(c *Cgroup) bool { return c.Target != nil && !c.Target.active && !c.Target.found.Before(since) })
+	unseen := d.living(func(c *Cgroup) bool { return c.Target != nil && !c.Target.Active() && !c.Target.found.Before(since) })
 	if !d.mounts.IsV1() {
 		for _, c := range unseen {
 			if d.mounts.Hierarchies[0].HasTasks(c.path) {
@@ -44,6 +44,14 @@ func (d *Discovery) Processes() map[int]*Cgroup {
 		}
 	}
 	return processes
+}
+
+// ProcessesOf lists those in any of a target's cgroups.
+func (d *Discovery) ProcessesOf(t *Target) (pids []int) {
+	for _, c := range d.living(func(c *Cgroup) bool { return c.Target == t }) {
+		pids = append(pids, d.processesIn(c)...)
+	}
+	return pids
 }
 
 // living lets the caller read cgroups' files without the lock, which every sample needs.
