@@ -18,8 +18,6 @@ const (
 	goneFor = 30 * time.Second
 	// maxTargets is how many are followed. Further ones keep their ids.
 	maxTargets = 16384
-	// maxValue cuts what a tenant wrote.
-	maxValue = 512
 )
 
 // Options configure a Directory.
@@ -101,7 +99,7 @@ func (d *Directory) describe(t *target.Target, f *followed) (claimed bool) {
 		for key, value := range entry.Attributes {
 			// A unit inside a container has a name of its own.
 			if isService := key == target.ServiceName || key == ServiceVersion; value != "" && (!isService || !workload.Inner) {
-				added[key] = value[:min(len(value), maxValue)]
+				added[key] = Clip(value)
 			}
 		}
 		if excluded = excluded || entry.Excluded; len(added) > 0 {
@@ -128,9 +126,6 @@ func (d *Directory) describe(t *target.Target, f *followed) (claimed bool) {
 	t.Describe(target.Description{Attributes: added, Excluded: excluded})
 	return claimed
 }
-
-// ServiceVersion is an attribute that several sources give.
-const ServiceVersion = "service.version"
 
 func keyOf(kind KeyKind, s Subject) Key {
 	id := [...]string{ByPath: s.Path, ByPod: s.Pod, ByContainer: s.Attributes[identity.ContainerID], ByMesosContainer: s.Attributes[identity.MesosContainerID]}[kind]

@@ -11,10 +11,7 @@ const (
 	// rememberFor keeps an entry after its workload has ended, for samples that have yet to be read.
 	rememberFor = time.Minute
 	// maxEntries limits what a source publishes, and also what is remembered of it.
-	maxEntries  = 8192
-	maxWarnings = 1024
-
-	firstRetry, lastRetry = time.Second, 30 * time.Second
+	maxEntries = 8192
 )
 
 // feed runs one source. The directory's lock guards it.
@@ -25,10 +22,10 @@ type feed struct {
 	wanted    chan struct{}
 
 	started, present, down, warned bool
-	retry                          time.Duration
+	retry                          Backoff
 	current                        map[Key]Entry
 	remembered                     map[Key]memory
-	warnings                       map[string]bool
+	warnings                       Once
 }
 
 type memory struct {
@@ -77,13 +74,13 @@ func (f *feed) fail(err error) time.Duration {
 	d := f.directory
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	f.down, f.retry = true, min(max(2*f.retry, firstRetry), lastRetry)
+	f.down = true
 	if !f.warned && (f.present || !errors.Is(err, ErrAbsent)) {
 		f.present, f.warned = true, true
 		d.options.Down(f.name, err)
 	}
 	d.refresh()
-	return f.retry
+	return f.retry.Next()
 }
 
 // Publish implements Feed.
@@ -112,7 +109,7 @@ func (f *feed) Publish(entries map[Key]Entry) {
 	if f.warned {
 		d.options.Down(f.name, nil)
 	}
-	f.present, f.down, f.warned, f.retry = true, false, false, 0
+	f.present, f.down, f.warned, f.retry = true, false, false, Backoff{}
 	d.refresh()
 }
 
@@ -121,11 +118,7 @@ func (f *feed) Warn(err error) {
 	d := f.directory
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if f.warnings == nil || len(f.warnings) >= maxWarnings {
-		f.warnings = map[string]bool{}
-	}
-	if !f.warnings[err.Error()] {
-		f.warnings[err.Error()] = true
+	if f.warnings.First(err.Error()) {
 		d.options.Warn(f.name, err)
 	}
 }

@@ -2,9 +2,7 @@ package scrape
 
 import (
 	"errors"
-	"maps"
 	"net/http"
-	"slices"
 	"strings"
 	"time"
 
@@ -12,6 +10,7 @@ import (
 	"go.opentelemetry.io/collector/pdata/pprofile"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/otlpprofile"
+	"github.com/otelcol-perf/otelcol-perf/internal/resource"
 )
 
 // decode returns an answer as a message, with the memory that it takes.
@@ -19,8 +18,8 @@ func (j *job) decode(a *answer) (pd pprofile.Profiles, size int, err error) {
 	options := &j.pool.options
 	pd = pprofile.NewProfiles()
 	d := otlpprofile.NewDictionary(pd.Dictionary())
-	resource := pd.ResourceProfiles().AppendEmpty()
-	scope := resource.ScopeProfiles().AppendEmpty()
+	profiles := pd.ResourceProfiles().AppendEmpty()
+	scope := profiles.ScopeProfiles().AppendEmpty()
 
 	data, err := otlpprofile.Inflate(a.body, options.MaxBytes)
 	if err == nil {
@@ -35,9 +34,7 @@ func (j *job) decode(a *answer) (pd pprofile.Profiles, size int, err error) {
 		return pd, 0, fail(Invalid, "%w", err)
 	}
 
-	for _, key := range slices.Sorted(maps.Keys(j.target.Attributes)) {
-		resource.Resource().Attributes().PutStr(key, j.target.Attributes[key])
-	}
+	resource.Put(profiles.Resource().Attributes(), j.target.Attributes)
 	scope.Scope().SetName(options.ScopeName)
 	tables := otlpprofile.Tables{ProfilesDictionary: pd.Dictionary()}
 	types := scope.Profiles().Len()

@@ -38,6 +38,8 @@ type Config struct {
 	Processes ProcessesConfig `mapstructure:"processes"`
 	// Attributes are added to every target, and win over discovered ones.
 	Attributes map[string]string `mapstructure:"attributes"`
+	// Identity says where workloads' names come from.
+	Identity IdentityConfig `mapstructure:"identity"`
 	// Debuginfod lists servers of debug files. There are none by default.
 	Debuginfod DebuginfodConfig `mapstructure:"debuginfod"`
 	// MemoryBudgetMiB bounds the receiver's caches, tables and BPF maps together.
@@ -84,7 +86,7 @@ func (c *Config) Validate() error {
 			errs = append(errs, fmt.Errorf("attributes: %q: neither a name nor its value may be empty", key))
 		}
 	}
-	errs = append(errs, c.Debuginfod.check(), c.Processes.check())
+	errs = append(errs, c.Debuginfod.check(), c.Processes.check(), c.Identity.check())
 	_, filterErr := c.filter()
 	_, samplerErr := c.rules()
 	_, counterErr := c.Counters.groups()

@@ -21,7 +21,7 @@ func TestEveryKeyIsOptional(t *testing.T) {
 		config, err := load(yaml)
 		require.NoError(t, err, yaml)
 		assert.Equal(t, &Config{
-			CollectionInterval: 10 * time.Second, MemoryBudgetMiB: 200, CPUBudgetPercent: 2, Processes: ProcessesConfig{Limit: 20}, RootPath: "/", Cgroups: CgroupsConfig{Include: []string{"/**"}},
+			CollectionInterval: 10 * time.Second, MemoryBudgetMiB: 200, CPUBudgetPercent: 2, Identity: defaultIdentity(), Processes: ProcessesConfig{Limit: 20}, RootPath: "/", Cgroups: CgroupsConfig{Include: []string{"/**"}},
 			Samplers: []SamplerConfig{{Event: "cpu-clock", Frequency: 19}},
 
 			Debuginfod: DebuginfodConfig{MaxSizeMiB: 1024},
@@ -90,10 +90,14 @@ func TestAWrongConfigurationNamesTheKeyAndWhatIsAllowed(t *testing.T) {
 		"counters: {events: cs, interval: 1m}":                 "give a duration too",
 		"counters: {duration: 10s, interval: 1m}":              "counters: a window has nothing to count",
 		"counters: {event: cs}":                                `unknown key "event": the keys are events, duration, interval`,
-		"processes: {limit: 0}":                                "processes::limit: 0 is not from 1 to 1000",
-		"cpu_budget_percent: 0":                                "cpu_budget_percent: 0 is not from 0.01 to 100",
-		"cpu_budget_percent: .nan":                             "cpu_budget_percent: NaN is not",
-		`attributes: {service.name: ""}`:                       `attributes: "service.name"`,
+		"identity: {k8s: {}}":                                  `unknown key "k8s": the keys are kubernetes, docker, nomad, mesos`,
+		"identity: {nomad: {endpoint: 'localhost:4646'}}":      "identity::nomad::endpoint: not a URL that starts with http://",
+		"identity: {docker: {sockets: [docker.sock]}}":         "identity::docker::sockets[0]",
+		"identity: {kubernetes: {annotations: [kubectl.kubernetes.io/last-applied-configuration]}}": "can hold secrets",
+		"processes: {limit: 0}":          "processes::limit: 0 is not from 1 to 1000",
+		"cpu_budget_percent: 0":          "cpu_budget_percent: 0 is not from 0.01 to 100",
+		"cpu_budget_percent: .nan":       "cpu_budget_percent: NaN is not",
+		`attributes: {service.name: ""}`: `attributes: "service.name"`,
 	} {
 		_, err := load(yaml)
 		assert.ErrorContains(t, err, want, yaml)

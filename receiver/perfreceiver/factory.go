@@ -29,6 +29,7 @@ func createDefaultConfig() component.Config {
 		Cgroups:            CgroupsConfig{Include: []string{"/**"}},
 		Samplers:           []SamplerConfig{{Event: event.CPUClock.Name, Frequency: defaultFrequency}},
 		Processes:          ProcessesConfig{Limit: defaultProcesses},
+		Identity:           defaultIdentity(),
 		Debuginfod:         DebuginfodConfig{MaxSizeMiB: defaultDebuginfodMiB},
 	}
 }

@@ -61,6 +61,9 @@ func startPipelines(t *testing.T, kinds string, top *testbed.Cgroup, changes ...
 	t.Helper()
 	config := createDefaultConfig().(*Config)
 	config.CollectionInterval, config.CPUBudgetPercent = time.Second, 100
+	// Made-up containers are not to be asked after at the machine's real engines.
+	identity := &config.Identity
+	identity.Kubernetes.Enabled, identity.Docker.Enabled, identity.Nomad.Enabled, identity.Mesos.Enabled = false, false, false, false
 	config.Cgroups.Include = []string{top.Path + "/**"}
 	// A high rate keeps the sampling error well inside the tolerances. An emulated CPU cannot sustain it.
 	config.Samplers[0].Frequency = 997

@@ -21,6 +21,10 @@ attributes:
     description: Why the file could not be read.
     type: string
     enum: [gone, denied, malformed, changed, timeout, limit, other]
+  identity_source:
+    name_override: source
+    description: The orchestrator, or a container engine's socket.
+    type: string
   loss_reason:
     name_override: reason
     description: Why the samples were lost.
@@ -40,7 +44,7 @@ attributes:
     name_override: kind
     description: What was dropped.
     type: string
-    enum: [cgroup_event, side_band_overflow, process, sleep_end, sleeper]
+    enum: [cgroup_event, side_band_overflow, process, sleep_end, sleeper, name]
   stack_end:
     name_override: end
     description: Whether the stack reached its entry point, passed a limit, broke off, or was walked by frame pointer in the kernel.
@@ -71,6 +75,14 @@ telemetry:
       sum:
         value_type: int
         monotonic: true
+    perf_identity_up:
+      enabled: true
+      stability: development
+      description: 1 while a source of names answers, and 0 while it does not. Absent for one that is not on the node.
+      unit: "{source}"
+      attributes: [identity_source]
+      gauge:
+        value_type: int
     perf_memory_used:
       enabled: true
       stability: development

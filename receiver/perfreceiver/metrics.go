@@ -28,7 +28,7 @@ type collector interface {
 // startMetrics gives processes a loop of their own, so that a slow /proc delays nothing else.
 func (r *perfReceiver) startMetrics(running, exporting context.Context, proc string, groups []event.Group) {
 	options := monitor.Options{Root: r.config.RootPath, Discovery: r.discovery, Pool: r.pool, Events: slices.Concat(groups...), Bytes: r.plan.Metrics}
-	options.AwaitNames = func() {}
+	options.AwaitNames = func() { r.awaitNames(running) }
 	if len(groups) > 0 {
 		options.Counters = r.startCounters(groups)
 	}

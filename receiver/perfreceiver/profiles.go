@@ -22,7 +22,7 @@ import (
 // rescanEvery finds idle new targets and renamed v1 cgroups, which the kernel does not report.
 const rescanEvery = time.Minute
 
-func (r *perfReceiver) startNaming(m machine.Machine, samplers []perf.Sampler) error {
+func (r *perfReceiver) startReporter(m machine.Machine, samplers []perf.Sampler) error {
 	r.reporter = report.Reporter{
 		Symbolizer: symbolize.New(m.Proc, filecache.Within(r.plan.Symbols)), Samplers: samplers, KernelIDs: m.KernelIDs,
 		Scope: metadata.ScopeName, Version: r.settings.BuildInfo.Version,
@@ -54,20 +54,22 @@ func (r *perfReceiver) runProfiles(running, exporting context.Context) {
 		case <-r.pool.Filling():
 		case <-running.Done():
 			r.pool.Stop()
-			if err := r.collect(exporting); err != nil {
+			if err := r.collect(running, exporting); err != nil {
 				r.settings.Logger.Warn("The last interval was not sampled in full", zap.Error(err))
 			}
 			return
 		}
-		r.reportHealth(r.collect(exporting))
+		r.reportHealth(r.collect(running, exporting))
 	}
 }
 
 // collect delivers one interval, and returns what kept sampling from being whole.
-func (r *perfReceiver) collect(ctx context.Context) error {
+func (r *perfReceiver) collect(running, ctx context.Context) error {
 	interval := r.pool.Collect()
 	defer r.pool.Release(interval)
+	r.awaitNames(running)
 	targets := r.sync()
+	r.telemetry.recordNames(r.names.Status())
 	r.warnOfLacks(r.pool.Lacks())
 
 	var deadline time.Time

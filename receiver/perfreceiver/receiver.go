@@ -18,6 +18,7 @@ import (
 	"github.com/otelcol-perf/otelcol-perf/internal/debuginfod"
 	"github.com/otelcol-perf/otelcol-perf/internal/event"
 	"github.com/otelcol-perf/otelcol-perf/internal/machine"
+	"github.com/otelcol-perf/otelcol-perf/internal/naming"
 	"github.com/otelcol-perf/otelcol-perf/internal/perf"
 	"github.com/otelcol-perf/otelcol-perf/internal/report"
 	"github.com/otelcol-perf/otelcol-perf/internal/sampler"
@@ -38,6 +39,7 @@ type perfReceiver struct {
 	telemetry *telemetry
 
 	discovery *target.Discovery
+	names     *naming.Directory
 	pool      *sampler.Pool
 	reporter  report.Reporter
 	downloads *debuginfod.Client
@@ -94,7 +96,7 @@ func (r *perfReceiver) start() error {
 	if r.plan.Counters > 0 {
 		r.discovery.Linger = min(r.config.CollectionInterval, counter.ReadEvery)
 	}
-	if err := r.startNaming(m, rules.Samplers()); err != nil {
+	if err := errors.Join(r.startIdentity(m.Proc), r.startReporter(m, rules.Samplers())); err != nil {
 		return err
 	}
 	if r.pool, err = sampler.Start(sampler.Options{
@@ -163,6 +165,9 @@ func (r *perfReceiver) shutdown(ctx context.Context) error {
 }
 
 func (r *perfReceiver) release() {
+	if r.names != nil {
+		r.names.Close()
+	}
 	r.downloads.Close()
 	r.telemetry.shutdown()
 }

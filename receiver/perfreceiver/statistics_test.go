@@ -69,6 +69,12 @@ func limit(t *testing.T, c *testbed.Cgroup) (figures []figure) {
 			figure{"memory.swap", "memory.swap.current", "^", 1}, figure{"memory.oom_kills", "memory.events", "^oom_kill ", 1})
 	}
 	if dir, v1 = c.Control("blkio"); v1 {
+		// Some kernels keep v1's figures only for a device that has a limit. This is a guest's loop0.
+		for _, name := range []string{"/blkio.throttle.read_bps_device", "/blkio.throttle.write_bps_device"} {
+			if testbed.InGuest() {
+				write(t, dir+name, "7:0 1000000000")
+			}
+		}
 		add(dir, figure{"disk.io write", "blkio.throttle.io_service_bytes_recursive", " Write ", 1}, figure{"disk.operations read", "blkio.throttle.io_serviced_recursive", " Read ", 1})
 	} else {
 		add(dir, figure{"disk.io write", "io.stat", " wbytes=", 1}, figure{"disk.operations read", "io.stat", " rios=", 1})

@@ -17,6 +17,7 @@ import (
 
 	"github.com/otelcol-perf/otelcol-perf/internal/guard"
 	"github.com/otelcol-perf/otelcol-perf/internal/monitor"
+	"github.com/otelcol-perf/otelcol-perf/internal/naming"
 	"github.com/otelcol-perf/otelcol-perf/internal/objfile"
 	"github.com/otelcol-perf/otelcol-perf/internal/report"
 	"github.com/otelcol-perf/otelcol-perf/internal/sampler"
@@ -41,11 +42,12 @@ func (d *delivery) add(samples uint64, err error) {
 
 // telemetry is the receiver's account of itself, in metrics and in the log.
 type telemetry struct {
-	metrics  *metadata.TelemetryBuilder
-	exports  *receiverhelper.ObsReport
-	logger   *zap.Logger
-	receiver attribute.KeyValue
-	slowed   bool
+	metrics      *metadata.TelemetryBuilder
+	exports      *receiverhelper.ObsReport
+	logger       *zap.Logger
+	receiver     attribute.KeyValue
+	slowed       bool
+	namesDropped uint64
 }
 
 func newTelemetry(settings receiver.Settings) (*telemetry, error) {
@@ -94,6 +96,15 @@ func (t *telemetry) recordMetrics(dropped monitor.Dropped, part string, bytes in
 	}
 }
 
+func (t *telemetry) recordNames(status naming.Status) {
+	ctx := context.Background()
+	for source, up := range status.Up {
+		t.metrics.PerfIdentityUp.Record(ctx, map[bool]int64{true: 1}[up], metric.WithAttributes(t.receiver, attribute.String("source", source)))
+	}
+	t.metrics.PerfRecordsDropped.Add(ctx, int64(status.Dropped-t.namesDropped), metric.WithAttributes(t.receiver, attribute.String("kind", "name")))
+	t.namesDropped = status.Dropped
+}
+
 func (t *telemetry) recordMemory(part string, bytes int) {
 	t.metrics.PerfMemoryUsed.Record(context.Background(), int64(bytes), metric.WithAttributes(t.receiver, attribute.String("part", part)))
 }
@@ -101,10 +112,12 @@ func (t *telemetry) recordMemory(part string, bytes int) {
 // record adds zeros too, so that an alert on a rate has a series before the first loss.
 func (t *telemetry) record(interval *sampler.Interval, d delivery, targets int, memory map[string]int) {
 	ctx, own := context.Background(), metric.WithAttributes(t.receiver)
+	// What was taken of a target before it was known to be left out does not count.
+	taken := interval.Taken() - (interval.Counted - d.delivered - d.failed)
 	add := func(counter metric.Int64Counter, key, value string, n uint64) {
 		counter.Add(ctx, int64(n), metric.WithAttributes(t.receiver, attribute.String(key, value)))
 	}
-	t.metrics.PerfSamplesTaken.Add(ctx, int64(interval.Taken()), own)
+	t.metrics.PerfSamplesTaken.Add(ctx, int64(taken), own)
 	t.metrics.PerfSamplesDelivered.Add(ctx, int64(d.delivered), own)
 	add(t.metrics.PerfSamplesLost, "reason", "ring_full", interval.Lost.RingFull)
 	add(t.metrics.PerfSamplesLost, "reason", "unknown_cgroup", interval.Lost.UnknownCgroup)
@@ -135,8 +148,8 @@ func (t *telemetry) record(interval *sampler.Interval, d delivery, targets int, 
 		add(t.metrics.PerfFilesUnreadable, "reason", fileReason(file), 1)
 		t.logger.Debug("Some frames have no names", zap.Error(file))
 	}
-	if lost := interval.Taken() - d.delivered; lost > 0 {
-		t.logger.Warn("Samples were lost", zap.Uint64("lost", lost), zap.Uint64("taken", interval.Taken()),
+	if lost := taken - d.delivered; lost > 0 {
+		t.logger.Warn("Samples were lost", zap.Uint64("lost", lost), zap.Uint64("taken", taken),
 			zap.Uint64("ring_full", interval.Lost.RingFull), zap.Uint64("unknown_cgroup", interval.Lost.UnknownCgroup),
 			zap.Uint64("table_full", interval.Lost.TableFull), zap.Uint64("too_many_sleepers", interval.Lost.TooManySleepers),
 			zap.Uint64("export_failed", d.failed), zap.Error(d.err))

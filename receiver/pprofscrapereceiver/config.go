@@ -28,6 +28,8 @@ type Config struct {
 	Profiles []ProfileConfig `mapstructure:"profiles"`
 	// Targets are the programs to scrape.
 	Targets []TargetConfig `mapstructure:"targets"`
+	// Kubernetes finds more of them among this node's pods.
+	Kubernetes KubernetesConfig `mapstructure:"kubernetes"`
 
 	_ struct{}
 }
@@ -45,7 +47,7 @@ func (c *Config) Validate() error {
 		errs = append(errs, fmt.Errorf("max_size_mib: %d is not from 1 to %d", c.MaxSizeMiB, maxSizeMiB))
 	}
 	_, err := c.targets(target.Host{})
-	return errors.Join(append(errs, checkTimeout(c.Timeout), err)...)
+	return errors.Join(append(errs, checkTimeout(c.Timeout), c.Kubernetes.check(), err)...)
 }
 
 func checkTimeout(timeout time.Duration) error {

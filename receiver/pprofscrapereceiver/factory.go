@@ -2,6 +2,7 @@ package pprofscrapereceiver
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"go.opentelemetry.io/collector/component"
@@ -23,6 +24,7 @@ func createDefaultConfig() component.Config {
 		Timeout:            10 * time.Second,
 		MaxSizeMiB:         16,
 		Profiles:           []ProfileConfig{{Name: "cpu"}, {Name: "heap"}, {Name: "goroutine"}},
+		Kubernetes:         KubernetesConfig{Profiles: slices.Clone(annotatable)},
 	}
 }
 

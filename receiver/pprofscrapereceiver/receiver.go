@@ -3,6 +3,7 @@ package pprofscrapereceiver
 import (
 	"context"
 	"fmt"
+	"sync"
 	"time"
 
 	"go.opentelemetry.io/collector/component"
@@ -24,6 +25,9 @@ type scrapeReceiver struct {
 	telemetry *telemetry
 	next      xconsumer.Profiles
 	pool      *scrape.Pool
+
+	stopDiscovery context.CancelFunc
+	discovering   sync.WaitGroup
 }
 
 func (r *scrapeReceiver) Start(ctx context.Context, host component.Host) error {
@@ -39,7 +43,7 @@ func (r *scrapeReceiver) Start(ctx context.Context, host component.Host) error {
 			return fmt.Errorf("targets[%d]: %w", i, err)
 		}
 	}
-	if len(targets) == 0 {
+	if len(targets) == 0 && !r.config.Kubernetes.Enabled {
 		r.settings.Logger.Warn("There are no targets, so nothing will be scraped")
 	}
 	r.pool = scrape.NewPool(scrape.Options{
@@ -47,7 +51,12 @@ func (r *scrapeReceiver) Start(ctx context.Context, host component.Host) error {
 		UserAgent: r.settings.BuildInfo.Command + "/" + r.settings.BuildInfo.Version, ScopeName: metadata.ScopeName,
 		Deliver: r.deliver, Report: r.telemetry.report,
 	})
-	r.pool.Sync(targets)
+	if r.pool.Sync(targets); r.config.Kubernetes.Enabled {
+		d := &discovery{config: r.config, logger: r.settings.Logger, pool: r.pool, static: targets}
+		watching, stop := context.WithCancel(context.Background())
+		r.stopDiscovery = stop
+		r.discovering.Go(func() { d.run(watching) })
+	}
 	return r.telemetry.watch(r.pool)
 }
 
@@ -60,6 +69,10 @@ func (r *scrapeReceiver) deliver(ctx context.Context, pd pprofile.Profiles) erro
 }
 
 func (r *scrapeReceiver) Shutdown(ctx context.Context) error {
+	if r.stopDiscovery != nil {
+		r.stopDiscovery()
+		r.discovering.Wait()
+	}
 	if r.pool != nil {
 		ctx, cancel := context.WithTimeout(ctx, shutdownTimeout)
 		defer cancel()

@@ -28,6 +28,7 @@ type TelemetryBuilder struct {
 	registrations           []metric.Registration
 	PerfDebuginfodDownloads metric.Int64Counter
 	PerfFilesUnreadable     metric.Int64Counter
+	PerfIdentityUp          metric.Int64Gauge
 	PerfMemoryUsed          metric.Int64Gauge
 	PerfMetricsDropped      metric.Int64Counter
 	PerfRecordsDropped      metric.Int64Counter
@@ -79,6 +80,12 @@ func NewTelemetryBuilder(settings component.TelemetrySettings, options ...Teleme
 		"otelcol_perf_files_unreadable",
 		metric.WithDescription("Sampled files that gave no names or only some, counted once in each interval. [Development]"),
 		metric.WithUnit("{file}"),
+	)
+	errs = errors.Join(errs, err)
+	builder.PerfIdentityUp, err = builder.meter.Int64Gauge(
+		"otelcol_perf_identity_up",
+		metric.WithDescription("1 while a source of names answers, and 0 while it does not. Absent for one that is not on the node. [Development]"),
+		metric.WithUnit("{source}"),
 	)
 	errs = errors.Join(errs, err)
 	builder.PerfMemoryUsed, err = builder.meter.Int64Gauge(

@@ -21,6 +21,7 @@ func TestSetupTelemetry(t *testing.T) {
 	defer tb.Shutdown()
 	tb.PerfDebuginfodDownloads.Add(context.Background(), 1)
 	tb.PerfFilesUnreadable.Add(context.Background(), 1)
+	tb.PerfIdentityUp.Record(context.Background(), 1)
 	tb.PerfMemoryUsed.Record(context.Background(), 1)
 	tb.PerfMetricsDropped.Add(context.Background(), 1)
 	tb.PerfRecordsDropped.Add(context.Background(), 1)
@@ -35,6 +36,9 @@ func TestSetupTelemetry(t *testing.T) {
 		[]metricdata.DataPoint[int64]{{Value: 1}},
 		metricdatatest.IgnoreTimestamp())
 	AssertEqualPerfFilesUnreadable(t, testTel,
+		[]metricdata.DataPoint[int64]{{Value: 1}},
+		metricdatatest.IgnoreTimestamp())
+	AssertEqualPerfIdentityUp(t, testTel,
 		[]metricdata.DataPoint[int64]{{Value: 1}},
 		metricdatatest.IgnoreTimestamp())
 	AssertEqualPerfMemoryUsed(t, testTel,
