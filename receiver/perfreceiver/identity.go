@@ -19,6 +19,7 @@ import (
 	"github.com/otelcol-perf/otelcol-perf/internal/naming"
 	"github.com/otelcol-perf/otelcol-perf/internal/naming/docker"
 	"github.com/otelcol-perf/otelcol-perf/internal/naming/kubernetes"
+	"github.com/otelcol-perf/otelcol-perf/internal/naming/mesos"
 	"github.com/otelcol-perf/otelcol-perf/internal/naming/nomad"
 )
 
@@ -69,6 +70,13 @@ func (r *perfReceiver) sources(proc string) (map[string]naming.Source, error) {
 			client.Authorize = func(header http.Header) error { header.Set("X-Nomad-Token", token); return nil }
 		}
 		sources["nomad"], sources["nomad environment"] = nomad.New(client), nomad.FromEnvironment(proc)
+	}
+	if config.Mesos.Enabled {
+		client, err := r.apiClient("mesos", config.Mesos.Client)
+		if err != nil {
+			return nil, err
+		}
+		sources["mesos"] = mesos.New(client)
 	}
 	return sources, nil
 }
