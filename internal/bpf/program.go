@@ -150,6 +150,8 @@ func (p *Program) Attach(fd int, id uint64, sampler int) error {
 	stream := kernelStream{Sampler: uint32(sampler)}
 	if s := p.samplers[sampler]; s.Event.IsClock() {
 		stream.PeriodNs = uint32(s.UsualPeriod())
+	} else if s.Event.Precision > 0 {
+		stream.Precise = 1
 	}
 	if err := p.objects.Streams.Put(id, stream); err != nil {
 		return err

@@ -18,6 +18,8 @@ const (
 type Governor struct {
 	// Cores is the budget. Zero is no limit.
 	Cores float64
+	// Most is the highest stride that is of any use.
+	Most int
 
 	// In cores, at the full rates.
 	sampling, reporting float64
@@ -46,5 +48,5 @@ func (g *Governor) Stride() int {
 	if g.Cores == 0 {
 		return 1
 	}
-	return int(min(max(math.Ceil((g.sampling+g.reporting)/g.Cores), 1), MaxStride))
+	return int(min(max(math.Ceil((g.sampling+g.reporting)/g.Cores), 1), float64(g.Most)))
 }

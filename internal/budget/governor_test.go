@@ -25,7 +25,7 @@ func run(g *Governor, seconds int, fixed, sampling, reporting float64) (spent fl
 
 func TestAnyLoadSettlesWithinTheBudgetAndTheFullRatesReturn(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		g := &Governor{Cores: 0.04}
+		g := &Governor{Cores: 0.04, Most: MaxStride}
 		fixed, sampling, reporting := rapid.Float64Range(0, 0.005).Draw(t, "fixed"), rapid.Float64Range(0.05, 20).Draw(t, "sampling"), rapid.Float64Range(0, 1).Draw(t, "reporting")
 		run(g, 60, fixed, sampling, reporting)
 		spent := run(g, 60, fixed, sampling, reporting)
@@ -37,7 +37,7 @@ func TestAnyLoadSettlesWithinTheBudgetAndTheFullRatesReturn(t *testing.T) {
 }
 
 func TestOneCostlyReportSlowsNothing(t *testing.T) {
-	g := &Governor{Cores: 0.04}
+	g := &Governor{Cores: 0.04, Most: MaxStride}
 	g.Reported(300*time.Millisecond, time.Second)
 	assert.Equal(t, 1, g.Stride())
 }

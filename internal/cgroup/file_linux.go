@@ -2,7 +2,6 @@ package cgroup
 
 import (
 	"slices"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -11,23 +10,19 @@ import (
 const shortRead = 2048
 
 // ReadFile reads a cgroup's file, below a directory, into a buffer that it may
-// grow. At thousands of cgroups the system calls tell: it makes half of those of
-// os.ReadFile, and raw ones, which do not set Go's monitor thread polling.
+// grow. It makes half the system calls of os.ReadFile, which tell at thousands of cgroups.
 func ReadFile(dir int, name string, buffer []byte) ([]byte, error) {
-	buffer = append(append(buffer[:0], name...), 0)
-	fd, _, errno := unix.RawSyscall(unix.SYS_OPENAT, uintptr(dir), uintptr(unsafe.Pointer(&buffer[0])), unix.O_RDONLY|unix.O_CLOEXEC)
-	if buffer = buffer[:0]; errno != 0 {
-		return buffer, errno
+	buffer = buffer[:0]
+	fd, err := unix.Openat(dir, name, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return buffer, err
 	}
-	for n := uintptr(shortRead); n >= shortRead; buffer = buffer[:len(buffer)+int(n)] {
+	defer unix.Close(fd)
+	for n := shortRead; n >= shortRead; buffer = buffer[:len(buffer)+n] {
 		buffer = slices.Grow(buffer, shortRead)
-		room := buffer[len(buffer):cap(buffer)]
-		if n, _, errno = unix.RawSyscall(unix.SYS_READ, fd, uintptr(unsafe.Pointer(&room[0])), uintptr(len(room))); errno != 0 {
-			n, buffer = 0, buffer[:0]
+		if n, err = unix.Read(fd, buffer[len(buffer):cap(buffer)]); err != nil {
+			return buffer[:0], err
 		}
-	}
-	if _, _, _ = unix.RawSyscall(unix.SYS_CLOSE, fd, 0, 0); errno != 0 {
-		return buffer, errno
 	}
 	return buffer, nil
 }

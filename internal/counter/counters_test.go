@@ -64,7 +64,7 @@ func TestTheLedgerUsesTheMachinesRatioWhereItMustAndFreesUnknownCgroups(t *testi
 	var forgotten []uint64
 	for i, times := range []perf.Times{{Enabled: 1000, Running: 1000}, {Enabled: 2000, Running: 1250}} {
 		credits := []bpf.Credit{{Count: uint64(i+1) * 10, Enabled: uint64(i+1) * 100}}
-		l.enter(reading{open: time.Duration(i+1) * time.Second, times: []perf.Times{times}, accounts: []bpf.Account{
+		l.enter(reading{open: time.Duration(i+1) * time.Second, times: []perf.Times{times}, untimed: true, has: []bool{true}, accounts: []bpf.Account{
 			{Key: 1, Cgroups: root, Credits: credits}, {Key: 2, Cgroups: []cgroup.ID{1 << 40}, Credits: credits},
 		}}, func(key uint64) { forgotten = append(forgotten, key) })
 		span := l.take()
@@ -72,6 +72,23 @@ func TestTheLedgerUsesTheMachinesRatioWhereItMustAndFreesUnknownCgroups(t *testi
 		assert.Equal(t, time.Second, span.Open)
 		assert.Len(t, forgotten, i)
 	}
+}
+
+func TestAnIdleTargetCountsZeroOnlyWhereTheEventWasCounted(t *testing.T) {
+	discovery, _ := oneTarget(t)
+	l := ledger{discovery: discovery}
+	l.beginWindow()
+	// One that runs, one that is never scheduled, one pinned in vain, and one that the machine lacks.
+	r := reading{has: []bool{true, true, true, false}, times: []perf.Times{{Enabled: 9, Running: 3}, {Enabled: 9}, {}, {}}}
+	l.enter(r, nil)
+	for _, dropped := range []uint64{0, 1} {
+		l.span.Dropped = dropped
+		for event := range r.has {
+			_, known := l.span.Credit(nil, event)
+			assert.Equal(t, event == 0 && dropped == 0, known, event)
+		}
+	}
+	assert.Equal(t, []bool{false, true, true, false}, l.span.Starved)
 }
 
 type fakeWindow struct {

@@ -19,10 +19,26 @@ type Span struct {
 	NewWindow bool
 	// Has says which events were counted, in the order of the groups. It is nil if no window was open.
 	Has []bool
+	// Starved marks those of them that got no counter on any CPU. It is empty if none needs one.
+	Starved []bool
+	// End is when a window was last open.
+	End time.Time
 	// Credits has the targets that ran.
 	Credits map[*target.Target][]bpf.Credit
 	// Dropped is how often a cgroup's counts found no room.
 	Dropped uint64
+}
+
+// Credit returns what an event counted for a target, and false if that is not known to be all of it.
+func (s *Span) Credit(t *target.Target, event int) (bpf.Credit, bool) {
+	var credit bpf.Credit
+	if s.Credits[t] != nil {
+		credit = s.Credits[t][event]
+	}
+	// With no time of its own, the target was idle, unless the event or its account was not there.
+	accounted := s.Credits[t] != nil || s.Dropped == 0
+	starved := event < len(s.Starved) && s.Starved[event]
+	return credit, s.Has[event] && (credit.Enabled > 0 || accounted && !starved)
 }
 
 // ledger turns a window's running totals by cgroup into spans by target.
@@ -46,6 +62,13 @@ func (l *ledger) enter(r reading, forget func(key uint64)) {
 	l.span.NewWindow = l.span.NewWindow || l.open == 0
 	l.span.Open, l.span.Has, l.span.Dropped = l.span.Open+r.open-l.open, r.has, l.span.Dropped+r.refusals-l.refusals
 	missed := missedShares(l.times, r.times)
+	starved := make([]bool, len(missed))
+	for i, share := range missed {
+		starved[i] = share == 1 && r.has[i] && (l.span.Starved == nil || l.span.Starved[i])
+	}
+	if l.span.Starved, l.span.End = starved, time.Now(); !r.untimed {
+		missed = nil
+	}
 	l.open, l.refusals, l.times = r.open, r.refusals, r.times
 	for _, account := range r.accounts {
 		before, seen := l.entered[account.Key]
@@ -71,7 +94,8 @@ func missedShares(before, now []perf.Times) []float64 {
 		if before != nil {
 			t = perf.Times{Enabled: t.Enabled - before[i].Enabled, Running: t.Running - before[i].Running}
 		}
-		shares[i] = float64(t.Enabled-min(t.Running, t.Enabled)) / float64(max(t.Enabled, 1))
+		// A pinned event that found no counter cannot be read at all.
+		shares[i] = 1 - float64(min(t.Running, t.Enabled))/float64(max(t.Enabled, 1))
 	}
 	return shares
 }

@@ -25,8 +25,10 @@ type reading struct {
 	// has says which events the machine counts.
 	has      []bool
 	refusals uint64
-	// times is set where the kernel cannot tell each cgroup's missed time. The whole machine's then stands in.
+	// times is the whole machine's, and is set if any event needs a counter.
 	times []perf.Times
+	// untimed is set where the kernel cannot tell each cgroup's missed time. The whole machine's then stands in.
+	untimed bool
 	// stale means that a CPU has come or gone, which takes a new window.
 	stale bool
 }
@@ -36,8 +38,8 @@ type kernelWindow struct {
 	// counting is nil if the machine has none of the events.
 	counting *bpf.Counting
 	opened   time.Time
-	// untimed is set if an event can be multiplexed, and BPF cannot see that.
-	untimed bool
+	// multiplexed is set if an event needs a counter, and untimed if BPF cannot see when it has one.
+	multiplexed, untimed bool
 }
 
 func openKernelWindow(options Options) (window, error) {
@@ -55,7 +57,7 @@ func openKernelWindow(options Options) (window, error) {
 			clocks |= 1 << i
 		}
 	}
-	if timed != 0 && !bpf.CanTimeEvents() {
+	if w.multiplexed = timed != 0; w.multiplexed && !bpf.CanTimeEvents() {
 		timed, w.untimed = 0, true
 	}
 	if slices.Contains(events.Has(), true) {
@@ -82,8 +84,8 @@ func (w *kernelWindow) read() (reading, error) {
 	if w.counting == nil {
 		return r, nil
 	}
-	if w.untimed {
-		r.times = w.events.Times()
+	if w.multiplexed {
+		r.untimed, r.times = w.untimed, w.events.Times()
 	}
 	err := w.counting.Read(func(a bpf.Account) {
 		r.accounts = append(r.accounts, bpf.Account{Key: a.Key, Cgroups: slices.Clone(a.Cgroups), Credits: slices.Clone(a.Credits)})

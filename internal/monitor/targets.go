@@ -9,7 +9,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
 	"github.com/otelcol-perf/otelcol-perf/internal/cgstat"
 	"github.com/otelcol-perf/otelcol-perf/internal/counter"
 	"github.com/otelcol-perf/otelcol-perf/internal/event"
@@ -38,6 +37,8 @@ type Options struct {
 	// Counters is nil if there are no Events.
 	Counters *counter.Counters
 	Events   []event.Event
+	// Starved is told of an event that got no counter at all since the last collection.
+	Starved func(event.Event)
 	// AwaitNames gives new targets a moment to get their names.
 	AwaitNames func()
 	// Bytes limits the state. Targets past it have no metrics.
@@ -118,19 +119,13 @@ func (m *Targets) Collect(w *series.Writer) (dropped Dropped) {
 	}
 	m.reader.End()
 	m.options.Pool.CatchUp()
-	for _, s := range gone {
-		if s.stats = (cgstat.Stats{}); span.Credits[s.target] != nil && !s.target.Excluded() {
-			s.count(span, now)
-			w.Write(s.resource, m.layout.points(s, m.started), now.Add(-2*endBefore))
-		}
-		w.End(s.resource, now.Add(-endBefore))
-	}
+	m.end(w, gone, &span, now)
 	for _, s := range living {
 		if revision := s.target.Revision(); revision != s.revision {
 			w.End(s.resource, now.Add(-endBefore))
 			s.revision, s.resource = revision, series.NewResource(s.target.Labels())
 		}
-		if s.count(span, now); s.target.Gone() { // what was read may be its successor's
+		if s.count(&span); s.target.Gone() { // what was read may be its successor's
 			s.stats, s.used = cgstat.Stats{}, -1
 		}
 		points := m.layout.points(s, m.started)
@@ -141,8 +136,28 @@ func (m *Targets) Collect(w *series.Writer) (dropped Dropped) {
 		w.Write(s.resource, points, now)
 	}
 	w.Flush()
+	for i, starved := range span.Starved {
+		if starved {
+			m.options.Starved(m.options.Events[i])
+		}
+	}
 	m.last, dropped.Counts = now, span.Dropped
 	return dropped
+}
+
+// end gives each its last counts. Those of one path are one series to a backend, so their times follow each other.
+func (m *Targets) end(w *series.Writer, gone []*state, span *counter.Span, now time.Time) {
+	for i, s := range gone {
+		at := now.Add(-endBefore)
+		for j := i + 1; j < len(gone) && gone[j].target.Path() == s.target.Path(); j++ {
+			at = at.Add(-2 * endBefore)
+		}
+		if s.stats = (cgstat.Stats{}); span.Credits[s.target] != nil && !s.target.Excluded() {
+			s.count(span)
+			w.Write(s.resource, m.layout.points(s, m.started), at.Add(-endBefore))
+		}
+		w.End(s.resource, at)
+	}
 }
 
 // sync returns the living in the order of their paths, so that each is read at the same point of every collection.
@@ -174,7 +189,7 @@ func (m *Targets) sync(span counter.Span, dropped *Dropped) (living, gone []*sta
 		m.ended[t] = true
 	}
 	byPath := func(a, b *state) int {
-		return cmp.Or(cmp.Compare(a.target.Path(), b.target.Path()), a.since.Compare(b.since))
+		return cmp.Or(cmp.Compare(a.target.Path(), b.target.Path()), a.target.Found().Compare(b.target.Found()))
 	}
 	return slices.SortedFunc(maps.Values(m.states), byPath), slices.SortedFunc(maps.Values(old), byPath)
 }
@@ -210,17 +225,13 @@ func (m *Targets) readStatistics(s *state, now time.Time) {
 	}
 }
 
-func (s *state) count(span counter.Span, now time.Time) {
-	open, credits := span.Open, span.Credits[s.target]
+func (s *state) count(span *counter.Span) {
+	open := span.Open
 	if born := s.target.Born(); !born.IsZero() {
-		open = min(open, now.Sub(born))
+		open = max(min(open, span.End.Sub(born)), 0)
 	}
-	for i, counted := range span.Has {
-		var credit bpf.Credit
-		if credits != nil {
-			credit = credits[i]
-		}
-		if counted {
+	for i := range span.Has {
+		if credit, known := span.Credit(s.target, i); known {
 			s.totals[i].Add(credit, open, span.NewWindow)
 		}
 	}

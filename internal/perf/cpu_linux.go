@@ -74,7 +74,7 @@ func samplingAttributes(s Sampler, stride int) unix.PerfEventAttr {
 	case s.Frequency > 0:
 		return unix.PerfEventAttr{Sample: uint64(max(min(s.Frequency/stride, highestFrequency()), 1)), Bits: unix.PerfBitFreq}
 	default:
-		return unix.PerfEventAttr{Sample: uint64(s.Period) * uint64(stride)}
+		return unix.PerfEventAttr{Sample: uint64(s.UsualPeriod()) * uint64(stride)}
 	}
 }
 

@@ -22,7 +22,12 @@ func (s Sampler) UsualPeriod() int64 {
 	if s.Event.IsClock() && s.Frequency > 0 {
 		return int64(time.Second) / int64(s.Frequency)
 	}
-	return max(s.Period, 1)
+	// A shorter period would be a storm of interrupts, after which the kernel lowers its limit for every user of perf.
+	shortest := map[event.Kind]int64{event.Hardware: 100000, event.Cache: 10000, event.Raw: 10000, event.Sysfs: 10000}
+	if s.Period > 0 {
+		return max(s.Period, shortest[s.Event.Kind])
+	}
+	return 1
 }
 
 // UsualFrequency is the samples per second on a busy CPU, or a guess where the workload decides.

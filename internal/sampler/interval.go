@@ -33,8 +33,7 @@ type Interval struct {
 	// Err is the first reason why sampling was not whole.
 	Err error
 
-	ended       uint64
-	endedAtCost time.Duration
+	ended uint64
 }
 
 // Lost counts the samples of targets that are not in the table, by reason.
@@ -73,7 +72,7 @@ func (p *Pool) Collect() *Interval {
 	p.drainWithinBudget()
 	interval := p.current
 	interval.End, interval.ended = time.Now(), perf.Now()
-	interval.endedAtCost, interval.Stride = processTime(), p.restraint.stride
+	interval.Stride = p.restraint.stride
 	p.creditOngoing(interval.ended)
 
 	p.rescanAfterLoss()
@@ -98,13 +97,11 @@ func (p *Pool) Collect() *Interval {
 	return interval
 }
 
-// Release closes the files that only this interval needed, and takes its
-// table back. The CPU time since Collect counts against the budget.
+// Release closes the files that only this interval needed, and takes its table back.
 func (p *Pool) Release(interval *Interval) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.files.Sweep(interval.ended)
-	p.restraint.governor.Reported(processTime()-interval.endedAtCost, interval.End.Sub(interval.Start))
 	// A table that grew in a burst is let go, since it never shrinks.
 	if interval.Table.Load() < 0.25 {
 		interval.Table.Reset()

@@ -94,7 +94,7 @@ func (p *Pool) CPUPeriod(t *target.Target) time.Duration {
 	defer p.mu.Unlock()
 	for _, s := range p.samplersOf(p.member(t)) {
 		if s.Event == event.CPUClock {
-			return time.Duration(s.UsualPeriod())
+			return time.Duration(s.UsualPeriod() * int64(p.clockStride()))
 		}
 	}
 	return 0

@@ -78,6 +78,7 @@ func Start(options Options) (_ *Pool, err error) {
 		members: map[*target.Target]*member{}, sleepers: map[uint64]*sleeper{},
 		restraint: restraint{governor: budget.Governor{Cores: options.Cores}, stride: 1, since: perf.Now()},
 	}
+	p.restraint.governor.Most = p.mostStride()
 	v1 := options.Discovery.Mounts().IsV1()
 	if p.waiter, err = perf.NewWaiter(); err != nil {
 		return nil, err

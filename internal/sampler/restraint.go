@@ -4,6 +4,8 @@ package sampler
 
 import (
 	"errors"
+	"runtime"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -31,18 +33,29 @@ type restraint struct {
 	reading time.Duration
 }
 
-// processTime is that of all threads, since files are read and garbage is collected on others.
-func processTime() time.Duration {
-	var now unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &now) // cannot fail for this clock
-	return time.Duration(now.Nano())
+// costOf is a function's own CPU time. The process's would include other components', which no lower rate saves.
+func costOf(fn func()) time.Duration {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	var before, after unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &before) // cannot fail for this clock
+	fn()
+	_ = unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &after)
+	return time.Duration(after.Nano() - before.Nano())
+}
+
+// Charge runs the reporting of an interval, and counts its CPU time against the budget.
+func (p *Pool) Charge(interval *Interval, report func()) {
+	cost := costOf(report)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.restraint.governor.Reported(cost, interval.End.Sub(interval.Start))
 }
 
 // drainWithinBudget is drain, and then slows the samplers down or speeds them up again.
 func (p *Pool) drainWithinBudget() {
-	r, before := &p.restraint, processTime()
-	p.drain()
-	r.reading += processTime() - before
+	r := &p.restraint
+	r.reading += costOf(p.drain)
 
 	span := time.Duration(perf.Now() - r.since)
 	if span < governEvery || p.stopped {
@@ -57,8 +70,18 @@ func (p *Pool) drainWithinBudget() {
 	r.since, r.tally, r.reading = r.since+uint64(span), tally, 0
 	if stride := r.governor.Stride(); stride != r.stride {
 		r.stride = stride
-		p.current.fail(errors.Join(p.events.SetStride(stride), p.program.SetStride(min(stride, p.slowestStride()))))
+		p.current.fail(errors.Join(p.events.SetStride(stride), p.program.SetStride(p.clockStride())))
 	}
+}
+
+func (p *Pool) clockStride() int { return min(p.restraint.stride, p.slowestStride()) }
+
+// mostStride is that past which no sampler gets any slower.
+func (p *Pool) mostStride() int {
+	if slices.ContainsFunc(p.samplers, func(s perf.Sampler) bool { return !s.Event.IsClock() && s.Event != event.OffCPU }) {
+		return budget.MaxStride
+	}
+	return p.slowestStride()
 }
 
 // slowestStride leaves the fastest clock or off-CPU sampler a sample in every second.

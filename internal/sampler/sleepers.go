@@ -3,6 +3,7 @@
 package sampler
 
 import (
+	"math"
 	"math/rand/v2"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/aggregate"
@@ -45,10 +46,20 @@ func (p *Pool) follow(s *bpf.Sample, task aggregate.Task, c *target.Cgroup, end 
 	}
 }
 
-// thinSleepers lets half of them stand for all, which keeps the estimate unbiased.
+// thinSleepers lets some of the lightest stand for the rest, which keeps the estimate
+// unbiased. Those that stand for many already are spared, or the longest sleeps would go first.
 func (p *Pool) thinSleepers() {
+	least := 1.0
+	for kept := math.Inf(1); kept > 0.75*float64(len(p.sleepers)); {
+		least, kept = 2*least, 0
+		for _, s := range p.sleepers {
+			kept += min(s.weight/least, 1)
+		}
+	}
 	for id, s := range p.sleepers {
-		if s.weight *= 2; rand.N(2) == 0 {
+		if rand.Float64()*least < s.weight {
+			s.weight = max(s.weight, least)
+		} else {
 			p.unfollow(id, s)
 			p.current.SleepersThinned++
 		}

@@ -1,6 +1,7 @@
 package target
 
 import (
+	"cmp"
 	"path"
 	"slices"
 	"time"
@@ -25,17 +26,21 @@ func (d *Discovery) FindIdle(since time.Time) {
 
 // Processes returns the most specific cgroup of each process, excluded ones too.
 func (d *Discovery) Processes() map[int]*Cgroup {
-	membership := map[int][]cgroup.ID{}
-	for _, c := range d.living(func(*Cgroup) bool { return true }) {
+	membership, all := map[int][]cgroup.ID{}, d.living(func(*Cgroup) bool { return true })
+	// On v1 a process is listed wherever one of its threads is. The deepest of those stands for it.
+	slices.SortFunc(all, func(a, b *Cgroup) int { return cmp.Or(len(b.path)-len(a.path), cmp.Compare(a.ID, b.ID)) })
+	for _, c := range all {
 		for _, pid := range d.processesIn(c) {
-			membership[pid] = append(membership[pid], c.ID)
+			if !slices.ContainsFunc(membership[pid], func(id cgroup.ID) bool { return id.Hierarchy() == c.ID.Hierarchy() }) {
+				membership[pid] = append(membership[pid], c.ID)
+			}
 		}
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	processes := make(map[int]*Cgroup, len(membership))
 	for pid, ids := range membership {
-		// A process that came, went or moved meanwhile is not in every hierarchy once.
+		// A process that came or went meanwhile is not in every hierarchy.
 		if len(ids) != len(d.mounts.Hierarchies) {
 			continue
 		}

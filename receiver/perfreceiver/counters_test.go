@@ -122,9 +122,12 @@ func TestACgroupThatGoesKeepsItsCountsAndSpoilsNothing(t *testing.T) {
 	p := staying.Start(workload, "wait", "touch", "10000", "wait", "touch", "10000", "wait").Waiting()
 	a := startPipelines(t, "metrics", top, configured(t, "{collection_interval: 1h, counters: {events: [faults]}}"))
 	p.Resume().Waiting()
-	brief := top.Child("brief")
-	brief.Run(workload, "touch", "20000")
-	brief.Remove()
+	var brief *testbed.Cgroup
+	for range 3 { // namesakes, whose points must still be in order
+		brief = top.Child("brief")
+		brief.Run(workload, "touch", "20000")
+		brief.Remove()
+	}
 	p.Resume().Waiting()
 	a.finish()
 

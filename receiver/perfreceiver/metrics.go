@@ -29,6 +29,11 @@ type collector interface {
 func (r *perfReceiver) startMetrics(running, exporting context.Context, proc string, groups []event.Group) {
 	options := monitor.Options{Root: r.config.RootPath, Discovery: r.discovery, Pool: r.pool, Events: slices.Concat(groups...), Bytes: r.plan.Metrics}
 	options.AwaitNames = func() { r.awaitNames(running) }
+	options.Starved = func(e event.Event) {
+		if _, warned := r.lacking.LoadOrStore(e.Name, true); !warned {
+			r.settings.Logger.Warn("The event " + e.Name + " gets no counter, and is not counted while that lasts: count fewer events, or free the NMI watchdog's counter")
+		}
+	}
 	if len(groups) > 0 {
 		options.Counters = r.startCounters(groups)
 	}

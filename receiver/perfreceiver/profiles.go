@@ -15,6 +15,7 @@ import (
 	"github.com/otelcol-perf/otelcol-perf/internal/machine"
 	"github.com/otelcol-perf/otelcol-perf/internal/perf"
 	"github.com/otelcol-perf/otelcol-perf/internal/report"
+	"github.com/otelcol-perf/otelcol-perf/internal/sampler"
 	"github.com/otelcol-perf/otelcol-perf/internal/symbolize"
 	"github.com/otelcol-perf/otelcol-perf/receiver/perfreceiver/internal/metadata"
 )
@@ -72,8 +73,17 @@ func (r *perfReceiver) collect(running, ctx context.Context) error {
 	r.telemetry.recordNames(r.names.Status())
 	r.warnOfLacks(r.pool.Lacks())
 
-	var deadline time.Time
 	var result delivery
+	r.pool.Charge(interval, func() { result = r.deliver(ctx, interval) })
+	r.telemetry.record(interval, result, targets, map[string]int{
+		"kernel": r.plan.Kernel, "symbols": r.reporter.Symbolizer.Trim(), "unwind_rules": interval.RuleBytes,
+		"processes": interval.ProcessBytes, "cgroups": r.discovery.Bytes(), "sleepers": interval.SleeperBytes,
+	})
+	return interval.Err
+}
+
+func (r *perfReceiver) deliver(ctx context.Context, interval *sampler.Interval) (result delivery) {
+	var deadline time.Time
 	result.files = r.reporter.Report(interval.Table, interval.Start, interval.End, func(message report.Message) {
 		if deadline.IsZero() { // naming, which has limits of its own, is over
 			deadline = time.Now().Add(exportTimeout)
@@ -86,11 +96,7 @@ func (r *perfReceiver) collect(running, ctx context.Context) error {
 			r.pool.Reported(part.Target, interval.End, err == nil, errors.Join(err, part.Err))
 		}
 	})
-	r.telemetry.record(interval, result, targets, map[string]int{
-		"kernel": r.plan.Kernel, "symbols": r.reporter.Symbolizer.Trim(), "unwind_rules": interval.RuleBytes,
-		"processes": interval.ProcessBytes, "cgroups": r.discovery.Bytes(), "sleepers": interval.SleeperBytes,
-	})
-	return interval.Err
+	return result
 }
 
 func (r *perfReceiver) sync() int {

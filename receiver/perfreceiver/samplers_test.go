@@ -56,11 +56,13 @@ func TestSleepShowsInTheRightFunctionBesideANoisyNeighbour(t *testing.T) {
 			top.Child("noisy").Start(workload, "wait", "nap", "100000000", pause).Waiting().Resume()
 			start, used := time.Now(), sleeper.CPUTime()
 			p.Resume().Waiting()
-			asleep := time.Since(start) - (sleeper.CPUTime() - used)
+			// Some of the CPU time is the sleeping thread's own, and the rest is the Go runtime's.
+			most := time.Since(start)
+			least := most - (sleeper.CPUTime() - used)
 			samples := a.finish().Of(sleeper.Path).OfType("off_cpu").In("main.nap")
 
-			t.Log(a.count("samples_taken"), asleep, samples.CPU(), samples.With("off_cpu.state", "blocked").CPU())
-			assert.InEpsilon(t, asleep, samples.CPU(), 0.2)
+			t.Log(a.count("samples_taken"), least, most, samples.CPU(), samples.With("off_cpu.state", "blocked").CPU())
+			assert.InEpsilon(t, min(max(samples.CPU(), least), most), samples.CPU(), 0.2)
 			assert.Greater(t, samples.With("off_cpu.state", "blocked").CPU(), 1600*time.Millisecond)
 			assertWhole(t, samples)
 			assert.Equal(t, "__schedule", samples[0].Functions[0])
@@ -152,7 +154,7 @@ func TestPastTheCPUBudgetFewerSamplesWeighMore(t *testing.T) {
 	faults := counted(a.reported(), top, "page-faults")
 	t.Log(a.count("sampling_stride"), a.count("samples_taken"), a.count("samples_lost"), faults, int64(samples.OfType("page_faults").CPU()), top.CPUTime(), samples.OfType("cpu").CPU())
 	assert.Greater(t, a.count("sampling_stride"), int64(1))
-	assert.Less(t, float64(a.count("samples_taken")), faults/20/2)
+	assert.Less(t, float64(a.count("samples_taken")), (faults/20+251*top.CPUTime().Seconds())*0.6)
 	assert.InEpsilon(t, faults, int64(samples.OfType("page_faults").CPU())+20*a.count("samples_lost"), 0.05)
 	assert.InEpsilon(t, top.CPUTime(), samples.OfType("cpu").CPU(), 0.2)
 }

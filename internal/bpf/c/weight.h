@@ -17,6 +17,8 @@ struct stream {
 	u32 sampler;
 	// Set for a clock.
 	u32 period_ns;
+	// A precise event must not be read in its own interrupt.
+	u32 precise;
 
 	u32 throttled, skipped;
 	u64 time, owed;
@@ -56,7 +58,7 @@ INLINE u64 weigh_count(struct sample_context *context, struct stream *stream, u6
 {
 	struct reading now;
 	COUNT(overflows, 1);
-	if (bpf_perf_prog_read_value(context, &now, sizeof(now)) != 0)
+	if (stream->precise || bpf_perf_prog_read_value(context, &now, sizeof(now)) != 0)
 		return context->period;
 	u64 weight = scale(now.count - stream->last.count, now.enabled - stream->last.enabled, now.running - stream->last.running);
 	stream->last = now;
