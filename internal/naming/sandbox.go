@@ -34,7 +34,7 @@ func (d *Directory) findSandboxes() {
 	}
 	for id, p := range pods {
 		f := d.targets[p.oldest]
-		if _, listed := d.lookup(Key{ByPod, id}); listed && !f.sandbox && len(f.missing) > 0 && !f.missing[0].down &&
+		if entry, _ := d.lookup(Key{ByPod, id}); entry.HasPause && !f.sandbox && len(f.missing) > 0 && !f.missing[0].down &&
 			(p.hasNamed || time.Since(p.oldest.Found()) >= Patience) {
 			f.sandbox = true
 			d.describe(p.oldest, f)

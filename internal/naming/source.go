@@ -55,6 +55,8 @@ type Entry struct {
 	Attributes map[string]string
 	// Excluded is set if the workload has opted out.
 	Excluded bool
+	// HasPause is set for a pod whose sandbox does no work.
+	HasPause bool
 }
 
 // Feed is a source's way to the Directory.

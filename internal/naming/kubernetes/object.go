@@ -14,7 +14,7 @@ type object struct {
 		}
 	}
 	Spec struct {
-		NodeName                                        string
+		NodeName, RuntimeClassName                      string
 		HostNetwork                                     bool
 		Containers, InitContainers, EphemeralContainers []containerSpec
 	}

@@ -36,6 +36,8 @@ type Pod struct {
 	Attributes map[string]string
 	Containers []Container
 	Excluded   bool
+	// HasPause is unset under a runtime of its own, which may run the whole workload in the sandbox.
+	HasPause bool
 
 	IP          string
 	HostNetwork bool
@@ -59,6 +61,7 @@ func parsePod(data []byte, options Options) (pod *Pod, faults []error) {
 	err := apiclient.Decode(data, &o)
 	m := &o.Metadata
 	pod = &Pod{Name: fmt.Sprintf("%.63s/%.253s", m.Namespace, m.Name), UID: m.UID, CgroupID: m.UID, IP: o.Status.PodIP, HostNetwork: o.Spec.HostNetwork}
+	pod.HasPause = o.Spec.RuntimeClassName == ""
 	fault := func(format string, arguments ...any) {
 		faults = append(faults, fmt.Errorf("pod %q: "+format, append([]any{pod.Name}, arguments...)...))
 	}

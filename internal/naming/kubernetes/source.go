@@ -24,7 +24,7 @@ func (s source) Watch(ctx context.Context, feed naming.Feed) error {
 		entries := make(map[naming.Key]naming.Entry, 2*len(pods))
 		for _, pod := range pods {
 			// A container has its pod's names, and its pod's opting out, before the API knows its id.
-			entries[naming.Key{Kind: naming.ByPod, ID: pod.CgroupID}] = naming.Entry{Attributes: pod.Attributes, Excluded: pod.Excluded}
+			entries[naming.Key{Kind: naming.ByPod, ID: pod.CgroupID}] = naming.Entry{Attributes: pod.Attributes, Excluded: pod.Excluded, HasPause: pod.HasPause}
 			for _, c := range pod.Containers {
 				for _, id := range []string{c.ID, c.EarlierID} {
 					if id != "" {
