@@ -108,16 +108,18 @@ func TestAWindowThatFailsOrHangsIsAbandonedAndTheNextOneRuns(t *testing.T) {
 		Duration: time.Millisecond, Interval: 20 * time.Millisecond, Discovery: discovery, CatchUp: func() {}, Failed: func(err error) { failures <- err },
 	}, func(Options) (window, error) {
 		n := number.Add(1)
-		if n == 1 {
+		switch n {
+		case 1:
 			return nil, broken
-		} else if n == 2 {
+		case 2:
 			<-release
 		}
 		open.Add(1)
 		return fakeWindow{open: &open, reading: func() (reading, error) {
-			if n == 3 {
+			switch n {
+			case 3:
 				return reading{}, broken
-			} else if n == 4 {
+			case 4:
 				<-release
 			}
 			return reading{open: time.Millisecond, accounts: []bpf.Account{{Cgroups: root, Credits: []bpf.Credit{{Count: uint64(n)}}}}}, nil

@@ -128,7 +128,7 @@ func checkNamesParseBack(t require.TestingT, text string) {
 func TestAnEventsNameParsesToTheSameEvent(t *testing.T) {
 	const one = `((CYCLES|l1d_read_miss|Faults|r[0-9A-F]{1,4})(:[ukhUIGHpPDW]{0,3})?|cpu/(event=0x[0-9A-F]|inv)(, ?umask=[0-9])?/[ukp]{0,2})`
 	rapid.Check(t, func(t *rapid.T) {
-		text := rapid.StringMatching(`^` + one + `$`).Draw(t, "event")
+		text := rapid.StringMatching(`^`+one+`$`).Draw(t, "event")
 		_, err := Parse(text)
 		require.NoError(t, err)
 		checkNamesParseBack(t, text)

@@ -105,12 +105,13 @@ func (m *Processes) read(dropped *Dropped) {
 	for _, known := range []bool{true, false} {
 		for t, pids := range pids {
 			g, bytes := old[t], len(pids)*processBytes+(min(len(pids), m.Limit)+1)*reportedBytes
-			if (g != nil) != known {
+			switch {
+			case (g != nil) != known:
 				continue
-			} else if m.bytes+bytes > m.MaxBytes {
+			case m.bytes+bytes > m.MaxBytes:
 				dropped.Processes += uint64(len(pids))
 				continue
-			} else if g == nil {
+			case g == nil:
 				g = &group{top: map[identity]*reported{}, since: time.Now()}
 			}
 			m.groups[t], m.bytes = g, m.bytes+bytes

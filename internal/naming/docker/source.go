@@ -90,13 +90,14 @@ func (e *engine) follow(ctx context.Context) error {
 			}
 		}
 		err := events.Next(&event)
-		if a := event.Actor; apiclient.IsMismatch(err) {
+		switch a := event.Actor; {
+		case apiclient.IsMismatch(err):
 			e.feed.Warn(fmt.Errorf("container %.12q: %w", a.ID, err))
-		} else if err != nil {
+		case err != nil:
 			return err
-		} else if event.Action == "create" || event.Action == "start" || event.Action == "rename" {
+		case event.Action == "create" || event.Action == "start" || event.Action == "rename":
 			e.add(a.ID, a.Attributes["name"], a.Attributes["image"], a.Attributes)
-		} else {
+		default:
 			delete(e.entries, naming.Key{Kind: naming.ByContainer, ID: a.ID})
 		}
 	}

@@ -36,7 +36,9 @@ func churn() {
 //go:noinline
 func nap(times int, each time.Duration) {
 	for range times {
-		for left := unix.NsecToTimespec(int64(each)); unix.Nanosleep(&left, &left) != nil; {
+		left := unix.NsecToTimespec(int64(each))
+		for interrupted := true; interrupted; {
+			interrupted = unix.Nanosleep(&left, &left) != nil
 		}
 	}
 }
