@@ -1,6 +1,7 @@
 package identity
 
 import (
+	"cmp"
 	"maps"
 	"path"
 	"strings"
@@ -27,6 +28,8 @@ type Workload struct {
 	Attributes map[string]string
 	// Pod is its pod's id in the path: the UID, or the hash of a static pod's manifest.
 	Pod string
+	// OuterPod is the first pod in the path, which is Pod unless that is nested in another, or is none.
+	OuterPod string
 	// Inner is set for a workload with a name of its own inside a container or a pod, such as a systemd unit.
 	Inner bool
 
@@ -92,6 +95,7 @@ func (w Workload) enter(m match, root string) Workload {
 		inner.Pod = w.Pod
 		inner.Inner = m.attributes[ContainerID] == "" && (w.Pod != "" || w.Attributes[ContainerID] != "")
 	}
+	inner.OuterPod = cmp.Or(w.OuterPod, inner.Pod)
 	return inner
 }
 

@@ -26,6 +26,8 @@ type Processes struct {
 	Root      string
 	Reader    *procstat.Reader
 	Discovery *target.Discovery
+	// AwaitNames gives new targets a moment to get their names, or to opt out.
+	AwaitNames func()
 	// Limit is how many processes of a target are reported singly.
 	Limit int
 	// MaxBytes limits the state. Targets past it have no process metrics.
@@ -93,8 +95,9 @@ func (m *Processes) Collect(w *series.Writer) (dropped Dropped) {
 
 // read makes the groups those of the targets that have processes now.
 func (m *Processes) read(dropped *Dropped) {
-	pids := map[*target.Target][]int{}
-	for pid, c := range m.Discovery.Processes() {
+	pids, processes := map[*target.Target][]int{}, m.Discovery.Processes()
+	m.AwaitNames()
+	for pid, c := range processes {
 		if c.Target != nil && !c.Target.Excluded() {
 			pids[c.Target] = append(pids[c.Target], pid)
 		}

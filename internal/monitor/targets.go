@@ -101,12 +101,14 @@ func (m *Targets) Bytes() int {
 func (m *Targets) Collect(w *series.Writer) (dropped Dropped) {
 	m.options.Pool.CatchUp()
 	m.options.Discovery.FindIdle(m.last.Add(-lookForIdle))
-	m.options.AwaitNames()
 	var span counter.Span
 	if m.options.Counters != nil {
 		span = m.options.Counters.Collect()
 	}
-	living, gone := m.sync(span, &dropped)
+	// Any target that turns up during the wait is left for the next collection.
+	targets := m.options.Discovery.Targets()
+	m.options.AwaitNames()
+	living, gone := m.sync(slices.DeleteFunc(targets, (*target.Target).Excluded), span, &dropped)
 	m.census.bind(m.options.Discovery, living)
 
 	// All are read before any is sent, since sending can be slow, and coverage compares the two.
@@ -161,10 +163,9 @@ func (m *Targets) end(w *series.Writer, gone []*state, span *counter.Span, now t
 }
 
 // sync returns the living in the order of their paths, so that each is read at the same point of every collection.
-func (m *Targets) sync(span counter.Span, dropped *Dropped) (living, gone []*state) {
+func (m *Targets) sync(targets []*target.Target, span counter.Span, dropped *Dropped) (living, gone []*state) {
 	old := m.states
 	m.states = make(map[*target.Target]*state, len(old))
-	targets := m.options.Discovery.Targets()
 	for _, t := range targets {
 		if s := old[t]; s != nil {
 			m.states[t] = s

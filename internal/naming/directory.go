@@ -1,6 +1,7 @@
 package naming
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -44,19 +45,20 @@ type Directory struct {
 	dropped uint64
 	// changed is closed, and replaced, whenever a target may have got its name.
 	changed chan struct{}
+	renamed chan struct{}
 }
 
 type followed struct {
 	subject Subject
 	// missing has the sources whose names it lacks.
-	missing []*feed
-	sandbox bool
-	goneAt  time.Time
+	missing         []*feed
+	sandbox, nested bool
+	goneAt          time.Time
 }
 
 // NewDirectory returns a Directory whose sources have yet to start. It must be closed.
 func NewDirectory(options Options) *Directory {
-	d := &Directory{options: options, targets: map[*target.Target]*followed{}, changed: make(chan struct{})}
+	d := &Directory{options: options, targets: map[*target.Target]*followed{}, changed: make(chan struct{}), renamed: make(chan struct{}, 1)}
 	d.ctx, d.stop = context.WithCancel(context.Background())
 	for _, name := range slices.Sorted(maps.Keys(options.Sources)) {
 		d.feeds = append(d.feeds, &feed{directory: d, name: name, source: options.Sources[name], wanted: make(chan struct{}, 1)})
@@ -72,7 +74,7 @@ func (d *Directory) Found(t *target.Target) {
 		d.dropped++
 		return
 	}
-	f := &followed{subject: Subject{Path: t.Path(), Pod: t.Workload().Pod, Processes: func() []int { return d.options.Processes(t) }}}
+	f := &followed{subject: Subject{Path: t.Path(), Pod: cmp.Or(t.Workload().Pod, t.Workload().OuterPod), Processes: func() []int { return d.options.Processes(t) }}}
 	if d.describe(t, f) {
 		d.targets[t] = f
 	}
@@ -92,29 +94,20 @@ func (d *Directory) Running(t *target.Target) {
 // describe applies what is known, and reports whether any source claims the target.
 func (d *Directory) describe(t *target.Target, f *followed) (claimed bool) {
 	workload := t.Workload()
-	known, added, excluded := maps.Clone(workload.Attributes), map[string]string{}, f.sandbox
-	for kind := ByPath; kind <= ByMesosContainer; kind++ {
-		f.subject.Attributes = known
-		entry, _ := d.lookup(keyOf(kind, f.subject))
-		for key, value := range entry.Attributes {
-			// A unit inside a container has a name of its own.
-			if isService := key == target.ServiceName || key == ServiceVersion; value != "" && (!isService || !workload.Inner) {
-				added[key] = Clip(value)
-			}
-		}
-		if excluded = excluded || entry.Excluded; len(added) > 0 {
-			known = maps.Clone(added)
-			maps.Copy(known, workload.Attributes)
-		}
+	// A tenant can name the cgroups inside its pod as it likes. They stay its pod's.
+	_, nested := d.lookup(Key{ByPod, workload.OuterPod})
+	if f.nested = f.nested || nested && workload.OuterPod != workload.Pod; f.nested {
+		f.subject.Pod = workload.OuterPod
 	}
-	f.subject.Attributes, f.missing = known, nil
+	added, excluded := d.gather(workload, f)
+	f.missing = nil
 	for _, source := range d.feeds {
 		key := source.source.Claim(f.subject)
 		if key == (Key{}) {
 			continue
 		}
 		claimed = true
-		if _, named := d.lookup(key); !named {
+		if _, named := d.lookup(key); !named && !f.nested {
 			f.missing = append(f.missing, source)
 		}
 		source.start()
@@ -123,8 +116,45 @@ func (d *Directory) describe(t *target.Target, f *followed) (claimed bool) {
 	if old := t.Description(); len(f.missing) > 0 && len(added) < len(old.Attributes) {
 		added, excluded, f.missing = old.Attributes, old.Excluded, nil
 	}
-	t.Describe(target.Description{Attributes: added, Excluded: excluded})
+	revision := t.Revision()
+	if t.Describe(target.Description{Attributes: added, Excluded: excluded}); t.Revision() != revision && t.Active() {
+		select {
+		case d.renamed <- struct{}{}:
+		default:
+		}
+	}
 	return claimed
+}
+
+// Renamed signals that the description of a target that has run has changed.
+func (d *Directory) Renamed() <-chan struct{} { return d.renamed }
+
+// gather applies a target's entries in order. Each can give the id that the next is found by.
+func (d *Directory) gather(workload *identity.Workload, f *followed) (added map[string]string, excluded bool) {
+	added, f.subject.Attributes = map[string]string{}, workload.Attributes
+	apply := func(entry Entry) {
+		for key, value := range entry.Attributes {
+			// A unit inside a container has a name of its own.
+			if isService := key == target.ServiceName || key == ServiceVersion; value != "" && (!isService || !workload.Inner && !f.nested) {
+				added[key] = Clip(value)
+			}
+		}
+		excluded = excluded || entry.Excluded
+		f.subject.Attributes = maps.Clone(added)
+		maps.Copy(f.subject.Attributes, workload.Attributes)
+	}
+	for kind := ByPath; kind <= ByMesosContainer && (kind <= ByPod || !f.nested); kind++ {
+		entry, found := d.lookup(keyOf(kind, f.subject))
+		if !found || entry.In != nil && entry.In.ID != f.subject.Pod {
+			continue
+		} else if entry.In != nil {
+			clear(added)
+			excluded = false
+			apply(entry.In.Entry)
+		}
+		apply(entry)
+	}
+	return added, excluded || f.sandbox
 }
 
 func keyOf(kind KeyKind, s Subject) Key {

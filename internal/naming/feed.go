@@ -98,19 +98,29 @@ func (f *feed) Publish(entries map[Key]Entry) {
 			f.remembered[key] = memory{entry, now.Add(rememberFor)}
 		}
 	}
-	f.current = make(map[Key]Entry, min(len(entries), maxEntries))
-	for key, entry := range entries {
-		if len(f.current) < maxEntries {
-			f.current[key] = entry
-		} else {
-			d.dropped++
-		}
-	}
+	f.replace(entries)
 	if f.warned {
 		d.options.Down(f.name, nil)
 	}
 	f.present, f.down, f.warned, f.retry = true, false, false, Backoff{}
 	d.refresh()
+}
+
+// replace keeps the keys that it had, where not all fit.
+func (f *feed) replace(entries map[Key]Entry) {
+	old := f.current
+	f.current = make(map[Key]Entry, min(len(entries), maxEntries))
+	for key := range old {
+		if entry, stays := entries[key]; stays {
+			f.current[key] = entry
+		}
+	}
+	for key, entry := range entries {
+		if len(f.current) < maxEntries {
+			f.current[key] = entry
+		}
+	}
+	f.directory.dropped += uint64(len(entries) - len(f.current))
 }
 
 // Warn implements Feed.

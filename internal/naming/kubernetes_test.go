@@ -16,6 +16,7 @@ import (
 
 	"github.com/otelcol-perf/otelcol-perf/internal/naming"
 	"github.com/otelcol-perf/otelcol-perf/internal/naming/kubernetes"
+	"github.com/otelcol-perf/otelcol-perf/internal/target"
 	"github.com/otelcol-perf/otelcol-perf/internal/testbed"
 )
 
@@ -111,7 +112,8 @@ func TestAnAPIThatIsDownCostsOneWarningAndNoNames(t *testing.T) {
 
 	// A watch that has expired starts again from a list, which is no failure.
 	api.Forget(uid)
-	api.Put(alloc, `{metadata: {name: later, uid: `+alloc+`, labels: {app.kubernetes.io/version: v2}}}`)
+	api.Put(alloc, `{metadata: {name: later, uid: `+alloc+`, labels: {app.kubernetes.io/version: v2}},
+		spec: {containers: [{name: c}]}, status: {`+running("containerStatuses", "c", "b")+`}}`)
 	assert.Equal(t, "v2", n.named(later, "service.version")["service.version"])
 	assert.Len(t, n.logged(), 2)
 }
@@ -124,7 +126,8 @@ func TestAPodOptsOutAndAFaultInOneIsNamedAndAffectsNoOther(t *testing.T) {
 	api.Put("worse", `[hunter2]`)
 	api.Put("static", `{metadata: {name: etcd-node, uid: mirror-uid, ownerReferences: [{kind: Node, name: node, controller: true}],
 		annotations: {kubernetes.io/config.hash: `+hash+`, kubernetes.io/config.mirror: `+hash+`}}}`)
-	api.Put("forger", `{metadata: {name: forger, uid: forger, annotations: {kubernetes.io/config.hash: `+alloc+`, kubernetes.io/config.mirror: x}}}`)
+	api.Put("forger", `{metadata: {name: forger, uid: forger, ownerReferences: [{kind: Node, name: node, controller: true}],
+		annotations: {kubernetes.io/config.hash: `+alloc+`, kubernetes.io/config.mirror: x}}}`)
 
 	bad, static := n.run("/kubepods/pod"+alloc+"/"+id("b")), n.run("/kubepods/pod"+hash+"/"+id("c"))
 	assert.Equal(t, "bad", n.named(bad, "k8s.pod.name")["k8s.pod.name"])
@@ -135,6 +138,28 @@ func TestAPodOptsOutAndAFaultInOneIsNamedAndAffectsNoOther(t *testing.T) {
 	assert.Contains(t, log, `pod "x/bad": the annotation otelcol-perf.github.io/exclude is neither`)
 	assert.Contains(t, log, `pod "x/bad": the field "Spec.Containers" has the wrong type`)
 	assert.NotContains(t, log, "hunter2")
+}
+
+func TestCgroupsInsideAPodCannotTakeAnothersNamesOrEscapeItsOptingOut(t *testing.T) {
+	api, n := startCluster(t, kubernetes.Options{})
+	api.Put(uid, checkout("", running("containerStatuses", "app", "a")))
+	tenant := func(annotations string) {
+		api.Put(alloc, `{metadata: {name: tenant, uid: `+alloc+`, annotations: {`+annotations+`}}, spec: {containers: [{name: c}]}, status: {`+running("containerStatuses", "c", "b")+`}}`)
+	}
+	tenant("")
+	victim, own := n.run(podPath+id("a")), "/kubepods/pod"+alloc+"/"+id("b")
+	n.named(victim, "k8s.container.name")
+	var inside []*target.Target
+	for _, below := range []string{podPath + id("a"), "/kubepods/pod" + alloc + "/" + id("a"), "/docker/" + id("c")} {
+		forged := n.run(own + below)
+		assert.Equal(t, "tenant", n.named(forged, "k8s.pod.name")["k8s.pod.name"], below)
+		assert.NotEqual(t, victim.Labels()["service.instance.id"], forged.Labels()["service.instance.id"])
+		assert.NotContains(t, forged.Labels(), "k8s.container.name")
+		inside = append(inside, forged)
+	}
+	tenant(kubernetes.ExcludeAnnotation + `: "true"`)
+	testbed.WaitFor(t, "all to be left out", func() bool { return inside[0].Excluded() && inside[1].Excluded() && inside[2].Excluded() })
+	assert.False(t, victim.Excluded())
 }
 
 func TestASandboxThatRunsTheWorkloadIsKept(t *testing.T) {

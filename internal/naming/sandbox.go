@@ -17,7 +17,7 @@ func (d *Directory) findSandboxes() {
 	}
 	pods := map[string]pod{}
 	for t, f := range d.targets {
-		if f.subject.Pod == "" || t.Workload().Inner || f.subject.Attributes[identity.ContainerID] == "" {
+		if f.subject.Pod == "" || t.Workload().OuterPod != t.Workload().Pod || t.Workload().Inner || f.subject.Attributes[identity.ContainerID] == "" {
 			continue
 		}
 		_, named := d.lookup(f.subject.Key(ByContainer))

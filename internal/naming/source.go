@@ -57,6 +57,14 @@ type Entry struct {
 	Excluded bool
 	// HasPause is set for a pod whose sandbox does no work.
 	HasPause bool
+	// In is the pod of a container. The entry holds only inside that pod, and any other pod that claims its id has no say.
+	In *Pod
+}
+
+// Pod is a pod's entry, with the id of its cgroup.
+type Pod struct {
+	ID string
+	Entry
 }
 
 // Feed is a source's way to the Directory.

@@ -38,8 +38,8 @@ func (h *Host) InstanceID(name string) string {
 }
 
 // PodContainerInstanceID needs no host and no path, so that whoever scrapes the container can give the same.
-func PodContainerInstanceID(containerID string) string {
-	return uuid.NewSHA1(instanceNamespace, []byte(containerID)).String()
+func PodContainerInstanceID(pod, containerID string) string {
+	return uuid.NewSHA1(instanceNamespace, []byte(pod+"/"+containerID)).String()
 }
 
 // Target is one workload. A cgroup that is removed and made again is a new Target.
@@ -130,8 +130,8 @@ func (t *Target) Labels() map[string]string {
 		ServiceName:       t.workload.Service,
 		ServiceInstanceID: t.host.InstanceID(t.Path()),
 	}
-	if id := t.workload.Attributes[identity.ContainerID]; t.workload.Pod != "" && id != "" && !t.workload.Inner {
-		labels[ServiceInstanceID] = PodContainerInstanceID(id)
+	if id := t.workload.Attributes[identity.ContainerID]; t.workload.Pod != "" && t.workload.Pod == t.workload.OuterPod && id != "" && !t.workload.Inner {
+		labels[ServiceInstanceID] = PodContainerInstanceID(t.workload.Pod, id)
 	}
 	maps.Copy(labels, t.workload.Attributes)
 	maps.Copy(labels, t.Description().Attributes)

@@ -27,7 +27,7 @@ func TestPodsAreSampledAndReportedUnderTheirNames(t *testing.T) {
 	put("2", "private", `otelcol-perf.github.io/exclude: "true"`, "")
 	pod := pods.Child("pod" + uid("1"))
 	a := startPipelines(t, "profiles metrics", top, configured(t, fmt.Sprintf(`{
-		identity: {kubernetes: {enabled: true, endpoint: %q, node_name: node}}, counters: {events: [faults]},
+		identity: {kubernetes: {enabled: true, endpoint: %q, node_name: node}}, counters: {events: [faults]}, processes: {enabled: true},
 		samplers: [{frequency: 199}, {event: faults, period: 100, match: {k8s.namespace.name: shop}}]}`, api.URL)))
 	testbed.WaitFor(t, "the pods", func() bool { return a.names.Status().Up["kubernetes"] })
 

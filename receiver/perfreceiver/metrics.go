@@ -46,7 +46,8 @@ func (r *perfReceiver) startMetrics(running, exporting context.Context, proc str
 	})
 	if r.config.Processes.Enabled {
 		processes := &monitor.Processes{
-			Root: r.config.RootPath, Reader: &procstat.Reader{Proc: proc}, Discovery: r.discovery, Limit: r.config.Processes.Limit, MaxBytes: r.plan.ProcessMetrics,
+			Root: r.config.RootPath, Reader: &procstat.Reader{Proc: proc}, Discovery: r.discovery, AwaitNames: options.AwaitNames,
+			Limit: r.config.Processes.Limit, MaxBytes: r.plan.ProcessMetrics,
 		}
 		r.loops.Go(func() { r.collectUntil(running, exporting, "process_metrics", processes) })
 	}

@@ -51,6 +51,9 @@ func (r *perfReceiver) runProfiles(running, exporting context.Context) {
 			}
 			r.sync()
 			continue
+		case <-r.names.Renamed():
+			r.sync()
+			continue
 		case <-ticker.C:
 		case <-r.pool.Filling():
 		case <-running.Done():

@@ -18,6 +18,9 @@ import (
 // maxDiscovered is several for each pod that a node can run.
 const maxDiscovered = 1024
 
+// trustedFor is how long pods' addresses are used without the API. A deleted pod's goes to another.
+const trustedFor = 2 * time.Minute
+
 // discovery keeps the pool's targets the configured ones and those of this node's pods.
 type discovery struct {
 	config *Config
@@ -29,19 +32,21 @@ type discovery struct {
 
 	warnings naming.Once
 	retry    naming.Backoff
-	down     bool
+	// downSince is zero while the watch works.
+	downSince time.Time
 }
 
-// run leaves the targets as they are while the API is down.
 func (d *discovery) run(ctx context.Context) {
 	d.client = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
 	watcher := kubernetes.Watcher{Options: d.config.Kubernetes.Pods.Options(), Changed: d.sync, Warn: d.warn}
 	for {
 		err := watcher.Watch(ctx)
-		if ctx.Err() == nil && !d.down {
-			d.logger.Warn("Pods cannot be watched. Those that are known are still scraped", zap.Error(err))
+		if ctx.Err() == nil && d.downSince.IsZero() {
+			d.downSince = time.Now()
+			d.logger.Warn("Pods cannot be watched. Those that are known are scraped for two minutes more", zap.Error(err))
+		} else if ctx.Err() == nil && time.Since(d.downSince) > trustedFor {
+			d.pool.Sync(d.static)
 		}
-		d.down = true
 		select {
 		case <-ctx.Done():
 			return
@@ -51,10 +56,10 @@ func (d *discovery) run(ctx context.Context) {
 }
 
 func (d *discovery) sync(pods map[string]*kubernetes.Pod) {
-	if d.down {
+	if !d.downSince.IsZero() {
 		d.logger.Info("Pods are being watched again")
 	}
-	d.down, d.retry = false, naming.Backoff{}
+	d.downSince, d.retry = time.Time{}, naming.Backoff{}
 	targets := slices.Clone(d.static)
 	for _, uid := range slices.Sorted(maps.Keys(pods)) {
 		found, faults := d.config.Kubernetes.targetsOf(pods[uid])

@@ -21,7 +21,7 @@ import (
 )
 
 const (
-	maxContainerBytes = 1 << 20
+	maxContainerBytes = 16 << 20
 	maxContainers     = 8192
 	// listEvery mends whatever the events have missed.
 	listEvery = 10 * time.Minute
@@ -53,9 +53,10 @@ func (s source) Watch(ctx context.Context, feed naming.Feed) error {
 			return (&net.Dialer{}).DialContext(ctx, "unix", s.socket)
 		},
 	}}}
+	e := &engine{client: client, feed: feed}
 	for {
 		round, cancel := context.WithTimeout(ctx, listEvery)
-		err := (&engine{client: client, feed: feed, entries: map[naming.Key]naming.Entry{}}).follow(round)
+		err := e.follow(round)
 		over := round.Err() != nil && ctx.Err() == nil
 		if cancel(); !over {
 			return err
@@ -111,6 +112,8 @@ func (e *engine) list(ctx context.Context) error {
 		return err
 	}
 	defer list.Close()
+	earlier := e.entries
+	e.entries = map[naming.Key]naming.Entry{}
 	return list.Items(func(item []byte) error {
 		var c struct {
 			ID, Image string
@@ -125,6 +128,10 @@ func (e *engine) list(ctx context.Context) error {
 			if strings.LastIndex(name, "/") <= 0 {
 				e.add(c.ID, name, c.Image, c.Labels)
 			}
+		}
+		// Once a tag has moved on, the list shows only the image's id.
+		if key := (naming.Key{Kind: naming.ByContainer, ID: c.ID}); earlier[key].Attributes != nil && strings.HasPrefix(c.Image, "sha256:") {
+			e.entries[key] = earlier[key]
 		}
 		return nil
 	})

@@ -19,7 +19,7 @@ type object struct {
 		Containers, InitContainers, EphemeralContainers []containerSpec
 	}
 	Status struct {
-		PodIP                                                                string
+		PodIP, Phase                                                         string
 		ContainerStatuses, InitContainerStatuses, EphemeralContainerStatuses []containerStatus
 	}
 }

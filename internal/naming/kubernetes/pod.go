@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -25,6 +26,7 @@ const (
 	manifestHash       = "kubernetes.io/config.hash"
 	// maxContainers is how many of one pod are named, and maxRequests how many of its annotations about scraping are kept.
 	maxContainers, maxRequests = 64, 64
+	maxPorts                   = 64
 )
 
 // Pod is what is kept of one.
@@ -38,6 +40,8 @@ type Pod struct {
 	Excluded   bool
 	// HasPause is unset under a runtime of its own, which may run the whole workload in the sandbox.
 	HasPause bool
+	// Finished is set once it will run no more.
+	Finished bool
 
 	IP          string
 	HostNetwork bool
@@ -62,6 +66,7 @@ func parsePod(data []byte, options Options) (pod *Pod, faults []error) {
 	m := &o.Metadata
 	pod = &Pod{Name: fmt.Sprintf("%.63s/%.253s", m.Namespace, m.Name), UID: m.UID, CgroupID: m.UID, IP: o.Status.PodIP, HostNetwork: o.Spec.HostNetwork}
 	pod.HasPause = o.Spec.RuntimeClassName == ""
+	pod.Finished = o.Status.Phase == "Succeeded" || o.Status.Phase == "Failed"
 	fault := func(format string, arguments ...any) {
 		faults = append(faults, fmt.Errorf("pod %q: "+format, append([]any{pod.Name}, arguments...)...))
 	}
@@ -77,7 +82,7 @@ func parsePod(data []byte, options Options) (pod *Pod, faults []error) {
 		}
 	}
 	if pod.Attributes = o.attributes(options); o.isMirror() {
-		pod.CgroupID = cmp.Or(m.Annotations[manifestHash], m.UID)
+		pod.CgroupID = m.Annotations[manifestHash]
 	}
 	if pod.Containers = o.containers(); len(pod.Containers) > maxContainers {
 		pod.Containers = slices.Clone(pod.Containers[:maxContainers])
@@ -100,10 +105,12 @@ const (
 	ParcaPrefix     = "parca.dev/"
 )
 
-// isMirror is for a static pod. Any pod can have the annotations, but only a kubelet's is owned by its node.
+var hashForm = regexp.MustCompile(`^[0-9a-f]{32}$`)
+
+// isMirror is for a static pod. A tenant can write all of this, but a hash is never another pod's UID.
 func (o *object) isMirror() bool {
 	kind, _ := o.controller()
-	return kind == "Node" && o.Metadata.Annotations["kubernetes.io/config.mirror"] != ""
+	return kind == "Node" && hashForm.MatchString(o.Metadata.Annotations[manifestHash])
 }
 
 func (o *object) controller() (kind, name string) {
@@ -164,7 +171,7 @@ func (o *object) addOwners(attributes map[string]string) string {
 func (o *object) containers() (containers []Container) {
 	statuses := slices.Concat(o.Status.ContainerStatuses, o.Status.InitContainerStatuses, o.Status.EphemeralContainerStatuses)
 	for _, spec := range slices.Concat(o.Spec.Containers, o.Spec.InitContainers, o.Spec.EphemeralContainers) {
-		c := Container{Ports: spec.Ports, Attributes: map[string]string{"k8s.container.name": spec.Name, identity.ContainerName: spec.Name}}
+		c := Container{Ports: slices.Clone(spec.Ports[:min(len(spec.Ports), maxPorts)]), Attributes: map[string]string{"k8s.container.name": spec.Name, identity.ContainerName: spec.Name}}
 		c.Attributes[naming.ServiceVersion] = cmp.Or(o.declaredVersion(), naming.AddImage(c.Attributes, spec.Image))
 		if i := slices.IndexFunc(statuses, func(s containerStatus) bool { return s.Name == spec.Name }); i >= 0 {
 			// An id is written runtime://id.

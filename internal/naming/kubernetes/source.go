@@ -24,11 +24,12 @@ func (s source) Watch(ctx context.Context, feed naming.Feed) error {
 		entries := make(map[naming.Key]naming.Entry, 2*len(pods))
 		for _, pod := range pods {
 			// A container has its pod's names, and its pod's opting out, before the API knows its id.
-			entries[naming.Key{Kind: naming.ByPod, ID: pod.CgroupID}] = naming.Entry{Attributes: pod.Attributes, Excluded: pod.Excluded, HasPause: pod.HasPause}
+			in := &naming.Pod{ID: pod.CgroupID, Entry: naming.Entry{Attributes: pod.Attributes, Excluded: pod.Excluded, HasPause: pod.HasPause}}
+			entries[naming.Key{Kind: naming.ByPod, ID: in.ID}] = in.Entry
 			for _, c := range pod.Containers {
 				for _, id := range []string{c.ID, c.EarlierID} {
 					if id != "" {
-						entries[naming.Key{Kind: naming.ByContainer, ID: id}] = naming.Entry{Attributes: c.Attributes}
+						entries[naming.Key{Kind: naming.ByContainer, ID: id}] = naming.Entry{Attributes: c.Attributes, In: in}
 					}
 				}
 			}

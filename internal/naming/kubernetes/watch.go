@@ -16,10 +16,10 @@ import (
 )
 
 const (
-	// maxPodBytes is twice what the API server takes in one request.
-	maxPodBytes = 6 << 20
-	// maxPods is far more than a kubelet runs. Pods that have finished stay listed, and count.
-	maxPods = 4096
+	// maxPodBytes is past what any pod can be: the server takes 3 MiB, and can write each byte as six.
+	maxPodBytes = 20 << 20
+	// maxPods is far more than a kubelet runs. Those that have finished are not kept.
+	maxPods = 1024
 
 	listTimeout = time.Minute
 	watchFor    = 5 * time.Minute
@@ -41,6 +41,8 @@ type Watcher struct {
 	client  *apiclient.Client
 	pods    map[string]*Pod
 	version string
+	// unreported is set while there is a list that Changed has not been given.
+	unreported bool
 }
 
 // Watch runs until it fails or ctx ends.
@@ -86,7 +88,12 @@ func (w *Watcher) list(ctx context.Context, path string) error {
 	if err := stream.Fields(func(key string) error {
 		switch key {
 		case "items":
-			return stream.Items(func(item []byte) error { w.apply(item, false); return nil })
+			return stream.Items(func(item []byte) error {
+				if pod := w.parse(item); pod != nil && !pod.Finished {
+					w.keep(pod)
+				}
+				return nil
+			})
 		case "metadata":
 			var metadata struct{ ResourceVersion string }
 			defer func() { w.version = metadata.ResourceVersion }()
@@ -98,7 +105,7 @@ func (w *Watcher) list(ctx context.Context, path string) error {
 	} else if w.version == "" {
 		return errors.New("the reply is not a list of pods")
 	}
-	w.Changed(w.pods)
+	w.unreported = true
 	return nil
 }
 
@@ -114,6 +121,11 @@ func (w *Watcher) follow(ctx context.Context, path string) error {
 		return err
 	}
 	defer stream.Close()
+	// Only now is it known to work. With a right to list and none to watch, it would otherwise seem to recover at every attempt.
+	if w.unreported {
+		w.unreported = false
+		w.Changed(w.pods)
+	}
 	for {
 		var change struct {
 			Type   string
@@ -134,34 +146,39 @@ func (w *Watcher) follow(ctx context.Context, path string) error {
 			return errExpired
 		case change.Type == "ERROR":
 			return fmt.Errorf("the watch ended: %w", &apiclient.StatusError{Code: object.Code})
-		case change.Type != "BOOKMARK" && w.apply(change.Object, change.Type == "DELETED"):
-			w.Changed(w.pods)
+		case change.Type != "BOOKMARK":
+			w.apply(w.parse(change.Object), change.Type == "DELETED")
 		}
 	}
 }
 
-// apply reports whether anything has changed.
-func (w *Watcher) apply(object []byte, deleted bool) bool {
+func (w *Watcher) parse(object []byte) *Pod {
 	pod, faults := parsePod(object, w.Options)
 	for _, fault := range faults {
 		w.Warn(fault)
 	}
+	return pod
+}
+
+// apply reports a pod that is over once more, since its last status can be the only one with a brief container's id.
+func (w *Watcher) apply(pod *Pod, deleted bool) {
 	if pod == nil {
-		return false
+		return
 	}
-	old := w.pods[pod.UID]
-	switch {
-	case deleted:
-		// Its last status can be the only one with the id of a brief container.
-		if w.apply(object, false) {
-			w.Changed(w.pods)
-		}
+	if !reflect.DeepEqual(w.pods[pod.UID], pod) && w.keep(pod) {
+		w.Changed(w.pods)
+	}
+	if deleted || pod.Finished {
 		delete(w.pods, pod.UID)
-	case old == nil && len(w.pods) >= maxPods:
-		w.Warn(fmt.Errorf("pod %s has no names, since the node has over %d pods", pod.Name, maxPods))
-		return false
-	default:
-		w.pods[pod.UID] = pod
+		w.Changed(w.pods)
 	}
-	return deleted || !reflect.DeepEqual(old, pod)
+}
+
+func (w *Watcher) keep(pod *Pod) bool {
+	if w.pods[pod.UID] == nil && len(w.pods) >= maxPods {
+		w.Warn(fmt.Errorf("pod %q has no names, since the node has over %d pods", pod.Name, maxPods))
+		return false
+	}
+	w.pods[pod.UID] = pod
+	return true
 }

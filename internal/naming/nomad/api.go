@@ -21,7 +21,7 @@ const (
 	namespaceKey, jobKey, groupKey = "nomad.namespace.name", "nomad.job.name", "nomad.group.name"
 
 	// An allocation comes with its whole job.
-	maxAllocationBytes = 4 << 20
+	maxAllocationBytes = 32 << 20
 	maxTasks           = 8192
 	// hold is how long the agent may wait for a change. It adds up to a sixteenth.
 	hold = 4 * time.Minute
