@@ -27,7 +27,11 @@ type Master struct {
 	Connect func(*url.URL) *apiclient.Client
 
 	leader *Client
+	asked  *url.URL
 }
+
+// Asked is the master that Roster asked last.
+func (m *Master) Asked() *url.URL { return m.asked }
 
 // Roster is the agents that a master knows.
 type Roster struct {
@@ -54,6 +58,7 @@ func (m *Master) Roster(ctx context.Context) (Roster, error) {
 	}
 	at := m.URL
 	for range 1 + maxRedirects {
+		m.asked = at
 		client := &Client{API: m.Connect(at)}
 		reply, leader, err := client.agents(ctx)
 		switch {

@@ -52,6 +52,14 @@ func Status(code int) http.HandlerFunc {
 	return func(w http.ResponseWriter, _ *http.Request) { http.Error(w, Secret, code) }
 }
 
+// Redirect is the handler of a master that does not lead. Like Mesos, it gives no scheme.
+func Redirect(leader *Server) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Location", "//"+leader.Address+r.URL.Path)
+		w.WriteHeader(http.StatusTemporaryRedirect)
+	}
+}
+
 // Hang is a handler that never answers.
 func Hang(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }
 
