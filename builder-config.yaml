@@ -14,6 +14,9 @@ receivers:
   - gomod: github.com/otelcol-perf/otelcol-perf v0.0.0
     import: github.com/otelcol-perf/otelcol-perf/receiver/pprofscrapereceiver
     path: .
+  - gomod: github.com/otelcol-perf/otelcol-perf v0.0.0
+    import: github.com/otelcol-perf/otelcol-perf/receiver/mesosreceiver
+    path: .
   - gomod: go.opentelemetry.io/collector/receiver/otlpreceiver v0.165.0
 
 processors:

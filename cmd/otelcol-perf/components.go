@@ -14,6 +14,7 @@ import (
 	transformprocessor "github.com/open-telemetry/opentelemetry-collector-contrib/processor/transformprocessor"
 	pprofexporter "github.com/otelcol-perf/otelcol-perf/exporter/pprofexporter"
 	cumulativemergeprocessor "github.com/otelcol-perf/otelcol-perf/processor/cumulativemergeprocessor"
+	mesosreceiver "github.com/otelcol-perf/otelcol-perf/receiver/mesosreceiver"
 	perfreceiver "github.com/otelcol-perf/otelcol-perf/receiver/perfreceiver"
 	pprofscrapereceiver "github.com/otelcol-perf/otelcol-perf/receiver/pprofscrapereceiver"
 	"go.opentelemetry.io/collector/component"
@@ -68,6 +69,7 @@ func components() (otelcol.Factories, error) {
 	factories.Receivers, err = otelcol.MakeFactoryMap[receiver.Factory](
 		perfreceiver.NewFactory(),
 		pprofscrapereceiver.NewFactory(),
+		mesosreceiver.NewFactory(),
 		otlpreceiver.NewFactory(),
 	)
 	if err != nil {
@@ -76,6 +78,7 @@ func components() (otelcol.Factories, error) {
 	factories.ReceiverModules = makeModulesMap(factories.Receivers, map[component.Type]string{
 		perfreceiver.NewFactory().Type():        "github.com/otelcol-perf/otelcol-perf v0.0.0",
 		pprofscrapereceiver.NewFactory().Type(): "github.com/otelcol-perf/otelcol-perf v0.0.0",
+		mesosreceiver.NewFactory().Type():       "github.com/otelcol-perf/otelcol-perf v0.0.0",
 		otlpreceiver.NewFactory().Type():        "go.opentelemetry.io/collector/receiver/otlpreceiver v0.165.0",
 	})
 
