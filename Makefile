@@ -3,6 +3,13 @@ export CGO_ENABLED := 0
 BINARY := bin/otelcol-perf
 LINT_VERSION := v2.15.0
 LINT := .cache/golangci-lint-$(LINT_VERSION)/golangci-lint
+HELM_VERSION := v3.22.2
+HELM := .cache/helm-$(HELM_VERSION)/helm
+export PATH := $(abspath $(dir $(HELM))):$(PATH)
+IMAGE ?= localhost/otelcol-perf:$(shell sed -n 's/^  version: //p' builder-config.yaml)
+# This machine's comes first, since an older Docker loads no other.
+ARCHS ?= $(if $(filter arm64,$(shell go env GOHOSTARCH)),arm64 amd64,amd64 arm64)
+CA_CERTIFICATES ?= /etc/ssl/certs/ca-certificates.crt
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 # Tests are built as the user. What they build themselves goes to root's own build cache.
 AS_ROOT = $(if $(SUDO),-exec 'sudo -H env "PATH=$(PATH)" "GOMODCACHE=$(shell go env GOMODCACHE)" CI=$(CI) RAPID_SEED=$(RAPID_SEED)')
@@ -10,10 +17,16 @@ AS_ROOT = $(if $(SUDO),-exec 'sudo -H env "PATH=$(PATH)" "GOMODCACHE=$(shell go 
 export RAPID_SEED ?= 1
 FUZZTIME ?= 20s
 
-.PHONY: build run test test-root e2e test-kernels bench fuzz generate check-generated check-portable lint
+.PHONY: build image run test test-root e2e test-kernels bench fuzz generate check-generated check-portable lint
 
 build:
 	go build -o $(BINARY) ./cmd/otelcol-perf
+
+image:
+	set -e; for arch in $(ARCHS); do \
+		GOOS=linux GOARCH=$$arch go build -trimpath -buildvcs=false -ldflags='-s -w' -o bin/linux-$$arch/otelcol-perf ./cmd/otelcol-perf; \
+	done
+	go run ./tools/image -name $(IMAGE) -certificates $(CA_CERTIFICATES) -o bin/otelcol-perf.tar $(ARCHS:%=bin/linux-%/otelcol-perf)
 
 run: build
 	@echo "In ten seconds, try: go tool pprof -top http://localhost:4319/pprof"
@@ -26,8 +39,10 @@ test:
 test-root:
 	go test $(AS_ROOT) ./...
 
-e2e:
+e2e: $(HELM)
 	go test $(AS_ROOT) -p 1 -tags e2e -count 1 -v -run '^TestCompleteStacks' ./receiver/perfreceiver
+	test/e2e/fetch.sh
+	go test $(AS_ROOT) -tags e2e -count 1 -v -timeout 30m ./test/e2e
 
 test-kernels:
 	test/kernels/run.sh
@@ -41,8 +56,9 @@ fuzz:
 	done
 
 # Needs clang-19 and llvm-19, for the BPF objects.
-generate:
+generate: $(HELM)
 	go generate ./...
+	deploy/kubernetes/generate.sh > deploy/kubernetes/otelcol-perf.yaml
 	go mod tidy
 
 check-generated: generate
@@ -58,3 +74,6 @@ lint: $(LINT)
 
 $(LINT):
 	GOBIN=$(abspath $(@D)) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+
+$(HELM):
+	GOBIN=$(abspath $(@D)) go install helm.sh/helm/v3/cmd/helm@$(HELM_VERSION)

@@ -1,0 +1,122 @@
+{{- $name := include "otelcol-perf.name" . -}}
+{{- $memory := int .Values.memoryMiB -}}
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "otelcol-perf.labels" . | nindent 4 }}
+spec:
+  selector:
+    matchLabels:
+      {{- include "otelcol-perf.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "otelcol-perf.labels" . | nindent 8 }}
+      annotations:
+        # The agent reads its configuration once, so a change must replace the pods.
+        checksum/config: {{ include (print .Template.BasePath "/configmap.yaml") . | sha256sum | quote }}
+        {{- with .Values.podAnnotations }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+    spec:
+      serviceAccountName: {{ $name }}
+      # Processes outside the agent's pid namespace would have no user frames.
+      hostPID: true
+      enableServiceLinks: false
+      {{- range $key, $value := pick .Values "imagePullSecrets" "nodeSelector" "priorityClassName" "tolerations" }}
+      {{- if $value }}
+      {{- dict $key $value | toYaml | nindent 6 }}
+      {{- end }}
+      {{- end }}
+      containers:
+        - name: agent
+          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            - --config=builtin:local
+            - --config=/etc/otelcol-perf/config.yaml
+            - --config=/etc/otelcol-perf/overrides.yaml
+          env:
+            - name: K8S_NODE_NAME
+              valueFrom:
+                fieldRef:
+                  fieldPath: spec.nodeName
+            # The last quarter is for what Go does not count: BPF maps and the program's own pages.
+            - name: GOMEMLIMIT
+              value: {{ div (mul $memory 3) 4 }}MiB
+          resources:
+            requests:
+              cpu: {{ .Values.cpuRequest | quote }}
+              memory: {{ $memory }}Mi
+            limits:
+              memory: {{ $memory }}Mi
+          ports:
+            {{- if not .Values.otlp.metrics }}
+            - {name: metrics, containerPort: 9464}
+            {{- end }}
+            - {name: telemetry, containerPort: 8888}
+            - {name: health, containerPort: 13133}
+          startupProbe:
+            httpGet: {path: /, port: health}
+            periodSeconds: 2
+            timeoutSeconds: 2
+            failureThreshold: 60
+          readinessProbe:
+            httpGet: {path: /, port: health}
+            timeoutSeconds: 5
+          # Health also fails while the disk is full, which a restart would not cure.
+          livenessProbe:
+            tcpSocket: {port: health}
+            timeoutSeconds: 5
+          securityContext:
+            # Kubernetes gives capabilities to no other user.
+            runAsUser: 0
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+              add:
+                - BPF # loads the sampling programs and their maps
+                - PERFMON # opens perf events on every CPU, and lets the programs read stacks
+                - SYS_PTRACE # reads the mappings and root directories of other users' processes
+                - DAC_READ_SEARCH # reads their programs and libraries, for names and unwind rules
+                - CHECKPOINT_RESTORE # reads a library that was deleted while in use
+                - SYSLOG # reads the addresses of kernel symbols
+                {{- range .Values.extraCapabilities }}
+                - {{ . }}
+                {{- end }}
+            seccompProfile:
+              type: RuntimeDefault
+            # The default AppArmor profile and SELinux type forbid reading the host's processes.
+            appArmorProfile:
+              type: Unconfined
+            seLinuxOptions:
+              type: spc_t
+          volumeMounts:
+            - {name: config, mountPath: /etc/otelcol-perf, readOnly: true}
+            - {name: proc, mountPath: /host/proc, readOnly: true}
+            - {name: sys, mountPath: /host/sys, readOnly: true}
+            {{- if not .Values.otlp.endpoint }}
+            - {name: store, mountPath: /var/lib/otelcol-perf}
+            {{- else if .Values.otlp.tokenSecret }}
+            - {name: token, mountPath: /etc/otelcol-perf-token, readOnly: true}
+            {{- end }}
+      volumes:
+        - name: config
+          configMap: {name: {{ $name }}}
+        - name: proc
+          hostPath: {path: /proc, type: Directory}
+        - name: sys
+          hostPath: {path: /sys, type: Directory}
+        {{- if not .Values.otlp.endpoint }}
+        - name: store
+          hostPath: {path: {{ .Values.store.hostPath | quote }}, type: DirectoryOrCreate}
+        {{- else if .Values.otlp.tokenSecret }}
+        - name: token
+          secret:
+            secretName: {{ .Values.otlp.tokenSecret | quote }}
+            items: [{key: token, path: token}]
+        {{- end }}
