@@ -17,6 +17,8 @@ receivers:
   pprof_scrape:
     kubernetes:
       enabled: true
+      # perf has their CPU time already.
+      profiles: [heap, goroutine, block, mutex]
       host_network: {{ .Values.scrape.hostNetwork }}
       labels: {{ toJson .Values.identity.labels }}
       annotations: {{ toJson .Values.identity.annotations }}

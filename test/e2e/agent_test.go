@@ -1,0 +1,163 @@
+//go:build e2e && linux
+
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/pprof/profile"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/testbed"
+)
+
+// quick is configuration that shortens the tests' waits.
+const quick = `{receivers: {perf: {collection_interval: 2s, samplers: [{frequency: 99}]}}}`
+
+// agent is the one running in a box, reached in its own network namespace.
+type agent struct {
+	t      *testing.T
+	proc   string
+	client *http.Client
+}
+
+func (b *box) agent() *agent {
+	b.t.Helper()
+	a := &agent{t: b.t}
+	inBox, err := os.Readlink(fmt.Sprintf("/proc/%d/ns/pid", b.pid))
+	require.NoError(b.t, err)
+	testbed.WaitFor(b.t, "the agent's process", func() bool {
+		all, _ := filepath.Glob("/proc/[0-9]*")
+		for _, proc := range all {
+			namespace, _ := os.Readlink(proc + "/ns/pid")
+			if name, _ := os.ReadFile(proc + "/comm"); string(name) == "otelcol-perf\n" && namespace == inBox {
+				a.proc = proc
+			}
+		}
+		return a.proc != ""
+	})
+	a.client = &http.Client{Transport: &http.Transport{DialContext: a.dial, DisableKeepAlives: true}, Timeout: time.Minute}
+	testbed.WaitFor(b.t, "the agent to be healthy", func() bool {
+		status, _ := a.get("127.0.0.1:13133/")
+		return status == http.StatusOK
+	})
+	return a
+}
+
+func (a *agent) dial(_ context.Context, network, address string) (conn net.Conn, err error) {
+	namespace, err := os.Open(a.proc + "/ns/net")
+	if err != nil {
+		return nil, err
+	}
+	defer namespace.Close()
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		runtime.LockOSThread() // for good, so that the thread ends with the goroutine
+		if err = unix.Setns(int(namespace.Fd()), unix.CLONE_NEWNET); err == nil {
+			conn, err = net.Dial(network, address)
+		}
+	}()
+	<-done
+	return conn, err
+}
+
+func (a *agent) get(address string) (status int, body string) {
+	response, err := a.client.Get("http://" + address)
+	if err != nil {
+		return 0, err.Error()
+	}
+	defer response.Body.Close()
+	data, _ := io.ReadAll(response.Body)
+	return response.StatusCode, string(data)
+}
+
+// samples queries the store with pairs of parameters and values.
+func (a *agent) samples(pairs ...string) testbed.Samples {
+	a.t.Helper()
+	query := url.Values{}
+	for i := 0; i < len(pairs); i += 2 {
+		query.Add(pairs[i], pairs[i+1])
+	}
+	status, body := a.get("127.0.0.1:4319/pprof?" + query.Encode())
+	if status == http.StatusNotFound {
+		return nil
+	}
+	require.Equal(a.t, http.StatusOK, status, body)
+	p, err := profile.ParseData([]byte(body))
+	require.NoError(a.t, err)
+	return testbed.FromPprof(p)
+}
+
+// series returns the lines of one target metric that hold all the given texts.
+func (a *agent) series(name string, texts ...string) (lines []string) {
+	a.t.Helper()
+	status, body := a.get("127.0.0.1:9464/metrics")
+	require.Equal(a.t, http.StatusOK, status, body)
+next:
+	for line := range strings.Lines(body) {
+		for _, text := range texts {
+			if !strings.Contains(line, text) {
+				continue next
+			}
+		}
+		if strings.HasPrefix(line, name+"{") {
+			lines = append(lines, line)
+		}
+	}
+	return lines
+}
+
+const cpuMetric = "container_cpu_time_seconds_total"
+
+// seesWork checks that a service running the stacks program has whole stacks, and these names on its profiles and metrics.
+func (a *agent) seesWork(service string, names map[string]string) {
+	a.t.Helper()
+	var work testbed.Samples
+	waitFor(a.t, "a second of CPU time in "+service, func() bool {
+		work = a.samples("service.name", service).With("process.executable.name", "stacks")
+		return work.CPU() >= time.Second
+	})
+	whole := work.In("descend").In("main").In("_start").CPU().Seconds() / work.CPU().Seconds()
+	a.t.Logf("%s: %.1f%% of %v has whole stacks", service, 100*whole, work.CPU())
+	assert.Greater(a.t, whole, 0.97, service)
+	labels := []string{fmt.Sprintf("job=%q", service)}
+	for key, value := range names {
+		assert.Equal(a.t, work.CPU(), work.With(key, value).CPU(), "%s of %s: %v", key, service, work[0].Labels)
+		labels = append(labels, fmt.Sprintf("%s=%q", strings.ReplaceAll(key, ".", "_"), value))
+	}
+	waitFor(a.t, fmt.Sprint("metrics with ", labels), func() bool { return len(a.series(cpuMetric, labels...)) > 0 })
+}
+
+// hasOnlyItsCapabilities checks what the kernel gave the process, whatever the manifest says.
+func (a *agent) hasOnlyItsCapabilities() {
+	var want uint64
+	for _, capability := range []int{unix.CAP_BPF, unix.CAP_PERFMON, unix.CAP_SYS_PTRACE, unix.CAP_DAC_READ_SEARCH, unix.CAP_CHECKPOINT_RESTORE, unix.CAP_SYSLOG} {
+		want |= 1 << capability
+	}
+	status, err := os.ReadFile(a.proc + "/status")
+	require.NoError(a.t, err)
+	assert.Contains(a.t, string(status), fmt.Sprintf("CapEff:\t%016x\n", want))
+	assert.ErrorIs(a.t, os.WriteFile(a.proc+"/root/written", nil, 0o600), unix.EROFS)
+}
+
+// waitFor asks seldom, since every question is a query, and waits long, since workloads have a small share of a CPU.
+func waitFor(t *testing.T, what string, condition func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(3 * time.Minute); !condition(); time.Sleep(time.Second) {
+		require.False(t, time.Now().After(deadline), "gave up waiting for %s", what)
+	}
+}

@@ -1,0 +1,67 @@
+//go:build e2e && linux
+
+package e2e
+
+import (
+	"fmt"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+func TestNomad(t *testing.T) {
+	built := buildImages(t)
+	// Nomad makes cgroups in v1 alone where it finds both kinds.
+	b := newBox(t, false)
+	b.startDocker(built)
+
+	// The plugin's settings are the documented ones.
+	_, plugin, _ := strings.Cut(b.read("../../docs/deployment.md"), "```hcl\n")
+	plugin, _, _ = strings.Cut(plugin, "```")
+	b.write("agent.hcl", plugin+fmt.Sprintf(`
+		data_dir = "/var/lib/nomad"
+		disable_update_check = true
+		consul {
+			auto_advertise = false
+			client_auto_join = false
+			server_auto_join = false
+		}
+		client {
+			network_interface = "lo"
+			cpu_total_compute = 4000
+			options = { "fingerprint.denylist" = "consul,vault,env_aws,env_azure,env_digitalocean,env_gce" }
+			chroot_env {
+				%q = "/bin"
+				"/etc/passwd" = "/etc/passwd"
+			}
+		}`, filepath.Dir(built.stacksProgram)))
+	b.serve("nomad", "nomad agent -dev -config=agent.hcl")
+	b.until("nomad node status | grep ready")
+	b.run("nomad job run -detach -var 'config=%s' %s", quick, shipped(t, "../../deploy/nomad/otelcol-perf.nomad.hcl"))
+	t.Cleanup(func() { t.Log(b.run("nomad job status otelcol-perf; nomad alloc logs -stderr -job otelcol-perf || true")) })
+	a := b.agent()
+	a.hasOnlyItsCapabilities()
+
+	configs := map[string]string{
+		"exec":     `command = "/bin/stacks"`,
+		"raw_exec": fmt.Sprintf("command = %q", built.stacksProgram),
+		"docker":   fmt.Sprintf("image = %q\nnetwork_mode = \"none\"", workloadImage),
+	}
+	var tasks string
+	for driver, config := range configs {
+		tasks += fmt.Sprintf("task \"with-%s\" {\ndriver = %[1]q\nconfig {\n%s\nargs = [%s]\n}\n}\n", driver, config, busy)
+	}
+	b.write("job.hcl", "job \"billing\" {\nnamespace = \"finance\"\ngroup \"workers\" {\n"+tasks+"}\n}\n")
+	b.run("nomad namespace apply finance; nomad job run -detach job.hcl")
+	b.until("nomad job allocs -namespace finance billing | grep running")
+	allocation := b.run("nomad job allocs -namespace finance -t '{{range .}}{{.ID}}{{end}}' billing")
+	for driver := range configs {
+		a.seesWork("with-"+driver, map[string]string{
+			"nomad.namespace.name": "finance", "nomad.job.name": "billing", "nomad.group.name": "workers",
+			"nomad.task.name": "with-" + driver, "nomad.alloc.id": allocation,
+		})
+	}
+
+	b.run("nomad job stop -detach -purge -namespace finance billing")
+	waitFor(t, "a stopped job's series to end", func() bool { return a.series(cpuMetric, `nomad_job_name="billing"`) == nil })
+}
