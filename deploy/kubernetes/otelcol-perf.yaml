@@ -43,6 +43,8 @@ data:
       pprof_scrape:
         kubernetes:
           enabled: true
+          # perf has their CPU time already.
+          profiles: [heap, goroutine, block, mutex]
           host_network: false
           labels: []
           annotations: []
@@ -145,7 +147,7 @@ spec:
         app.kubernetes.io/version: "0.1.0-dev"
       annotations:
         # The agent reads its configuration once, so a change must replace the pods.
-        checksum/config: "734f35c0cd8f67b01948aaa2a6898ddc512c2d74792700adcd166d4b93c6a095"
+        checksum/config: "b9fd9ed38d987bef593b3180eda5f2898b91ca81c8d0dd7c581367c95335af46"
     spec:
       serviceAccountName: otelcol-perf
       # Processes outside the agent's pid namespace would have no user frames.

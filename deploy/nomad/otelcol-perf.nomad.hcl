@@ -16,6 +16,12 @@ variable "memory_mib" {
   }
 }
 
+variable "sys_admin" {
+  description = "Asks for sys_admin in place of the three capabilities that it covers. Docker before 23 needs that."
+  type        = bool
+  default     = false
+}
+
 variable "config" {
   description = "Collector configuration in YAML, merged over the job's."
   type        = string
@@ -54,14 +60,15 @@ job "otelcol-perf" {
         security_opt = ["no-new-privileges", "apparmor=unconfined", "label=disable"]
 
         cap_drop = ["all"]
-        cap_add = [
+        cap_add = concat([
+          "sys_ptrace",      # reads the mappings and root directories of other users' processes
+          "dac_read_search", # reads their programs and libraries, for names and unwind rules
+          "syslog",          # reads the addresses of kernel symbols
+          ], var.sys_admin ? ["sys_admin"] : [
           "bpf",                # loads the sampling programs and their maps
           "perfmon",            # opens perf events on every CPU, and lets the programs read stacks
-          "sys_ptrace",         # reads the mappings and root directories of other users' processes
-          "dac_read_search",    # reads their programs and libraries, for names and unwind rules
           "checkpoint_restore", # reads a library that was deleted while in use
-          "syslog",             # reads the addresses of kernel symbols
-        ]
+        ])
 
         volumes = [
           "/proc:/host/proc:ro",

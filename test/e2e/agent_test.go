@@ -142,10 +142,10 @@ func (a *agent) seesWork(service string, names map[string]string) {
 	waitFor(a.t, fmt.Sprint("metrics with ", labels), func() bool { return len(a.series(cpuMetric, labels...)) > 0 })
 }
 
-// hasOnlyItsCapabilities checks what the kernel gave the process, whatever the manifest says.
-func (a *agent) hasOnlyItsCapabilities() {
+// hasCapabilities checks that the kernel gave the process these, the three that every deployment has, and no writable root.
+func (a *agent) hasCapabilities(capabilities ...int) {
 	var want uint64
-	for _, capability := range []int{unix.CAP_BPF, unix.CAP_PERFMON, unix.CAP_SYS_PTRACE, unix.CAP_DAC_READ_SEARCH, unix.CAP_CHECKPOINT_RESTORE, unix.CAP_SYSLOG} {
+	for _, capability := range append(capabilities, unix.CAP_SYS_PTRACE, unix.CAP_DAC_READ_SEARCH, unix.CAP_SYSLOG) {
 		want |= 1 << capability
 	}
 	status, err := os.ReadFile(a.proc + "/status")

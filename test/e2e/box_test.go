@@ -114,11 +114,12 @@ func (b *box) read(path string) string {
 }
 
 // write makes a file in the box's working directory.
-func (b *box) write(name, text string) string {
-	path := filepath.Join(b.dir, name)
-	require.NoError(b.t, os.WriteFile(path, []byte(text), 0o600))
-	return path
+func (b *box) write(name, text string) {
+	require.NoError(b.t, os.WriteFile(filepath.Join(b.dir, name), []byte(text), 0o600))
 }
+
+// writeJSON takes YAML. Kubernetes reads whatever begins with a brace as JSON.
+func (b *box) writeJSON(name, text string) { b.write(name, string(testbed.JSON(b.t, text))) }
 
 // joining is a command that first moves itself into the box's cgroups.
 func (b *box) joining(command ...string) *exec.Cmd {

@@ -40,7 +40,7 @@ func newCluster(t *testing.T, archives ...string) *box {
 		disable_apparmor = true
 		restrict_oom_score_adj = true
 		cni = {bin_dir = %q, conf_dir = %q}`, pauseImage, fetched(t, "debian/usr/lib/cni"), b.dir+"/cni"))
-	b.write("kubelet.yaml", `{apiVersion: kubelet.config.k8s.io/v1beta1, kind: KubeletConfiguration,
+	b.writeJSON("kubelet.yaml", `{apiVersion: kubelet.config.k8s.io/v1beta1, kind: KubeletConfiguration,
 		authentication: {anonymous: {enabled: true}, webhook: {enabled: false}}, authorization: {mode: AlwaysAllow},
 		cgroupDriver: cgroupfs, failCgroupV1: false, failSwapOn: false, oomScoreAdj: 0, makeIPTablesUtilChains: false, resolvConf: "",
 		evictionHard: {memory.available: "0%"}, imageGCHighThresholdPercent: 100, staticPodPath: static, volumePluginDir: /var/lib/flex,

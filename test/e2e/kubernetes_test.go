@@ -12,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 )
 
 func shipped(t *testing.T, path string) string {
@@ -34,7 +35,7 @@ func TestKubernetes(t *testing.T) {
 	})
 	b.run("kubectl -n monitoring rollout status daemonset/otelcol-perf --timeout=3m")
 	a := b.agent()
-	a.hasOnlyItsCapabilities()
+	a.hasCapabilities(unix.CAP_BPF, unix.CAP_PERFMON, unix.CAP_CHECKPOINT_RESTORE)
 	b.run("kubectl apply -f %s; kubectl wait --for=condition=Available deployments --all -A --timeout=3m", shipped(t, "testdata/shop.yaml"))
 	pod := func(app, field string) string {
 		return b.run("kubectl get pods -A -l app=%s -o jsonpath='{.items[*].%s}'", app, field)
@@ -81,9 +82,9 @@ func TestKubernetes(t *testing.T) {
 	}
 
 	t.Log("a two-second job, a static pod and an ephemeral container")
-	b.write("static/pod.yaml", fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {name: fixed, namespace: shop},
+	b.writeJSON("static/pod.yaml", fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {name: fixed, namespace: shop},
 		spec: {restartPolicy: Never, containers: [{name: only, image: %q, args: [plain, "2000"]}]}}`, workloadImage))
-	b.write("job.yaml", fmt.Sprintf(`{apiVersion: batch/v1, kind: Job, metadata: {name: report, namespace: shop}, spec: {ttlSecondsAfterFinished: 0,
+	b.writeJSON("job.yaml", fmt.Sprintf(`{apiVersion: batch/v1, kind: Job, metadata: {name: report, namespace: shop}, spec: {ttlSecondsAfterFinished: 0,
 		template: {spec: {restartPolicy: Never, containers: [{name: once, image: %q, args: [plain, "2000"]}]}}}}`, workloadImage))
 	b.run("kubectl apply -f job.yaml")
 	b.run("kubectl -n shop debug %s --profile=baseline --container=probe --image=%s -- /stacks plain 2000", pod("api", "metadata.name"), workloadImage)
@@ -123,7 +124,7 @@ func TestKubernetes(t *testing.T) {
 	for range 3 {
 		from := time.Now().Format(time.RFC3339Nano)
 		waitFor(t, "20 s of checkout's tenth of a CPU", func() bool {
-			return a.samples("from", from, "k8s.pod.uid", "*", "k8s.pod.name", names["k8s.pod.name"], "service.name", "checkout").CPU() > 2100*time.Millisecond
+			return a.samples("from", from, "k8s.pod.uid", "*", "k8s.pod.name", names["k8s.pod.name"], "service.name", "checkout").CPU() > 2300*time.Millisecond
 		})
 		assert.Empty(t, a.samples("from", from, "k8s.pod.uid", "*").With("k8s.pod.name", ""), "samples that lost their names")
 		assert.NotEmpty(t, a.samples("from", from, "type", "inuse_space", "k8s.deployment.name", "api"))

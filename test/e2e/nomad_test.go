@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"golang.org/x/sys/unix"
 )
 
 func TestNomad(t *testing.T) {
@@ -15,10 +17,10 @@ func TestNomad(t *testing.T) {
 	b := newBox(t, false)
 	b.startDocker(built)
 
-	// The plugin's settings are the documented ones.
+	// The plugin's settings are the documented ones, in their form for Debian's Docker.
 	_, plugin, _ := strings.Cut(b.read("../../docs/deployment.md"), "```hcl\n")
 	plugin, _, _ = strings.Cut(plugin, "```")
-	b.write("agent.hcl", plugin+fmt.Sprintf(`
+	b.write("agent.hcl", strings.Replace(plugin, `"bpf"`, `"sys_admin"`, 1)+fmt.Sprintf(`
 		data_dir = "/var/lib/nomad"
 		disable_update_check = true
 		consul {
@@ -37,10 +39,10 @@ func TestNomad(t *testing.T) {
 		}`, filepath.Dir(built.stacksProgram)))
 	b.serve("nomad", "nomad agent -dev -config=agent.hcl")
 	b.until("nomad node status | grep ready")
-	b.run("nomad job run -detach -var 'config=%s' %s", quick, shipped(t, "../../deploy/nomad/otelcol-perf.nomad.hcl"))
+	b.run("nomad job run -detach -var sys_admin=true -var 'config=%s' %s", quick, shipped(t, "../../deploy/nomad/otelcol-perf.nomad.hcl"))
 	t.Cleanup(func() { t.Log(b.run("nomad job status otelcol-perf; nomad alloc logs -stderr -job otelcol-perf || true")) })
 	a := b.agent()
-	a.hasOnlyItsCapabilities()
+	a.hasCapabilities(unix.CAP_SYS_ADMIN)
 
 	configs := map[string]string{
 		"exec":     `command = "/bin/stacks"`,

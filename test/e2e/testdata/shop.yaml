@@ -1,3 +1,5 @@
+# The workloads of TestKubernetes.
+---
 {apiVersion: v1, kind: Namespace, metadata: {name: shop}}
 ---
 {apiVersion: v1, kind: Namespace, metadata: {name: bank}}
