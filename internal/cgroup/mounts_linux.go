@@ -31,6 +31,11 @@ type Mounts struct {
 	Controllers map[string]Hierarchy
 }
 
+// IsWhole is false where only a part of the tree is mounted, as in a container.
+func (m Mounts) IsWhole() bool {
+	return slices.ContainsFunc(m.Hierarchies, func(h Hierarchy) bool { return h.Root.IsTop() })
+}
+
 // IsV1 reports whether there is no v2 tree.
 func (m Mounts) IsV1() bool { return m.Mode == V1 }
 

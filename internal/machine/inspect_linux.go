@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -110,7 +109,7 @@ func describe(mounts cgroup.Mounts) string {
 }
 
 func checkWholeTree(mounts cgroup.Mounts) error {
-	return lacking(slices.ContainsFunc(mounts.Hierarchies, func(h cgroup.Hierarchy) bool { return h.Root.IsTop() }),
+	return lacking(mounts.IsWhole(),
 		"only a part is mounted: mount the host's /sys and /proc below one directory, and set root_path to it")
 }
 

@@ -94,7 +94,9 @@ func (p *Pool) take(s *bpf.Sample) {
 func (p *Pool) admit(s *bpf.Sample) *target.Cgroup {
 	c := p.resolve(s)
 	if c == nil {
-		p.current.Lost.UnknownCgroup++
+		if p.tally.CgroupEventsLost > 0 || !p.options.Discovery.UnknownIsOutside() {
+			p.current.Lost.UnknownCgroup++
+		}
 		return nil
 	}
 	// Without a policy the sample is only filtered later, so a failure here loses nothing.

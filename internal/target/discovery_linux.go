@@ -59,6 +59,8 @@ type Discovery struct {
 	filter Filter
 	host   *Host
 	limit  int
+	// overflowed is set once a cgroup has found no room.
+	overflowed bool
 
 	mu      sync.Mutex
 	cgroups map[cgroup.ID]*Cgroup
@@ -113,6 +115,14 @@ func (d *Discovery) Resolve(ids []cgroup.ID) (best *Cgroup, allKnown bool) {
 	return d.resolve(ids)
 }
 
+// UnknownIsOutside reports whether a v1 cgroup that Resolve does not know lies outside the
+// mounted part of the tree, provided that no report was lost. On v2 the kernel turns those away.
+func (d *Discovery) UnknownIsOutside() bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.mounts.IsV1() && !d.mounts.IsWhole() && !d.overflowed
+}
+
 // Targets returns the targets that exist, have been seen to hold a task, and
 // have not opted out. It also forgets cgroups that have been gone for a while.
 func (d *Discovery) Targets() []*Target {
@@ -165,6 +175,7 @@ func (d *Discovery) add(entry cgroup.Entry) {
 		}
 	}
 	if d.forget(entry.ID); d.bytes+c.bytes() > d.limit {
+		d.overflowed = true
 		return
 	}
 	workload := identity.FromPath(c.path)

@@ -25,7 +25,7 @@ import (
 )
 
 // quick is configuration that shortens the tests' waits.
-const quick = `{receivers: {perf: {collection_interval: 2s, samplers: [{frequency: 99}]}}}`
+const quick = `{receivers: {perf: {collection_interval: 2s, samplers: [{frequency: 99}], counters: {events: [task-clock]}}}}`
 
 // agent is the one running in a box, reached in its own network namespace.
 type agent struct {
@@ -121,10 +121,10 @@ next:
 	return lines
 }
 
-const cpuMetric = "container_cpu_time_seconds_total"
+const cpuMetric, counterMetric = "container_cpu_time_seconds_total", "perf_event_count_total"
 
-// seesWork checks that a service running the stacks program has whole stacks, and these names on its profiles and metrics.
-func (a *agent) seesWork(service string, names map[string]string) {
+// seesWork checks that a service running the stacks program has whole stacks, and these names on its profiles and on a metric.
+func (a *agent) seesWork(service, metric string, names map[string]string) {
 	a.t.Helper()
 	var work testbed.Samples
 	waitFor(a.t, "a second of CPU time in "+service, func() bool {
@@ -139,7 +139,7 @@ func (a *agent) seesWork(service string, names map[string]string) {
 		assert.Equal(a.t, work.CPU(), work.With(key, value).CPU(), "%s of %s: %v", key, service, work[0].Labels)
 		labels = append(labels, fmt.Sprintf("%s=%q", strings.ReplaceAll(key, ".", "_"), value))
 	}
-	waitFor(a.t, fmt.Sprint("metrics with ", labels), func() bool { return len(a.series(cpuMetric, labels...)) > 0 })
+	waitFor(a.t, fmt.Sprint("metrics with ", labels), func() bool { return len(a.series(metric, labels...)) > 0 })
 }
 
 // hasCapabilities checks that the kernel gave the process these, the three that every deployment has, and no writable root.

@@ -30,13 +30,13 @@ func TestDocker(t *testing.T) {
 	t.Cleanup(func() { t.Log(b.run("docker logs otelcol-perf")) })
 	a := b.agent()
 	a.hasCapabilities(unix.CAP_SYS_ADMIN)
-	a.seesWork("before", map[string]string{
+	a.seesWork("before", cpuMetric, map[string]string{
 		"container.name": "before", "container.id": b.run("docker inspect --format '{{.Id}}' before"),
 		"container.image.name": "localhost/workload", "service.version": "1.2.3", "host.name": "node",
 	})
 
 	b.run("docker run --detach --network=none --name=shop-web-1 --cpus=0.2 --label=com.docker.compose.service=web %s plain 3600000", workloadImage)
-	a.seesWork("web", map[string]string{"container.name": "shop-web-1"})
+	a.seesWork("web", cpuMetric, map[string]string{"container.name": "shop-web-1"})
 
 	b.run("docker run --rm --network=none --name=brief %s plain 2000", workloadImage)
 	waitFor(t, "a container that lived two seconds", func() bool { return a.samples("service.name", "brief").In("descend").CPU() > 1800*time.Millisecond })

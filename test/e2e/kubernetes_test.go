@@ -49,8 +49,8 @@ func TestKubernetes(t *testing.T) {
 
 	t.Log("two deployments")
 	waitFor(t, "checkout's own container", func() bool { return a.samples("k8s.container.name", "app").CPU() > time.Second })
-	a.seesWork("checkout", checkout())
-	a.seesWork("accounts", map[string]string{
+	a.seesWork("checkout", cpuMetric, checkout())
+	a.seesWork("accounts", cpuMetric, map[string]string{
 		"k8s.namespace.name": "bank", "k8s.deployment.name": "ledger", "k8s.pod.name": pod("ledger", "metadata.name"),
 		"k8s.container.name": "worker", "k8s.pod.uid": pod("ledger", "metadata.uid"), "service.version": "v7",
 	})

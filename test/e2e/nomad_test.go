@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"golang.org/x/sys/unix"
 )
 
@@ -58,12 +59,17 @@ func TestNomad(t *testing.T) {
 	b.until("nomad job allocs -namespace finance billing | grep running")
 	allocation := b.run("nomad job allocs -namespace finance -t '{{range .}}{{.ID}}{{end}}' billing")
 	for driver := range configs {
-		a.seesWork("with-"+driver, map[string]string{
+		metric := cpuMetric
+		if driver == "raw_exec" { // it has only a freezer cgroup, for which the kernel keeps no statistics
+			metric = counterMetric
+		}
+		a.seesWork("with-"+driver, metric, map[string]string{
 			"nomad.namespace.name": "finance", "nomad.job.name": "billing", "nomad.group.name": "workers",
 			"nomad.task.name": "with-" + driver, "nomad.alloc.id": allocation,
 		})
 	}
 
 	b.run("nomad job stop -detach -purge -namespace finance billing")
-	waitFor(t, "a stopped job's series to end", func() bool { return a.series(cpuMetric, `nomad_job_name="billing"`) == nil })
+	waitFor(t, "a stopped job's series to end", func() bool { return a.series(counterMetric, `nomad_job_name="billing"`) == nil })
+	assert.NotContains(t, b.run("nomad alloc logs -stderr -job otelcol-perf"), "Samples were lost", "what runs outside the box is no loss")
 }
