@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"strings"
 	"testing"
@@ -126,14 +127,23 @@ const cpuMetric, counterMetric = "container_cpu_time_seconds_total", "perf_event
 // seesWork checks that a service running the stacks program has whole stacks, and these names on its profiles and on a metric.
 func (a *agent) seesWork(service, metric string, names map[string]string) {
 	a.t.Helper()
+	// On a saturated node, indexing the orchestrator's own large programs can cost the first intervals their names.
+	waitFor(a.t, "names in "+service, func() bool { return a.samples("service.name", service).In("descend") != nil })
 	var work testbed.Samples
+	from := time.Now().Format(time.RFC3339Nano)
 	waitFor(a.t, "a second of CPU time in "+service, func() bool {
-		work = a.samples("service.name", service).With("process.executable.name", "stacks")
+		work = a.samples("service.name", service, "from", from).With("process.executable.name", "stacks")
 		return work.CPU() >= time.Second
 	})
 	whole := work.In("descend").In("main").In("_start").CPU().Seconds() / work.CPU().Seconds()
 	a.t.Logf("%s: %.1f%% of %v has whole stacks", service, 100*whole, work.CPU())
-	assert.Greater(a.t, whole, 0.97, service)
+	if !assert.Greater(a.t, whole, 0.97, service) {
+		for _, s := range work {
+			a.t.Log(s.CPU, s.Functions)
+		}
+		_, own := a.get("127.0.0.1:8888/metrics")
+		a.t.Log(regexp.MustCompile(`(?m)^otelcol_perf_.* [1-9].*\n`).FindAllString(own, -1))
+	}
 	labels := []string{fmt.Sprintf("job=%q", service)}
 	for key, value := range names {
 		assert.Equal(a.t, work.CPU(), work.With(key, value).CPU(), "%s of %s: %v", key, service, work[0].Labels)
