@@ -46,6 +46,7 @@ e2e: $(HELM)
 
 test-kernels:
 	test/kernels/run.sh
+	test/kernels/unit.sh
 
 bench:
 	go test $(AS_ROOT) -p 1 -run '^$$' -bench . -timeout 60m ./...

@@ -28,6 +28,7 @@ else
 fi
 
 echo "Linux $(uname -rm), cgroups $cgroups"
+[ ! -x /payload/init ] || exec /payload/init
 cd /payload && sh ./run
 echo "exit status $?"
 poweroff -f
