@@ -1,6 +1,7 @@
 package otlpprofile
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 
@@ -16,7 +17,27 @@ import (
 // attributes of mappings, locations and profiles that pprof has no field for,
 // are left out. Samples share their label maps, so copy one before changing it.
 func ToPprof(dict pprofile.ProfilesDictionary, src pprofile.ScopeProfiles) *profile.Profile {
-	c := converter{
+	c := newConverter(dict)
+	if v, ok := src.Scope().Attributes().Get(keyDefaultSampleType); ok {
+		c.out.DefaultSampleType = v.Str()
+	}
+	profiles := make([]pprofile.Profile, src.Profiles().Len())
+	for i := range profiles {
+		profiles[i] = src.Profiles().At(i)
+	}
+	return c.convert(profiles, recordedOrder(src))
+}
+
+// ToPprofRelabelled is ToPprof for some of a message's profiles. relabel gets each
+// distinct set of sample labels, and samples that it makes alike become one.
+func ToPprofRelabelled(dict pprofile.ProfilesDictionary, profiles []pprofile.Profile, relabel func([]Label) []Label) *profile.Profile {
+	c := newConverter(dict)
+	c.relabel, c.relabelled = relabel, map[string]*profile.Sample{}
+	return c.convert(profiles, nil)
+}
+
+func newConverter(dict pprofile.ProfilesDictionary) *converter {
+	return &converter{
 		tables:    Tables{dict},
 		out:       &profile.Profile{},
 		mappings:  map[int32]*profile.Mapping{},
@@ -25,11 +46,11 @@ func ToPprof(dict pprofile.ProfilesDictionary, src pprofile.ScopeProfiles) *prof
 		labelSets: map[string]*profile.Sample{},
 		samples:   map[sampleKey]*profile.Sample{},
 	}
-	if v, ok := src.Scope().Attributes().Get(keyDefaultSampleType); ok {
-		c.out.DefaultSampleType = v.Str()
-	}
-	columns := c.columns(src)
-	for i, p := range src.Profiles().All() {
+}
+
+func (c *converter) convert(profiles []pprofile.Profile, order []int) *profile.Profile {
+	columns := c.columns(profiles, order)
+	for i, p := range profiles {
 		c.describe(p, i == 0)
 		for _, s := range p.Samples().All() {
 			c.sample(s).Value[columns[i]] += SampleValue(s)
@@ -53,6 +74,9 @@ type converter struct {
 	samples   map[sampleKey]*profile.Sample
 	key       []byte
 	labels    []Label
+
+	relabel    func([]Label) []Label
+	relabelled map[string]*profile.Sample
 }
 
 type sampleKey struct {
@@ -65,16 +89,16 @@ func (c *converter) valueType(t pprofile.ValueType) *profile.ValueType {
 }
 
 // columns sets the sample types, and returns the column of each profile.
-func (c *converter) columns(src pprofile.ScopeProfiles) []int {
-	if columns := recordedOrder(src); columns != nil {
-		c.out.SampleType = make([]*profile.ValueType, len(columns))
-		for i, p := range src.Profiles().All() {
-			c.out.SampleType[columns[i]] = c.valueType(p.SampleType())
+func (c *converter) columns(profiles []pprofile.Profile, order []int) []int {
+	if order != nil {
+		c.out.SampleType = make([]*profile.ValueType, len(order))
+		for i, p := range profiles {
+			c.out.SampleType[order[i]] = c.valueType(p.SampleType())
 		}
-		return columns
+		return order
 	}
 	var columns []int
-	for _, p := range src.Profiles().All() {
+	for _, p := range profiles {
 		t := c.valueType(p.SampleType())
 		i := slices.IndexFunc(c.out.SampleType, func(o *profile.ValueType) bool { return *o == *t })
 		if i < 0 {
@@ -164,6 +188,15 @@ func (c *converter) labelSet(s pprofile.Sample) *profile.Sample {
 	}
 	set := &profile.Sample{}
 	c.labels = c.tables.AppendLink(c.tables.AppendAttributes(c.labels[:0], s.AttributeIndices()), s.LinkIndex())
+	if c.relabel != nil {
+		c.labels = c.relabel(c.labels)
+		text := fmt.Sprintf("%#v", c.labels)
+		if same, ok := c.relabelled[text]; ok {
+			c.labelSets[string(c.key)] = same
+			return same
+		}
+		c.relabelled[text] = set
+	}
 	for _, l := range c.labels {
 		if l.IsNum {
 			addValue(&set.NumLabel, l.Key, l.Num)
