@@ -32,6 +32,12 @@ exporters:
   - gomod: github.com/otelcol-perf/otelcol-perf v0.0.0
     import: github.com/otelcol-perf/otelcol-perf/exporter/pprofexporter
     path: .
+  - gomod: github.com/otelcol-perf/otelcol-perf v0.0.0
+    import: github.com/otelcol-perf/otelcol-perf/exporter/pyroscopeexporter
+    path: .
+  - gomod: github.com/otelcol-perf/otelcol-perf v0.0.0
+    import: github.com/otelcol-perf/otelcol-perf/exporter/parcaexporter
+    path: .
   - gomod: go.opentelemetry.io/collector/exporter/otlpexporter v0.165.0
   - gomod: go.opentelemetry.io/collector/exporter/otlphttpexporter v0.165.0
   - gomod: go.opentelemetry.io/collector/exporter/debugexporter v0.165.0

@@ -12,7 +12,9 @@ import (
 	filterprocessor "github.com/open-telemetry/opentelemetry-collector-contrib/processor/filterprocessor"
 	resourceprocessor "github.com/open-telemetry/opentelemetry-collector-contrib/processor/resourceprocessor"
 	transformprocessor "github.com/open-telemetry/opentelemetry-collector-contrib/processor/transformprocessor"
+	parcaexporter "github.com/otelcol-perf/otelcol-perf/exporter/parcaexporter"
 	pprofexporter "github.com/otelcol-perf/otelcol-perf/exporter/pprofexporter"
+	pyroscopeexporter "github.com/otelcol-perf/otelcol-perf/exporter/pyroscopeexporter"
 	cumulativemergeprocessor "github.com/otelcol-perf/otelcol-perf/processor/cumulativemergeprocessor"
 	mesosreceiver "github.com/otelcol-perf/otelcol-perf/receiver/mesosreceiver"
 	perfreceiver "github.com/otelcol-perf/otelcol-perf/receiver/perfreceiver"
@@ -84,6 +86,8 @@ func components() (otelcol.Factories, error) {
 
 	factories.Exporters, err = otelcol.MakeFactoryMap[exporter.Factory](
 		pprofexporter.NewFactory(),
+		pyroscopeexporter.NewFactory(),
+		parcaexporter.NewFactory(),
 		otlpexporter.NewFactory(),
 		otlphttpexporter.NewFactory(),
 		debugexporter.NewFactory(),
@@ -96,6 +100,8 @@ func components() (otelcol.Factories, error) {
 	}
 	factories.ExporterModules = makeModulesMap(factories.Exporters, map[component.Type]string{
 		pprofexporter.NewFactory().Type():      "github.com/otelcol-perf/otelcol-perf v0.0.0",
+		pyroscopeexporter.NewFactory().Type():  "github.com/otelcol-perf/otelcol-perf v0.0.0",
+		parcaexporter.NewFactory().Type():      "github.com/otelcol-perf/otelcol-perf v0.0.0",
 		otlpexporter.NewFactory().Type():       "go.opentelemetry.io/collector/exporter/otlpexporter v0.165.0",
 		otlphttpexporter.NewFactory().Type():   "go.opentelemetry.io/collector/exporter/otlphttpexporter v0.165.0",
 		debugexporter.NewFactory().Type():      "go.opentelemetry.io/collector/exporter/debugexporter v0.165.0",

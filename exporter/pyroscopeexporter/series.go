@@ -1,0 +1,58 @@
+package pyroscopeexporter
+
+import (
+	"time"
+
+	"github.com/zeebo/xxh3"
+	"go.opentelemetry.io/collector/pdata/pprofile"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/pprofseries"
+	"github.com/otelcol-perf/otelcol-perf/internal/remotewrite"
+)
+
+// maxShift is under the shortest collection interval, so that no profile moves onto the next one.
+const maxShift = 500 * time.Millisecond
+
+func (*backend) Observe(pprofile.Profiles) {}
+
+// Adapt removes negative values. Pyroscope would drop their samples whole, and in silence.
+func (*backend) Adapt(s *pprofseries.Series, lost func(pprofseries.Loss, int)) {
+	negative := 0
+	for _, sample := range s.Profile.Sample {
+		for i, value := range sample.Value {
+			if value < 0 {
+				sample.Value[i] = 0
+				negative++
+			}
+		}
+	}
+	if negative > 0 {
+		lost(pprofseries.Negative, negative)
+	}
+}
+
+// PartTime gives each part a time of its own, since Pyroscope takes profiles of one series and
+// one time for replicas, and keeps only one. Its v1 storage compares milliseconds. A producer can
+// also split a profile, over messages; those parts are moved by their ids, the same on every retry.
+func (*backend) PartTime(s *pprofseries.Series, index int) int64 {
+	shift := time.Duration(index) * time.Millisecond
+	if !s.Gauge {
+		shift += time.Duration(xxh3.HashSeed(s.IDs, uint64(len(s.Profile.Sample))) % uint64(maxShift))
+	}
+	return s.Profile.TimeNanos + int64(shift)
+}
+
+// Encode returns a push.v1.PushRequest.
+func (*backend) Encode(s *pprofseries.Series, gzipped []byte) []byte {
+	const (
+		requestSeries               = 1
+		seriesLabels, seriesSamples = 1, 2
+		labelName, labelValue       = 1, 2
+		sampleProfile               = 1
+	)
+	// Without this label, the v1 storage would subtract one delta of allocations from the next.
+	noSubtraction := remotewrite.Message{}.Text(labelName, "__delta__").Text(labelValue, "false")
+	series := remotewrite.Message{}.Bytes(seriesLabels, noSubtraction).Labels(seriesLabels, s).
+		Bytes(seriesSamples, remotewrite.Message{}.Bytes(sampleProfile, gzipped))
+	return remotewrite.Message{}.Bytes(requestSeries, series)
+}
