@@ -10,7 +10,10 @@ import (
 	"github.com/otelcol-perf/otelcol-perf/internal/pprofseries"
 )
 
-func (*backend) Adapt(s *pprofseries.Series, _ func(pprofseries.Loss, int)) {
+// maxLabelSets is how many series one profile's sample labels can make.
+const maxLabelSets = 64
+
+func (*backend) Adapt(s *pprofseries.Series, lost func(pprofseries.Loss, int)) []*pprofseries.Series {
 	p := s.Profile
 	if s.Name == "off_cpu" && len(p.SampleType) == 1 && *p.SampleType[0] == (profile.ValueType{Type: "off_cpu", Unit: "nanoseconds"}) {
 		// The one type that Parca's UI lists as "Off-CPU".
@@ -27,6 +30,8 @@ func (*backend) Adapt(s *pprofseries.Series, _ func(pprofseries.Loss, int)) {
 			l.Line = nil
 		}
 	}
+	// WriteRaw accepts labels on samples, and stores none of them.
+	return pprofseries.PromoteSampleLabels(s, maxLabelSets, lost)
 }
 
 // PartTime is the same for all parts, which makes them one profile to Parca.

@@ -24,7 +24,8 @@ func createDefaultConfig() component.Config {
 	const consumers = 16
 	client := confighttp.NewDefaultClientConfig()
 	client.Timeout = 30 * time.Second
-	client.Keepalive.GetOrInsertDefault().MaxIdleConnsPerHost = client.Keepalive.GetOrInsertDefault().MaxIdleConns
+	keepalive := client.Keepalive.GetOrInsertDefault()
+	keepalive.MaxIdleConns, keepalive.MaxIdleConnsPerHost = 1024, 1024 // Go keeps two, and every other request would connect anew.
 	// Its defaults allow 4 MiB, but a profile over the rate limit's burst of 2 MB would be refused forever.
 	limits := remotewrite.Limits{Labels: 30, Samples: 16000, SizeKiB: 1024}
 	return &Config{Client: client, Write: remotewrite.NewConfig(limits, consumers)}

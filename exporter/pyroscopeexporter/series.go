@@ -16,7 +16,7 @@ const maxShift = 500 * time.Millisecond
 func (*backend) Observe(pprofile.Profiles) {}
 
 // Adapt removes negative values. Pyroscope would drop their samples whole, and in silence.
-func (*backend) Adapt(s *pprofseries.Series, lost func(pprofseries.Loss, int)) {
+func (*backend) Adapt(s *pprofseries.Series, lost func(pprofseries.Loss, int)) []*pprofseries.Series {
 	negative := 0
 	for _, sample := range s.Profile.Sample {
 		for i, value := range sample.Value {
@@ -29,6 +29,7 @@ func (*backend) Adapt(s *pprofseries.Series, lost func(pprofseries.Loss, int)) {
 	if negative > 0 {
 		lost(pprofseries.Negative, negative)
 	}
+	return []*pprofseries.Series{s}
 }
 
 // PartTime gives each part a time of its own, since Pyroscope takes profiles of one series and

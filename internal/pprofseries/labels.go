@@ -85,8 +85,12 @@ func (c *Converter) choose(attributes []otlpprofile.Label, room int, taken []Lab
 	if lost > 0 {
 		c.Lost(ExtraLabel, lost)
 	}
-	slices.SortFunc(labels, func(a, b Label) int { return cmp.Compare(a.Name, b.Name) })
+	sortLabels(labels)
 	return labels
+}
+
+func sortLabels(labels []Label) {
+	slices.SortFunc(labels, func(a, b Label) int { return cmp.Compare(a.Name, b.Name) })
 }
 
 func rank(key string) uint { return uint(slices.Index(preferred, key)) } // -1 sorts last.

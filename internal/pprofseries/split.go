@@ -59,10 +59,11 @@ type part struct {
 }
 
 func newPart(of *profile.Profile) *part {
-	return &part{size: headerBytes, texts: map[string]struct{}{}, Profile: &profile.Profile{
-		SampleType: of.SampleType, PeriodType: of.PeriodType, Period: of.Period,
-		TimeNanos: of.TimeNanos, DurationNanos: of.DurationNanos,
-	}}
+	return &part{size: headerBytes, texts: map[string]struct{}{}, Profile: headerOf(of)}
+}
+
+func headerOf(p *profile.Profile) *profile.Profile {
+	return &profile.Profile{SampleType: p.SampleType, PeriodType: p.PeriodType, Period: p.Period, TimeNanos: p.TimeNanos, DurationNanos: p.DurationNanos}
 }
 
 // add reports whether s fitted. If not, the part is as it was, but takes no more.

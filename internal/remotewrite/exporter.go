@@ -35,8 +35,8 @@ type Backend interface {
 	component.Component
 	// Observe sees each valid message. It must not block.
 	Observe(pprofile.Profiles)
-	// Adapt changes a series to suit the backend.
-	Adapt(s *pprofseries.Series, lost func(pprofseries.Loss, int))
+	// Adapt returns the series to send in place of s, which it may change.
+	Adapt(s *pprofseries.Series, lost func(pprofseries.Loss, int)) []*pprofseries.Series
 	// PartTime returns the time to give a part of a series.
 	PartTime(s *pprofseries.Series, index int) int64
 	// Encode returns the body of a request that holds one gzipped profile.
@@ -150,7 +150,7 @@ var warnings = map[pprofseries.Loss]string{
 	pprofseries.Cumulative: "Dropping cumulative profiles, which the backend would add up. Put the cumulative_merge processor before this exporter",
 	pprofseries.TooLarge:   "Dropping a stack that alone passes limits::size_kib, or a profile of over 16 million frames",
 	pprofseries.Negative:   "Dropping negative values, which the backend does not store",
-	pprofseries.ExtraLabel: "Dropping labels past limits::labels, or whose names collide. Choose which with exclude_attributes",
+	pprofseries.ExtraLabel: "Dropping labels that are too many, or whose names collide. Choose which with exclude_attributes",
 }
 
 func (w *writer) lost(reason pprofseries.Loss, n int) {

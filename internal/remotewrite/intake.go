@@ -40,8 +40,10 @@ func (w *writer) ConsumeProfiles(ctx context.Context, pd pprofile.Profiles) erro
 	w.Backend.Observe(pd)
 	in := intake{writer: w}
 	for series := range w.converter.Convert(pd) {
-		if err := in.addSeries(ctx, series); err != nil {
-			return err
+		for _, adapted := range w.Backend.Adapt(series, w.lost) {
+			if err := in.addSeries(ctx, adapted); err != nil {
+				return err
+			}
 		}
 	}
 	if err := in.flush(ctx); err != nil {
@@ -63,7 +65,6 @@ type intake struct {
 }
 
 func (in *intake) addSeries(ctx context.Context, s *pprofseries.Series) error {
-	in.Backend.Adapt(s, in.lost)
 	maxBytes, index := in.Config.Limits.SizeKiB<<10, 0
 	identity := Message{}.Labels(1, s).Bytes(2, s.IDs)
 	for part := range pprofseries.Split(s.Profile, in.Config.Limits.Samples, maxBytes, in.lost) {

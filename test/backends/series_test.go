@@ -112,16 +112,40 @@ func TestAttributesBecomeLabels(t *testing.T) {
 			"__name__": "process_cpu", "service_name": "api", "key___name__": "forged", "key___delta__": "true", "thread_name": "resource's",
 			"container_image_tags": "v1,latest", "app_kubernetes_io_name": "x" + strings.Repeat("é", 1023), "port": "80",
 		}
+		p := server.Profiles()[0]
 		if b.name == "pyroscope" {
 			want["__delta__"] = "false"
+			assert.Equal(t, map[string][]string{"exported_thread_name": {"worker"}}, p.Sample[0].Label)
+		} else {
+			want["exported_thread_name"] = "worker"
 		}
-		p := server.Profiles()[0]
 		assert.Equal(t, want, p.Labels)
 		assert.EqualValues(t, 1, r.count(b.name+"_dropped_labels"))
 		require.Len(t, p.Sample, 1, "samples that differ only in a number are one")
 		assert.Equal(t, []int64{7}, p.Sample[0].Value)
-		assert.Equal(t, map[string][]string{"exported_thread_name": {"worker"}}, p.Sample[0].Label)
 	})
+}
+
+func TestInParcaTheHeaviestSampleLabelsBecomeSeries(t *testing.T) {
+	server := parca.serve(t, "", nil)
+	p, want := storetest.Profile{Service: "api", Start: start}, map[string]int64{}
+	for i := range int64(100) {
+		thread := fmt.Sprint("thread-", i)
+		p.Samples = append(p.Samples, storetest.Sample{Stack: "main;work", Value: i + 1, Thread: thread})
+		if i < 100-64 {
+			thread = ""
+		}
+		want[thread] += i + 1
+	}
+	r := parca.start(t, server.Address, noQueue, nil)
+	r.send(storetest.Message(p))
+	got := map[string]int64{}
+	for _, stored := range server.Profiles() {
+		got[stored.Labels["thread_name"]] += fakebackend.Fold(map[string]int64{}, stored.Profile)["main;work"]
+	}
+	assert.Equal(t, want, got)
+	assert.EqualValues(t, 100-64, r.count("parca_dropped_labels"))
+	assert.EqualValues(t, 1, server.Requests.Load())
 }
 
 func TestPastTheLimitTheLabelsThatIdentifyAreKept(t *testing.T) {
