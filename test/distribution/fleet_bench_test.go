@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"os"
 	"runtime"
 	"strings"
 	"sync/atomic"
@@ -54,12 +55,19 @@ func BenchmarkFleet(b *testing.B) {
 	for _, node := range []struct{ busyCores, services int }{{2, 8}, {16, 32}} {
 		b.Run(fmt.Sprintf("%d-cores/%d-services", node.busyCores, node.services), func(b *testing.B) {
 			top := testbed.NewCgroup(b)
+			var services []*testbed.Cgroup
 			for i := range node.services {
-				top.Child(fmt.Sprintf("job-%d.service", i)).Start("sh", "-c", "while :; do "+programs[i%len(programs)]+"; done > /dev/null")
+				services = append(services, top.Child(fmt.Sprintf("job-%d.service", i)))
+			}
+			// Ending a shell would leave its children running.
+			stop := func() { require.NoError(b, os.WriteFile(top.Dir+"/cgroup.kill", []byte("1"), 0)) }
+			defer stop()
+			for i, service := range services {
+				service.Start("sh", "-c", "while :; do "+programs[i%len(programs)]+"; done > /dev/null")
 			}
 			frequency := max(1, 19*node.busyCores/runtime.NumCPU())
 			messages := measureRoutes(b, fmt.Sprintf(`samplers: [{frequency: %d}], cpu_budget_percent: 50, cgroups: {include: ["%s/**"]}`, frequency, top.Path))
-			top.Remove()
+			stop()
 			measureGateway(b, messages)
 			b.ReportMetric(0, "ns/op")
 		})
