@@ -72,18 +72,22 @@ func (s server) startOTLP(exporter string) (*agent, string) {
 func (s server) query(profileType string, matchers ...string) map[string]int64 {
 	selector := fmt.Sprintf("{%s}", strings.Join(append(matchers, fmt.Sprintf("service_name=%q", s.run)), ","))
 	from, to := time.Now().Add(-20*time.Minute), time.Now().Add(time.Minute)
-	var response *http.Response
+	var request *http.Request
 	var err error
 	if s.name == "pyroscope" {
-		request := remotewrite.Message{}.Text(1, strings.TrimSuffix(profileType, ":delta")).Text(2, selector).
+		body := remotewrite.Message{}.Text(1, strings.TrimSuffix(profileType, ":delta")).Text(2, selector).
 			Number(3, uint64(from.UnixMilli())).Number(4, uint64(to.UnixMilli()))
-		response, err = http.Post(s.endpoint+"/querier.v1.QuerierService/SelectMergeProfile", "application/proto", bytes.NewReader(request))
+		request, err = http.NewRequest(http.MethodPost, s.endpoint+"/querier.v1.QuerierService/SelectMergeProfile", bytes.NewReader(body))
+		require.NoError(s.t, err)
+		request.Header.Set("Content-Type", "application/proto")
 	} else {
-		response, err = http.Get(s.endpoint + "/api/profiles/query?" + url.Values{
+		request, err = http.NewRequest(http.MethodGet, s.endpoint+"/api/profiles/query?"+url.Values{
 			"mode": {"MODE_MERGE"}, "report_type": {"REPORT_TYPE_PPROF"}, "merge.query": {profileType + selector},
 			"merge.start": {from.Format(time.RFC3339)}, "merge.end": {to.Format(time.RFC3339)},
-		}.Encode())
+		}.Encode(), nil)
+		require.NoError(s.t, err)
 	}
+	response, err := http.DefaultClient.Do(request)
 	require.NoError(s.t, err)
 	defer response.Body.Close()
 	data, err := io.ReadAll(response.Body)
