@@ -33,6 +33,35 @@ type program struct {
 	file      string
 	functions []string
 	paths     [][]int // functions, root first
+	// indices has, by function, its entries in the message being made.
+	indices []indices
+}
+
+type indices struct {
+	function  int32
+	locations [1 + leafAddresses]int32 // as a caller, and as a leaf
+}
+
+// location is Dictionary.Location without the hashing, which took most of the time to fill a store.
+func (p *program) location(d pprofile.ProfilesDictionary, function, offset int, mapping, attribute int32) int32 {
+	known := &p.indices[function]
+	if known.function == 0 {
+		name := int32(d.StringTable().Len())
+		d.StringTable().Append(p.functions[function])
+		known.function = int32(d.FunctionTable().Len())
+		f := d.FunctionTable().AppendEmpty()
+		f.SetNameStrindex(name)
+		f.SetSystemNameStrindex(name)
+	}
+	if known.locations[offset] == 0 {
+		known.locations[offset] = int32(d.LocationTable().Len())
+		l := d.LocationTable().AppendEmpty()
+		l.SetMappingIndex(mapping)
+		l.SetAddress(uint64(0x1000 + function*256 + offset))
+		l.Lines().AppendEmpty().SetFunctionIndex(known.function)
+		l.AttributeIndices().Append(attribute)
+	}
+	return known.locations[offset]
 }
 
 // NewFleet returns a Fleet. Equal seeds give equal streams.
@@ -55,6 +84,7 @@ func NewFleet(seed uint64) *Fleet {
 			}
 			p.paths = append(p.paths, path)
 		}
+		p.indices = make([]indices, len(p.functions))
 	}
 	return f
 }
@@ -63,7 +93,10 @@ func NewFleet(seed uint64) *Fleet {
 func (f *Fleet) Message(start time.Time, first, n int) pprofile.Profiles {
 	pd := pprofile.NewProfiles()
 	d := otlpprofile.NewDictionary(pd.Dictionary())
-	frameType := []int32{d.StringAttribute("profile.frame.type", "native")}
+	frameType := d.StringAttribute("profile.frame.type", "native")
+	for i := range f.programs {
+		clear(f.programs[i].indices)
+	}
 	var stack []int32
 	for service := first; service < first+n; service++ {
 		prog := &f.programs[service%programs]
@@ -75,13 +108,11 @@ func (f *Fleet) Message(start time.Time, first, n int) pprofile.Profiles {
 			path := prog.paths[f.zipf.Uint64()]
 			stack = stack[:0]
 			for i := len(path) - 1; i >= 0; i-- {
-				address := 0x1000 + uint64(path[i])*256
+				offset := 0
 				if len(stack) == 0 {
-					address += 1 + f.random.Uint64N(leafAddresses)
+					offset = 1 + int(f.random.Uint64N(leafAddresses))
 				}
-				name := prog.functions[path[i]]
-				line := otlpprofile.Line{Function: d.Function(otlpprofile.Function{Name: name, SystemName: name})}
-				stack = append(stack, d.Location(otlpprofile.Location{Mapping: file, Address: address, Lines: []otlpprofile.Line{line}, Attributes: frameType}))
+				stack = append(stack, prog.location(pd.Dictionary(), path[i], offset, file, frameType))
 			}
 			s := p.Samples().AppendEmpty()
 			s.SetStackIndex(d.Stack(stack))
