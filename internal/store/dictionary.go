@@ -4,7 +4,6 @@ import (
 	"math/rand/v2"
 
 	"github.com/zeebo/xxh3"
-	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/pprofwire"
 )
@@ -22,25 +21,9 @@ type dictionary struct {
 	scratch       []byte
 }
 
-type table byte
-
-const (
-	mappings table = iota
-	functions
-	locations
-	serieses
-	tableCount
-
-	// These two have no entries with ids, only keys in the cache.
-	texts      = tableCount
-	sampleKeys = tableCount + 1
-)
-
-var tableFields = [tableCount]protowire.Number{pprofwire.ProfileMapping, pprofwire.ProfileFunction, pprofwire.ProfileLocation, profileSeries}
-
 type counts struct {
 	strings uint64 // not counting the empty one
-	entries [tableCount]uint64
+	entries [numberedTables]uint64
 	bytes   int
 }
 

@@ -156,18 +156,7 @@ func appendMap(dst []otlpprofile.Label, m pcommon.Map) []otlpprofile.Label {
 }
 
 func (e *encoder) putLabels(b []byte, num protowire.Number, labels ...otlpprofile.Label) []byte {
-	for _, l := range labels {
-		var room [48]byte
-		label := putUint(room[:0], pprofwire.LabelKey, e.dict.text(l.Key))
-		if l.IsNum {
-			// Written even if zero, to tell it from empty text.
-			label = putUint(putUintAlways(label, pprofwire.LabelNum, uint64(l.Num)), pprofwire.LabelUnit, e.dict.text(l.Unit))
-		} else {
-			label = putUint(label, pprofwire.LabelStr, e.dict.text(l.Str))
-		}
-		b = putBytes(b, num, label)
-	}
-	return b
+	return putLabels(b, num, e.dict.text, labels...)
 }
 
 // series returns the id of everything that describes a profile as a whole, and

@@ -109,6 +109,13 @@ const (
 
 func (r record) end() int64 { return r.start + r.duration }
 
+// last is the profile's last instant.
+func (r record) last() int64 { return max(r.start, r.end()-1) }
+
+func (r record) isPossible() bool {
+	return r.start >= 0 && r.duration >= 0 && r.duration <= math.MaxInt64-r.start && r.length <= maxPayload
+}
+
 func (r record) appendTo(meta []byte) []byte {
 	var room [64]byte
 	b := putUint(room[:0], recordSeries, r.series)
@@ -147,7 +154,7 @@ func appendRecords(dst []record, m member) ([]record, error) {
 				r.fingerprint = f.N
 			}
 		}
-		if r.start < 0 || r.duration < 0 || r.duration > math.MaxInt64-r.start || r.length > maxPayload {
+		if !r.isPossible() {
 			err = errors.New("impossible time or length in the index")
 		}
 		dst = append(dst, r)

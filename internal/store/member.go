@@ -43,6 +43,11 @@ const (
 	kindDictionary memberKind = 2
 	kindSamples    memberKind = 3
 	kindSeal       memberKind = 4
+
+	// These are in roll-ups.
+	kindRollup   memberKind = 5
+	kindPage     memberKind = 6
+	kindPageList memberKind = 7
 )
 
 // flagCommit marks the last member of an append. Members count only once one follows.
@@ -130,6 +135,11 @@ type memberReader struct {
 
 // scanReadAhead suits reading a whole file, where members can be tiny.
 const scanReadAhead = 64 << 10
+
+// reset points r at another file, and keeps its buffers.
+func (r *memberReader) reset(file io.ReaderAt, size, readAhead int64) {
+	r.file, r.size, r.readAhead, r.window = file, size, readAhead, r.window[:0]
+}
 
 // bytes returns n bytes at an offset. They are valid until the next call.
 func (r *memberReader) bytes(at, n int64) ([]byte, error) {

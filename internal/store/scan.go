@@ -4,219 +4,274 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
+	"io/fs"
+	"math"
+	"math/rand/v2"
+	"strings"
+	"time"
 
 	"github.com/zeebo/xxh3"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/otlpprofile"
-	"github.com/otelcol-perf/otelcol-perf/internal/pprofwire"
 )
 
-const (
-	// maxCached bounds the samples of a segment whose rows are remembered.
-	maxCached = 400_000
-	noRow     = -1
-)
+// maxCached bounds the label sets, and the stacks, that are remembered while one file is read.
+const maxCached = 200_000
 
-// scan is the state of one Select.
+// scan is one pass over the files that a selection may match. It feeds either rows or lines.
 type scan struct {
-	Selection
-	from, to int64
-	merger   merger
+	matcher
+	rows  *merger
+	lines *plotter
 
-	result                 Selected
-	matched                summary
-	sampleType, periodType SampleType
-	period                 int64
+	damagedFiles int
+	matched      summary
+	hasType      bool
+	sampleType   SampleType
+	averaged     bool
+	// latest is the series of the matching profile that ends last, whose period a result shows.
+	latest series
 
-	// These belong to the segment being read.
-	fileType SampleType
-	decoder  *decoder
-	series   map[uint64]*seriesState
-	cache    map[digest]int32 // rows, by series and encoded sample
-
-	records []record
-	payload []byte
-	stack   []uint64
-	labels  []otlpprofile.Label
+	dictionary entries
+	segment    segmentReader
+	rollup     rollupReader
+	classes    map[digest]class // by series and encoded labels, in this file
+	labels     []otlpprofile.Label
 }
 
-// seriesState is a series, and how it fares against the filters.
-type seriesState struct {
-	series
-	digest digest
-	// failed has the keys of the filters that only a sample's own attribute can still match.
-	failed []string
+// class stands for the samples of one series that have the same labels.
+type class int32
+
+// unmatched is the class of samples that the filters reject.
+const unmatched class = -1
+
+func newScan(sel Selection, maxKeys int) *scan {
+	sc := &scan{classes: map[digest]class{}, matcher: matcher{
+		Selection: sel, from: unixNanos(sel.From), to: unixNanos(sel.To), seed: rand.Uint64(),
+		gauges: gauges{byLabels: map[digest]*gauge{}}, maxKeys: maxKeys, keys: map[string]bool{}, values: map[string]map[string]bool{},
+	}}
+	sc.entries, sc.segment.dictionary, sc.rollup.dictionary = &sc.dictionary, &sc.dictionary, &sc.dictionary
+	for _, f := range sel.Filters {
+		sc.values[f.Key] = map[string]bool{}
+	}
+	return sc
 }
 
-// segment merges the matching samples of one file. A damaged member of samples
-// costs only its own; any other damage costs the rest of the file.
-func (sc *scan) segment(ctx context.Context, r *memberReader, t SampleType) (damage, err error) {
-	sc.fileType, sc.series = t, map[uint64]*seriesState{}
-	sc.decoder.reset()
-	clear(sc.cache)
-	for at := int64(0); at < r.size; {
-		if err := ctx.Err(); err != nil {
-			return nil, err
+// unixNanos is t.UnixNano for any t, held within what a profile can have.
+func unixNanos(t time.Time) int64 {
+	switch {
+	case t.Before(time.Unix(0, 0)):
+		return 0
+	case t.After(time.Unix(0, math.MaxInt64)):
+		return math.MaxInt64
+	}
+	return t.UnixNano()
+}
+
+// runScan runs a scan from start, and another if a roll-up fails when some of it has been counted.
+func (s *Store) runScan(ctx context.Context, start func() *scan) (*scan, error) {
+	views := s.pin()
+	defer s.unpin(views)
+	for {
+		sc := start()
+		if err := s.scanFiles(ctx, sc, views); !errors.Is(err, errRollupFailed) {
+			// The buffers are of no more use, and the result needs the room.
+			sc.dictionary, sc.segment, sc.rollup, sc.classes = entries{}, segmentReader{}, rollupReader{}, nil
+			return sc, err
 		}
-		m, err := r.member(at)
+	}
+}
+
+func (s *Store) scanFiles(ctx context.Context, sc *scan, views []view) error {
+	sc.damagedFiles = s.countUnreadable(sc)
+	for i, v := range views {
+		if !sc.wantsType(v.segment.sampleType) {
+			continue
+		}
+		var err error
+		if v.profiles > 0 && v.end >= sc.from && v.start <= sc.to {
+			err = s.scanFile(ctx, sc, &views[i])
+		}
 		switch {
+		case errors.Is(err, fs.ErrNotExist): // Retention got there first.
+		case isUnreadable(err):
+			s.warn(v.segment, err)
+			sc.damagedFiles++
 		case err != nil:
-		case m.kind == kindHeader || m.kind == kindDictionary:
-			var payload []byte
-			if payload, err = r.payload(m, nil); err == nil {
-				sc.decoder.load(payload)
-			}
-		default:
-			if err = sc.samples(r, m); isDamage(err) {
-				damage, err = cmp.Or(damage, err), nil
-			}
-		}
-		if sc.decoder.err != nil {
-			err = &damageError{at, sc.decoder.err}
-		}
-		if isDamage(err) {
-			return err, nil
-		} else if err != nil {
-			return nil, err
-		}
-		at = m.end
-	}
-	return damage, nil
-}
-
-func (sc *scan) covers(r record) bool {
-	last := max(r.start, r.end()-1)
-	return last >= sc.from && (last < sc.to || sc.Ongoing && r.start <= sc.to)
-}
-
-// samples merges the matching profiles of one member, which it inflates only if it has any.
-func (sc *scan) samples(r *memberReader, m member) (err error) {
-	if sc.records, err = appendRecords(sc.records[:0], m); err != nil {
-		return err
-	}
-	inflated, end := false, uint64(0)
-	for _, rec := range sc.records {
-		start := end
-		end += rec.length
-		if !sc.covers(rec) {
-			continue
-		}
-		of := sc.seriesByID(rec.series)
-		if slices.ContainsFunc(of.failed, func(key string) bool { return !sc.decoder.sampleKeys[key] }) {
-			continue
-		}
-		if !inflated {
-			if sc.payload, err = r.payload(m, sc.payload); err != nil {
-				return err
-			}
-			inflated = true
-		}
-		if end > uint64(len(sc.payload)) {
-			return &damageError{m.start, errors.New("the index runs past the payload")}
-		}
-		matched, err := sc.profile(sc.payload[start:end], of)
-		if errors.Is(err, pprofwire.ErrMalformed) {
-			return &damageError{m.start, err}
-		} else if err != nil {
 			return err
-		}
-		if matched {
-			if sc.matched.profiles > 0 && sc.sampleType != sc.fileType {
-				return &MixedUnitsError{sc.sampleType, sc.fileType}
-			}
-			sc.matched.addRecord(rec)
-			sc.sampleType, sc.periodType, sc.period = sc.fileType, of.periodType, of.period
+		case v.segment.damaged && sc.mayLack(v.extent) && !s.isMissing(v.segment):
+			sc.damagedFiles++
 		}
 	}
 	return nil
 }
 
-func (sc *scan) seriesByID(id uint64) *seriesState {
-	if state, ok := sc.series[id]; ok {
-		return state
-	}
-	state := &seriesState{series: sc.decoder.series(id)}
-	var key []byte
-	for _, l := range state.labels {
-		key = appendLabelText(key, l)
-		sc.noteExample(l)
-	}
-	for key := range sc.decoder.sampleKeys {
-		addExample(sc.result.Keys, key)
-	}
-	state.digest = xxh3.Hash128Seed(key, sc.merger.seed)
-	for _, f := range sc.Filters {
-		if !f.matchesAny(state.labels) {
-			state.failed = append(state.failed, f.Key)
-		}
-	}
-	sc.series[id] = state
-	return state
+// isUnreadable reports whether err is the fault of one file. One bad sector must not fail every query.
+func isUnreadable(err error) bool {
+	_, ok := errors.AsType[*fs.PathError](err)
+	return ok || isDamage(err)
 }
 
-func (f Filter) matchesAny(labels []otlpprofile.Label) bool {
-	return slices.ContainsFunc(labels, func(l otlpprofile.Label) bool { return l.Key == f.Key && f.Match(l.Text()) })
+// mayLack reports whether the part of a file that Open could not read may
+// belong in the result. All that is known is that it came by the last write.
+func (sc *scan) mayLack(e extent) bool { return sc.from <= max(e.end, unixNanos(e.written)) }
+
+// countUnreadable counts the files with no header that, by their names, the result may lack.
+func (s *Store) countUnreadable(sc *scan) (n int) {
+	s.mu.Lock()
+	unreadable := s.unreadable
+	s.mu.Unlock()
+	name, _, _ := strings.Cut(sc.Type, "/")
+	for _, seg := range unreadable {
+		named := strings.HasPrefix(seg.name, namePrefix(name)) || strings.HasPrefix(seg.name, namePrefix(sc.Type))
+		if named && sc.mayLack(seg.extent) && !s.isMissing(seg) {
+			n++
+		}
+	}
+	return n
 }
 
-func (sc *scan) noteExample(l otlpprofile.Label) {
-	addExample(sc.result.Keys, l.Key)
-	if values, ok := sc.result.Values[l.Key]; ok {
-		addExample(values, l.Text())
+func (s *Store) scanFile(ctx context.Context, sc *scan, v *view) error {
+	f, err := s.openSegment(&sc.segment, *v)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	var only map[uint64]bool
+	if v.hasRollup {
+		if only, err = s.scanRollup(ctx, sc, v); err != nil || only != nil && len(only) == 0 {
+			return err
+		}
+	}
+	return sc.readSegment(ctx, v.segment.sampleType, only)
+}
+
+// beginFile follows the loading of a dictionary.
+func (sc *scan) beginFile(t SampleType) {
+	sc.matcher.beginFile(t)
+	clear(sc.classes)
+	if sc.rows != nil {
+		sc.rows.beginFile()
 	}
 }
 
-func addExample(set map[string]bool, s string) {
-	if len(set) < MaxExamples {
-		set[s] = true
+// readSegment counts the matching profiles of the open segment, of only some series unless that is nil.
+func (sc *scan) readSegment(ctx context.Context, t SampleType, only map[uint64]bool) error {
+	damage := sc.segment.load(ctx)
+	if damage != nil && !isDamage(damage) {
+		return damage
 	}
+	sc.beginFile(t)
+	return cmp.Or(sc.segment.eachProfile(ctx, func(rec record) error {
+		if !sc.touches(rec) || only != nil && !only[rec.series] {
+			return nil
+		}
+		of := sc.series(rec.series)
+		if wanted, err := sc.admit(of, rec); !wanted || err != nil {
+			return err
+		}
+		if rec.length == 0 || sc.rows == nil && !sc.needsLabels {
+			return sc.countWhole(of, rec)
+		}
+		return sc.readProfile(of, rec)
+	}), damage)
 }
 
-// profile merges the matching samples of one profile.
-func (sc *scan) profile(encoded []byte, of *seriesState) (matched bool, err error) {
-	matched = len(encoded) == 0 && len(of.failed) == 0
-	for len(encoded) > 0 {
-		var sample pprofwire.Field
-		if sample, encoded, err = pprofwire.Next(encoded); err != nil {
-			return false, err
+func (sc *scan) readProfile(of *seriesState, rec record) error {
+	matched := false
+	err := sc.segment.eachSample(rec, func(s sample) error {
+		c, err := sc.classOf(of, s.labels)
+		if c == unmatched || err != nil {
+			return err
 		}
-		if sample.Num != pprofwire.ProfileSample {
-			continue
+		if matched = true; sc.rows != nil {
+			sc.rows.addEncoded(c, s.stack, s.value)
+			return nil
 		}
-		value, rest, err := pprofwire.Next(sample.Bytes)
-		if err != nil || value.Num != pprofwire.SampleValue {
-			return false, pprofwire.ErrMalformed
-		}
-		key := xxh3.Hash128Seed(rest, sc.merger.seed)
-		key.Hi, key.Lo = key.Hi^of.digest.Hi, key.Lo^of.digest.Lo
-		row, ok := sc.cache[key]
-		if !ok {
-			if row, err = sc.findRow(rest, of); err != nil {
-				return false, err
-			}
-			if len(sc.cache) >= maxCached {
-				clear(sc.cache)
-			}
-			sc.cache[key] = row
-		}
-		if row != noRow {
-			sc.merger.values[row] += int64(value.N)
-			matched = true
-		}
+		return sc.lines.add(c, rec, s.value)
+	})
+	if err != nil || !matched {
+		return err
 	}
-	return matched, nil
+	return sc.count(of, rec)
 }
 
-func (sc *scan) findRow(encoded []byte, of *seriesState) (int32, error) {
-	sc.stack, sc.labels = sc.decoder.sample(encoded, sc.stack[:0], sc.labels[:0])
-	for _, f := range sc.Filters {
-		overrides := slices.ContainsFunc(sc.labels, func(l otlpprofile.Label) bool { return l.Key == f.Key })
-		if overrides && !f.matchesAny(sc.labels) || !overrides && slices.Contains(of.failed, f.Key) {
-			for _, l := range sc.labels {
-				sc.noteExample(l)
-			}
-			return noRow, nil
+// countWhole counts a profile whose samples, if it has any, need not be told apart.
+func (sc *scan) countWhole(of *seriesState, rec record) error {
+	if len(of.failed) > 0 || sc.dictionary.err != nil {
+		return nil
+	}
+	if sc.lines != nil {
+		if of.whole == unmatched {
+			of.whole = sc.lines.class(of, nil)
+		}
+		if err := sc.lines.add(of.whole, rec, rec.total); err != nil {
+			return err
 		}
 	}
-	return sc.merger.row(sc.decoder, of, sc.stack, sc.labels)
+	return sc.count(of, rec)
+}
+
+// count notes a profile that has a part in the result.
+func (sc *scan) count(of *seriesState, rec record) error {
+	if sc.hasType && sc.sampleType != sc.fileType {
+		return &MixedUnitsError{sc.sampleType, sc.fileType}
+	}
+	sc.hasType, sc.sampleType = true, sc.fileType
+	if sc.covers(rec) {
+		if sc.matched.profiles == 0 || cmp.Or(cmp.Compare(rec.end(), sc.matched.end), cmp.Compare(of.period, sc.latest.period)) > 0 {
+			sc.latest = of.series
+		}
+		sc.matched.addRecord(rec)
+		sc.averaged = sc.averaged || of.gauge != nil
+	}
+	return nil
+}
+
+// admit reports whether the samples of a profile that touches the range need a look.
+func (sc *scan) admit(of *seriesState, rec record) (bool, error) {
+	if !sc.covers(rec) && of.gauge != nil {
+		return false, nil
+	}
+	sc.noteSeries(of)
+	if g := of.gauge; g != nil {
+		// Whether or not any of its samples match, it is one of those to divide by.
+		g.selected = g.selected || !of.excluded
+		if sc.gauges.add(g, rec.last()); sc.gauges.size > sc.MemoryLimit/4 {
+			return false, ErrTooManySeries
+		}
+		if sc.lines != nil {
+			sc.lines.addMeasurement(g, rec)
+		}
+	}
+	return !of.excluded, nil
+}
+
+// touches reports whether a profile may have a part in the result. A timeline
+// draws the beginning of one that ends after the range.
+func (sc *scan) touches(rec record) bool {
+	return sc.covers(rec) || sc.lines != nil && rec.start < sc.to && rec.last() >= sc.from
+}
+
+func (sc *scan) classOf(of *seriesState, labels []byte) (c class, err error) {
+	key := xxh3.Hash128Seed(labels, sc.seed)
+	key.Hi ^= of.id
+	c, ok := sc.classes[key]
+	if ok {
+		return c, nil
+	}
+	sc.labels = sc.dictionary.appendLabels(sc.labels[:0], labels)
+	switch {
+	case sc.dictionary.err != nil || !sc.matches(of, sc.labels):
+		c = unmatched
+	case sc.rows != nil:
+		c, err = sc.rows.class(of, sc.labels)
+	default:
+		c = sc.lines.class(of, sc.labels)
+	}
+	if len(sc.classes) >= maxCached {
+		clear(sc.classes)
+	}
+	sc.classes[key] = c
+	return c, err
 }

@@ -61,6 +61,16 @@ type segment struct {
 	damaged bool
 	warned  atomic.Bool
 	extent
+
+	// Store.mu alone guards these.
+	rollupState
+	// readers is how many queries have it listed, and so keep a replacement from deleting it.
+	readers int
+}
+
+type rollupState struct {
+	rollupSize int64 // of the file, if there is one
+	hasRollup  bool  // unset if that cannot be used
 }
 
 // extent is the part of a segment that appends change.
@@ -119,16 +129,39 @@ func (s *Store) warn(seg *segment, cause error) {
 type view struct {
 	segment *segment
 	extent
+	rollupState
 }
 
 func (s *Store) views() []view {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	return s.viewsLocked()
+}
+
+func (s *Store) viewsLocked() []view {
 	out := make([]view, len(s.segments))
 	for i, seg := range s.segments {
-		out[i] = view{seg, seg.extent}
+		out[i] = view{seg, seg.extent, seg.rollupState}
 	}
 	return out
+}
+
+// pin returns views whose files compaction leaves in place until unpin. Retention does not wait.
+func (s *Store) pin() []view {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, seg := range s.segments {
+		seg.readers++
+	}
+	return s.viewsLocked()
+}
+
+func (s *Store) unpin(views []view) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, v := range views {
+		v.segment.readers--
+	}
 }
 
 // Holding is what the store has of one sample type.

@@ -1,6 +1,11 @@
 package store
 
-import "google.golang.org/protobuf/encoding/protowire"
+import (
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/otlpprofile"
+	"github.com/otelcol-perf/otelcol-perf/internal/pprofwire"
+)
 
 // Field numbers that the store adds to profile.proto, and pprof skips.
 const (
@@ -46,3 +51,39 @@ func putBytes(b []byte, num protowire.Number, v []byte) []byte {
 func putString(b []byte, num protowire.Number, v string) []byte {
 	return protowire.AppendString(protowire.AppendTag(b, num, protowire.BytesType), v)
 }
+
+// putLabels appends a Label message for each label. text gives the ids of strings.
+func putLabels(b []byte, num protowire.Number, text func(string) uint64, labels ...otlpprofile.Label) []byte {
+	for _, l := range labels {
+		var room [48]byte
+		label := putUint(room[:0], pprofwire.LabelKey, text(l.Key))
+		if l.IsNum {
+			// Written even if zero, to tell it from empty text.
+			label = putUint(putUintAlways(label, pprofwire.LabelNum, uint64(l.Num)), pprofwire.LabelUnit, text(l.Unit))
+		} else {
+			label = putUint(label, pprofwire.LabelStr, text(l.Str))
+		}
+		b = putBytes(b, num, label)
+	}
+	return b
+}
+
+// numbers reads a run of varints. At a malformed one it sets *err, and yields zeros.
+type numbers struct {
+	rest []byte
+	err  *error
+}
+
+func (n *numbers) more() bool { return len(n.rest) > 0 }
+
+func (n *numbers) next() uint64 {
+	v, size := protowire.ConsumeVarint(n.rest)
+	if size < 0 {
+		n.rest, *n.err = nil, pprofwire.ErrMalformed
+		return 0
+	}
+	n.rest = n.rest[size:]
+	return v
+}
+
+func (n *numbers) signed() int64 { return protowire.DecodeZigZag(n.next()) }

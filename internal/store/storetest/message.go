@@ -15,7 +15,7 @@ import (
 	"github.com/otelcol-perf/otelcol-perf/internal/otlpprofile"
 )
 
-// Interval is the duration of every profile made here.
+// Interval is the duration of the profiles made here.
 const Interval = 10 * time.Second
 
 // Profile describes a profile of one service, like those of the perf receiver.
@@ -24,6 +24,8 @@ type Profile struct {
 	// Type and Unit are cpu and nanoseconds if empty.
 	Type, Unit string
 	Start      time.Time
+	// Instant gives it no duration, as a gauge has.
+	Instant    bool
 	ID         pprofile.ProfileID
 	Attributes map[string]string
 	Samples    []Sample
@@ -80,7 +82,9 @@ func appendProfile(pd pprofile.Profiles, d *otlpprofile.Dictionary, in Profile) 
 	if !in.Start.IsZero() {
 		p.SetTime(pcommon.NewTimestampFromTime(in.Start))
 	}
-	p.SetDurationNano(uint64(Interval))
+	if !in.Instant {
+		p.SetDurationNano(uint64(Interval))
+	}
 	p.SetProfileID(in.ID)
 	for _, key := range slices.Sorted(maps.Keys(in.Attributes)) {
 		p.AttributeIndices().Append(d.StringAttribute(key, in.Attributes[key]))

@@ -1,0 +1,182 @@
+package store
+
+import (
+	"context"
+	"encoding/binary"
+	"encoding/hex"
+	"errors"
+	"path/filepath"
+	"sort"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/pprofwire"
+)
+
+// A roll-up has the sums of one finished segment, by series. It is a header,
+// pages of entries, and a list of the pages, so that a query inflates only what it uses.
+const (
+	rollupDirectory = "rollups"
+	rollupSuffix    = ".rollup"
+	// rollupVersion changes with any change of layout. A roll-up of another version is made again.
+	rollupVersion = 1
+
+	// maxRollupData bounds what reading one roll-up may take. Making one takes more.
+	maxRollupData = 2 * maxRollupMemory
+)
+
+func rollupName(id fileID) string {
+	return filepath.Join(rollupDirectory, hex.EncodeToString(id[:])+rollupSuffix)
+}
+
+// rollupDepth says which tables a roll-up has. Each depth includes those before it.
+type rollupDepth uint64
+
+const (
+	withRecords rollupDepth = iota // each profile's time and total
+	withParts                      // each profile's total by label set
+	withRows                       // each series' total by stack and label set
+)
+
+// rollupHeader is the metadata of the first member. Its length is fixed, since it is written last.
+type rollupHeader struct {
+	Version  uint64
+	Source   fileID
+	Profiles int64
+	// Seed is that of the stack digests. Roll-ups that share one merge faster.
+	Seed     uint64
+	Depth    rollupDepth
+	PageList int64 // its offset
+}
+
+func (h rollupHeader) encode() []byte {
+	meta, _ := binary.Append(nil, binary.LittleEndian, h) // Only a type of no fixed size can fail.
+	return new(framer).appendMember(nil, kindRollup, flagCommit, meta, nil)
+}
+
+var errOtherRollup = errors.New("it is the roll-up of another file, or of another version")
+
+func readRollupHeader(r *memberReader) (h rollupHeader, err error) {
+	m, err := r.member(0)
+	if err != nil {
+		return h, err
+	}
+	if _, err := binary.Decode(m.meta, binary.LittleEndian, &h); err != nil || m.kind != kindRollup || h.Version != rollupVersion {
+		return h, errOtherRollup
+	}
+	return h, nil
+}
+
+// page is a member whose payload is entries of one table, each after its length.
+type page struct {
+	offset int64
+	last   uint64 // the id of its last entry
+}
+
+// rollupReader reads one roll-up after another.
+type rollupReader struct {
+	memberReader
+	rollupHeader
+	dictionary *entries
+	pages      [tableCount][]page
+	buffer     []byte
+}
+
+// load reads the list of pages, and has the dictionary fetch them as they are needed.
+func (r *rollupReader) load(ctx context.Context, source fileID, profiles int64) (err error) {
+	if r.rollupHeader, err = readRollupHeader(&r.memberReader); err != nil {
+		return err
+	} else if r.Source != source || r.Profiles != profiles {
+		return errOtherRollup
+	}
+	if err := r.read(r.PageList, kindPageList); err != nil {
+		return err
+	}
+	r.pages = [tableCount][]page{}
+	var counts [tableCount]uint64
+	var total uint64
+	for list := (numbers{r.buffer, &err}); list.more(); {
+		t, count, offset := list.next(), list.next(), list.next()
+		if total += min(count, maxRollupData); t >= uint64(tableCount) || total > maxRollupData/poolEntryCost || offset > uint64(r.size) {
+			return &damageError{r.PageList, errors.New("impossible page")}
+		}
+		counts[t] += count
+		r.pages[t] = append(r.pages[t], page{int64(offset), counts[t]})
+	}
+	if err != nil {
+		return &damageError{r.PageList, err}
+	}
+	d := r.dictionary
+	d.reset()
+	for t, count := range counts {
+		d.spans[t] = append(d.spans[t], make([]span, count)...)
+	}
+	d.fetch = func(t table, id uint64) {
+		if d.err = ctx.Err(); d.err == nil {
+			d.err = r.fetch(t, id)
+		}
+	}
+	return nil
+}
+
+func (r *rollupReader) read(offset int64, kind memberKind) error {
+	m, err := r.member(offset)
+	if err != nil {
+		return err
+	} else if m.kind != kind {
+		return &damageError{offset, errNoMember}
+	}
+	r.buffer, err = r.payload(m, r.buffer)
+	return err
+}
+
+func (r *rollupReader) fetch(t table, id uint64) (err error) {
+	d, pages := r.dictionary, r.pages[t]
+	i := sort.Search(len(pages), func(i int) bool { return pages[i].last >= id })
+	if err := r.read(pages[i].offset, kindPage); err != nil {
+		return err
+	}
+	if len(d.data)+len(r.buffer) > maxRollupData {
+		return errors.New("it is larger than a writer makes it")
+	}
+	spans := d.spans[t][:pages[i].last]
+	if i > 0 {
+		spans = spans[pages[i-1].last:]
+	}
+	d.data = append(double(d.data, len(r.buffer)), r.buffer...)
+	rest := numbers{r.buffer, &err}
+	for j := range spans {
+		length := rest.next()
+		if err != nil || length > uint64(len(rest.rest)) {
+			return pprofwire.ErrMalformed
+		}
+		start := uint32(len(d.data) - len(rest.rest))
+		spans[j], rest.rest = span{start, start + uint32(length)}, rest.rest[length:]
+	}
+	return nil
+}
+
+// appendRecords appends the records of a series, with only their times and totals.
+func (r *rollupReader) appendRecords(dst []record, series uint64) []record {
+	d := r.dictionary
+	var rec record
+	for n := (numbers{d.entry(seriesRecords, series), &d.err}); n.more(); {
+		rec.start = rec.end() + n.signed()
+		rec.duration += n.signed()
+		if rec.total = n.signed(); !rec.isPossible() {
+			d.fail("impossible time")
+			break
+		}
+		dst = append(double(dst, 1), rec)
+	}
+	return dst
+}
+
+func (r *rollupReader) stackDigest(id uint64) digest {
+	b := r.dictionary.entry(stackDigests, id)
+	if len(b) != 16 {
+		if id != 0 {
+			r.dictionary.fail("stack %d has no digest", id)
+		}
+		return digest{}
+	}
+	return digest{Hi: binary.LittleEndian.Uint64(b), Lo: binary.LittleEndian.Uint64(b[8:])}
+}

@@ -1,0 +1,161 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"path/filepath"
+)
+
+// errRollupFailed means that a scan has counted a part of a roll-up, and cannot read the rest.
+var errRollupFailed = errors.New("a roll-up cannot be read")
+
+// scanRollup counts what it can from a segment's roll-up, and returns the series
+// that must be read from the segment itself. That is all of them if it is nil.
+func (s *Store) scanRollup(ctx context.Context, sc *scan, v *view) (rest map[uint64]bool, err error) {
+	f, err := s.openInside(rollupName(v.segment.id))
+	if err == nil {
+		defer f.Close()
+		sc.rollup.reset(f, v.rollupSize, skipReadAhead)
+		err = sc.rollup.load(ctx, v.segment.id, v.profiles)
+	}
+	if err != nil {
+		s.distrustRollup(v, err)
+		return nil, nil
+	}
+	rest, err = sc.readRollup(ctx, v.segment.sampleType, v.summary)
+	if ctx.Err() != nil {
+		return nil, ctx.Err()
+	} else if sc.dictionary.err != nil {
+		s.distrustRollup(v, sc.dictionary.err)
+		return nil, errRollupFailed
+	}
+	return rest, err
+}
+
+// distrustRollup has a roll-up passed over until it is made again. No profile is lost by that.
+func (s *Store) distrustRollup(v *view, cause error) {
+	s.mu.Lock()
+	wasTrusted := v.segment.hasRollup
+	v.hasRollup, v.segment.hasRollup = false, false
+	s.mu.Unlock()
+	if wasTrusted && s.options.OnDamage != nil && !errors.Is(cause, fs.ErrNotExist) && !errors.Is(cause, errOtherRollup) {
+		s.options.OnDamage(filepath.Join(s.dir, rollupName(v.segment.id)), cause)
+	}
+}
+
+func (sc *scan) readRollup(ctx context.Context, t SampleType, all summary) (rest map[uint64]bool, err error) {
+	sc.beginFile(t)
+	rest = map[uint64]bool{}
+	isInRange := all.start >= sc.from && all.end < sc.to
+	var records []record
+	for id := uint64(1); id <= sc.dictionary.count(serieses) && sc.dictionary.err == nil; id++ {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+		of := sc.series(id)
+		if isInRange && of.excluded && of.gauge == nil {
+			sc.noteSeries(of)
+			continue
+		}
+		records = sc.rollup.appendRecords(records[:0], id)
+		touched := 0
+		for _, rec := range records {
+			if sc.touches(rec) {
+				touched++
+			}
+		}
+		switch {
+		case touched == 0:
+		case !of.excluded && !sc.rollupAnswers(touched == len(records)):
+			rest[id] = true
+		default:
+			if err := sc.readRolledUp(of, records); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return rest, nil
+}
+
+// rollupAnswers reports whether the roll-up has what the scan needs of a series.
+func (sc *scan) rollupAnswers(isWhollyInRange bool) bool {
+	if sc.rows != nil {
+		return isWhollyInRange && sc.rollup.Depth >= withRows
+	}
+	return !sc.needsLabels || sc.rollup.Depth >= withParts
+}
+
+func (sc *scan) readRolledUp(of *seriesState, records []record) error {
+	d := &sc.dictionary
+	parts := numbers{err: &d.err}
+	byParts := sc.needsLabels && !of.excluded
+	if byParts {
+		parts.rest = d.entry(seriesParts, of.id)
+	}
+	classes := labelSetClasses{sc, of, map[uint64]class{}}
+	for _, rec := range records {
+		var count uint64
+		if byParts {
+			count = parts.next()
+		}
+		var wanted, matched bool
+		var err error
+		if sc.touches(rec) {
+			wanted, err = sc.admit(of, rec)
+		}
+		for i := uint64(0); i < count && err == nil && d.err == nil; i++ {
+			labelSet, value, c := parts.next(), parts.signed(), unmatched
+			if wanted {
+				c, err = classes.of(labelSet)
+			}
+			if matched = matched || c != unmatched; c != unmatched && sc.lines != nil {
+				err = sc.lines.add(c, rec, value)
+			}
+		}
+		if err == nil && matched {
+			err = sc.count(of, rec)
+		} else if err == nil && wanted && count == 0 {
+			err = sc.countWhole(of, rec)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if sc.rows == nil || of.excluded {
+		return nil
+	}
+	return sc.readRows(classes)
+}
+
+func (sc *scan) readRows(classes labelSetClasses) error {
+	d := &sc.dictionary
+	var stack uint64
+	for rows := (numbers{d.entry(seriesRows, classes.series.id), &d.err}); rows.more() && d.err == nil; {
+		stack += rows.next()
+		c, err := classes.of(rows.next())
+		if err != nil {
+			return err
+		}
+		if value := rows.signed(); c != unmatched {
+			sc.rows.addNamed(c, sc.rollup.stackDigest(stack), stack, value)
+		}
+	}
+	return nil
+}
+
+// labelSetClasses remembers the classes of one series by the ids of their label sets.
+type labelSetClasses struct {
+	scan   *scan
+	series *seriesState
+	byID   map[uint64]class
+}
+
+func (l labelSetClasses) of(labelSet uint64) (c class, err error) {
+	c, ok := l.byID[labelSet]
+	if !ok {
+		c, err = l.scan.classOf(l.series, l.scan.dictionary.entry(labelSets, labelSet))
+		l.byID[labelSet] = c
+	}
+	return c, err
+}

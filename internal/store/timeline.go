@@ -1,0 +1,151 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"time"
+)
+
+// The limits of a TimelineQuery.
+const (
+	MaxSteps  = 10_000
+	MaxGroups = 1000
+	MaxKeys   = 200
+)
+
+// ErrBadSteps means that the range of a TimelineQuery cannot be divided as asked.
+var ErrBadSteps = fmt.Errorf("a timeline needs a positive step, and from 1 to %d of them in its range", MaxSteps)
+
+// TimelineQuery asks for the values of a selection over time. Keep has no effect.
+type TimelineQuery struct {
+	Selection
+	// GroupBy is any resource, profile or sample attribute key. If it is empty there is only All.
+	GroupBy string
+	Step    time.Duration
+	// Limit is the most groups to return. Zero is MaxGroups, or what fits in MemoryLimit.
+	Limit int
+}
+
+// Timeline is one line.
+type Timeline struct {
+	// Value is the group's value of GroupBy: the first of a list, and empty for samples without one.
+	Value string
+	// Attributes are the resource attributes common to all of the group's series.
+	Attributes map[string]string
+	// Total is what Select gives for the group: the sum, or the mean for gauges.
+	Total float64
+	// Points has one value per Step from From, and NaN where the group has no
+	// profile. A summed profile is spread over the time that it covers, so only
+	// its part within the range is here. A gauge holds until it is next measured.
+	Points []float64
+}
+
+// Timelines is the answer to a TimelineQuery.
+type Timelines struct {
+	// Type is the zero value if nothing matched.
+	Type     SampleType
+	Averaged bool
+	// All includes the groups that are omitted.
+	All Timeline
+	// Groups are those with the largest Total, largest first, and Omitted is how many others there are.
+	Groups  []Timeline
+	Omitted int
+	// Keys has up to MaxKeys attribute keys seen in the range, those of samples too, in order.
+	Keys         []string
+	DamagedFiles int
+}
+
+// Timelines returns the values of a selection over time. It reads no stacks,
+// and no samples unless GroupBy or a filter names an attribute that they have.
+func (s *Store) Timelines(ctx context.Context, q TimelineQuery) (Timelines, error) {
+	span := unixNanos(q.To) - unixNanos(q.From)
+	if q.Step <= 0 || span <= 0 || (span-1)/int64(q.Step) >= MaxSteps {
+		return Timelines{}, ErrBadSteps
+	}
+	steps := int((span-1)/int64(q.Step)) + 1
+	limit := min(MaxGroups, max(1, q.MemoryLimit/4/(8*steps)))
+	if q.Limit > 0 {
+		limit = min(limit, q.Limit)
+	}
+	plot := func(withPoints bool, only map[string]bool) (*scan, error) {
+		return s.runScan(ctx, func() *scan {
+			sc := newScan(q.Selection, MaxKeys)
+			sc.groupBy, sc.lines = q.GroupBy, newPlotter(&sc.matcher, int64(q.Step), steps)
+			sc.lines.withPoints, sc.lines.only = withPoints, only
+			return sc
+		})
+	}
+	sc, err := plot(true, nil)
+	if !errors.Is(err, errTooManyPoints) {
+		if err != nil {
+			return Timelines{}, err
+		}
+		return sc.timelines(ctx, limit)
+	}
+
+	// Not every group can have its points, so first find those that will be shown.
+	if sc, err = plot(false, nil); err != nil {
+		return Timelines{}, err
+	}
+	sc.gauges.settle()
+	ranked, only := sc.lines.ranked(), map[string]bool{}
+	for _, g := range ranked[:min(limit, len(ranked))] {
+		only[g.Value] = true
+	}
+	omitted := len(ranked) - len(only)
+	if sc, err = plot(true, only); errors.Is(err, errTooManyPoints) {
+		return Timelines{}, ErrTooManySeries
+	} else if err != nil {
+		return Timelines{}, err
+	}
+	out, err := sc.timelines(ctx, limit)
+	out.Omitted = omitted
+	return out, err
+}
+
+func (sc *scan) timelines(ctx context.Context, limit int) (Timelines, error) {
+	p, withData := sc.lines, sc.gauges.settle()
+	out := Timelines{Type: sc.sampleType, Averaged: sc.averaged, Keys: slices.Sorted(maps.Keys(sc.keys)), DamagedFiles: sc.damagedFiles}
+	ranked := p.ranked()
+	shown := ranked[:min(limit, len(ranked))]
+	p.all.Points = slices.Repeat([]float64{math.NaN()}, p.steps)
+	for _, g := range shown {
+		g.Points = slices.Clone(p.all.Points)
+	}
+	for _, l := range p.lanes {
+		if err := ctx.Err(); err != nil {
+			return Timelines{}, err
+		}
+		p.all.Total += l.total()
+		for step, value := range p.points(l, withData) {
+			addPoint(&p.all.Points[step], value)
+			if l.group.Points != nil {
+				addPoint(&l.group.Points[step], value)
+			}
+		}
+	}
+	out.All, out.Omitted = p.all, len(ranked)-len(shown)
+	for _, g := range shown {
+		out.Groups = append(out.Groups, *g)
+	}
+	return out, nil
+}
+
+// ranked sets the totals of the groups, and returns them largest first.
+func (p *plotter) ranked() []*Timeline {
+	for _, l := range p.lanes {
+		l.group.Total += l.total()
+	}
+	// Idle profiles have no samples to take a value from, and are not worth a line.
+	if g := p.groups[""]; g != nil && g.Total == 0 {
+		delete(p.groups, "")
+	}
+	return slices.SortedFunc(maps.Values(p.groups), func(a, b *Timeline) int {
+		return cmp.Or(cmp.Compare(math.Abs(b.Total), math.Abs(a.Total)), cmp.Compare(a.Value, b.Value))
+	})
+}

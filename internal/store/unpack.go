@@ -1,0 +1,97 @@
+package store
+
+import (
+	"github.com/otelcol-perf/otelcol-perf/internal/otlpprofile"
+	"github.com/otelcol-perf/otelcol-perf/internal/pprofwire"
+)
+
+// unpacker adds encoded entries to an OTLP dictionary, each once.
+type unpacker struct {
+	*entries
+	out     *otlpprofile.Dictionary
+	indices [tableCount][]int32 // in out, by id
+}
+
+// index returns the index in u.out of a mapping, function or location.
+func (u *unpacker) index(t table, id uint64) int32 {
+	index := slotOf(&u.indices[t], u.entries, t, id)
+	if *index == 0 && id != 0 {
+		switch b := u.entry(t, id); t {
+		case mappings:
+			*index = u.addMapping(b)
+		case functions:
+			*index = u.addFunction(b)
+		default:
+			*index = u.addLocation(b)
+		}
+	}
+	return *index
+}
+
+func (u *unpacker) addMapping(b []byte) int32 {
+	var m otlpprofile.Mapping
+	// The build id and the flags are among the attributes too.
+	for f := range pprofwire.Fields(b, &u.err) {
+		switch f.Num {
+		case pprofwire.MappingStart:
+			m.Start = f.N
+		case pprofwire.MappingLimit:
+			m.Limit = f.N
+		case pprofwire.MappingOffset:
+			m.Offset = f.N
+		case pprofwire.MappingFile:
+			m.File = u.text(f.N)
+		case mappingAttribute:
+			m.Attributes = append(m.Attributes, u.out.Label(u.label(f.Bytes)))
+		}
+	}
+	return u.out.Mapping(m)
+}
+
+func (u *unpacker) addFunction(b []byte) int32 {
+	var fn otlpprofile.Function
+	for f := range pprofwire.Fields(b, &u.err) {
+		switch f.Num {
+		case pprofwire.FunctionName:
+			fn.Name = u.text(f.N)
+		case pprofwire.FunctionSystemName:
+			fn.SystemName = u.text(f.N)
+		case pprofwire.FunctionFile:
+			fn.File = u.text(f.N)
+		case pprofwire.FunctionStartLine:
+			fn.StartLine = int64(f.N)
+		}
+	}
+	return u.out.Function(fn)
+}
+
+func (u *unpacker) addLocation(b []byte) int32 {
+	var l otlpprofile.Location
+	for f := range pprofwire.Fields(b, &u.err) {
+		switch f.Num {
+		case pprofwire.LocationMapping:
+			l.Mapping = u.index(mappings, f.N)
+		case pprofwire.LocationAddress:
+			l.Address = f.N
+		case pprofwire.LocationLine:
+			l.Lines = append(l.Lines, u.line(f.Bytes))
+		case locationAttribute:
+			l.Attributes = append(l.Attributes, u.out.Label(u.label(f.Bytes)))
+		}
+	}
+	return u.out.Location(l)
+}
+
+func (u *unpacker) line(b []byte) (line otlpprofile.Line) {
+	for f := range pprofwire.Fields(b, &u.err) {
+		switch f.Num {
+		case pprofwire.LineFunction:
+			line.Function = u.index(functions, f.N)
+		case pprofwire.LineLine:
+			line.Line = int64(f.N)
+		case pprofwire.LineColumn:
+			line.Column = int64(f.N)
+		}
+	}
+	return line
+}
