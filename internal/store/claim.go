@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 )
 
 // claim makes and locks the directory, and takes stock of it.
@@ -44,11 +45,19 @@ func (s *Store) load() error {
 		// The directory may be new too. Its parent need not be readable.
 		_ = syncDirectory(filepath.Join(s.dir, ".."))
 	}
-	for _, seg := range l.superseded {
-		if err := s.removeSuperseded(seg); err != nil {
+	_ = os.Remove(filepath.Join(s.dir, workFile)) // Left by a crash.
+	l.superseded = slices.DeleteFunc(l.superseded, func(seg *segment) bool {
+		// The name of the replacement must be on disk first.
+		err := syncDirectory(s.dir)
+		if err == nil {
+			err = os.Remove(s.path(seg))
+		}
+		if err != nil {
 			s.warn(seg, fmt.Errorf("another file replaces it, but it cannot be deleted: %w", err))
 		}
-	}
+		return err == nil
+	})
+	s.findRollups(l.segments)
 	for _, seg := range l.unsealed {
 		modified := seg.written
 		if err := s.repair(seg); err != nil {
@@ -66,7 +75,7 @@ func (s *Store) load() error {
 func (s *Store) publish(l listing) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.segments, s.unreadable = l.segments, l.unreadable
+	s.segments, s.unreadable, s.superseded = l.segments, l.unreadable, l.superseded
 }
 
 // keepClaim starts afresh if the lock file is not the one that was locked, as

@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"runtime"
 	"strconv"
+	"syscall"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -23,6 +24,8 @@ const (
 	lockFile    = "pprof-store.lock"
 	// tempFile holds a new file until it is whole.
 	tempFile = "pprof-store.tmp"
+	// workFile is the same for compaction.
+	workFile = "pprof-store.work"
 
 	versionText = "otelcol-perf profile store, format %d\n"
 	fileMode    = 0o644
@@ -118,6 +121,32 @@ func createFile(dir, name string, content []byte) error {
 		return err
 	}
 	return syncDirectory(dir)
+}
+
+// inside calls use with the store's directory, out of which no link can lead it.
+func (s *Store) inside(use func(*os.Root) error) error {
+	root, err := os.OpenRoot(s.dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	return use(root)
+}
+
+// openInside opens a regular file of the store for reading.
+func (s *Store) openInside(name string) (f *os.File, err error) {
+	if err := s.inside(func(root *os.Root) error {
+		// A pipe that has taken the file's name must not make this wait.
+		f, err = root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+		return err
+	}); err != nil {
+		return nil, err
+	}
+	if info, err := f.Stat(); err != nil || !info.Mode().IsRegular() {
+		_ = f.Close()
+		return nil, &fs.PathError{Op: "open", Path: f.Name(), Err: cmp.Or(err, errors.New("not a regular file"))}
+	}
+	return f, nil
 }
 
 func syncDirectory(dir string) error {

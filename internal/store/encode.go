@@ -70,21 +70,20 @@ type copiedLabel struct {
 	encoded []byte
 }
 
-// encodeHeader returns the first member of a segment that starts with first.
-func (e *encoder) encodeHeader(h header, d *dictionary, t otlpprofile.Tables, first incoming) []byte {
+// encodeHeader returns the first member of a segment.
+func (f *framer) encodeHeader(h header, d *dictionary, periodType SampleType, period, start int64) []byte {
 	valueType := func(name, unit string) []byte {
 		return putUint(putUint(nil, pprofwire.ValueTypeType, d.text(name)), pprofwire.ValueTypeUnit, d.text(unit))
 	}
-	period := first.profile.PeriodType()
 	b := putBytes(nil, pprofwire.ProfileSampleType, valueType(h.sampleType.Name, h.sampleType.Unit))
-	b = putBytes(b, pprofwire.ProfilePeriodType, valueType(t.Text(period.TypeStrindex()), t.Text(period.UnitStrindex())))
-	b = putUint(b, pprofwire.ProfilePeriod, uint64(first.profile.Period()))
-	b = putUint(b, pprofwire.ProfileTime, uint64(first.record.start))
+	b = putBytes(b, pprofwire.ProfilePeriodType, valueType(periodType.Name, periodType.Unit))
+	b = putUint(b, pprofwire.ProfilePeriod, uint64(period))
+	b = putUint(b, pprofwire.ProfileTime, uint64(start))
 	// pprof heads its reports with the first mapping as "the" binary, and a whole machine has none.
 	d.entry(mappings, putBool(nil, pprofwire.MappingHasFunctions, true))
 	payload := slices.Concat(putString(nil, pprofwire.ProfileString, ""), d.pending, b)
 	d.commit()
-	return e.appendMember(nil, kindHeader, flagCommit, h.marshal(), payload)
+	return f.appendMember(nil, kindHeader, flagCommit, h.marshal(), payload)
 }
 
 // encode returns the members that add profiles to a segment, valid until the

@@ -80,7 +80,7 @@ func (s *Store) list() (l listing, err error) {
 
 // inspect fills in seg from the two ends of its file.
 func (s *Store) inspect(seg *segment) (sealed bool, err error) {
-	f, err := os.Open(s.path(seg))
+	f, err := s.openInside(seg.name)
 	if err != nil {
 		return false, err
 	}
@@ -101,15 +101,6 @@ func (s *Store) inspect(seg *segment) (sealed bool, err error) {
 	return sealed, nil
 }
 
-// removeSuperseded finishes a replacement that a crash interrupted.
-func (s *Store) removeSuperseded(seg *segment) error {
-	// The name of the replacement must be on disk first.
-	if err := syncDirectory(s.dir); err != nil {
-		return err
-	}
-	return os.Remove(s.path(seg))
-}
-
 func (s *Store) isMissing(seg *segment) bool {
 	_, err := os.Lstat(s.path(seg))
 	return errors.Is(err, fs.ErrNotExist)
@@ -124,7 +115,9 @@ func (s *Store) unlistMissing() {
 	}
 }
 
+// unlist forgets a file that is gone, and deletes its roll-up.
 func (s *Store) unlist(seg *segment) {
+	s.removeRollup(seg)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.segments = slices.DeleteFunc(s.segments, func(o *segment) bool { return o == seg })

@@ -4,10 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"io/fs"
 	"os"
 	"slices"
-	"syscall"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/pprofwire"
 )
@@ -18,25 +16,6 @@ const (
 	// skipReadAhead suits reading the headers of members, and only some of their bodies.
 	skipReadAhead = 4 << 10
 )
-
-// openInside opens a regular file for reading. No link can lead it out of the
-// store, and a pipe that has taken the file's name cannot make it wait.
-func (s *Store) openInside(name string) (*os.File, error) {
-	root, err := os.OpenRoot(s.dir)
-	if err != nil {
-		return nil, err
-	}
-	defer root.Close()
-	f, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
-	if err != nil {
-		return nil, err
-	}
-	if info, err := f.Stat(); err != nil || !info.Mode().IsRegular() {
-		_ = f.Close()
-		return nil, cmp.Or[error](err, &fs.PathError{Op: "open", Path: f.Name(), Err: errors.New("not a regular file")})
-	}
-	return f, nil
-}
 
 // segmentReader reads the profiles of one segment after another.
 type segmentReader struct {

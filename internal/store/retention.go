@@ -27,21 +27,26 @@ const (
 	segmentsPerLimit = 8
 )
 
-// diskSize rounds up to whole blocks, so that MaxSize also bounds the number of files.
+// diskSize includes the roll-up. It rounds up to whole blocks, so that MaxSize also bounds the number of files.
 func (seg *segment) diskSize() int64 {
 	const block = 4096
-	return (seg.size + block - 1) / block * block
+	return ((seg.size+block-1)/block + (seg.rollupSize+block-1)/block) * block
 }
 
-// isFull reports whether w's segment should take no more appends.
-func (s *Store) isFull(w *writer, now time.Time) bool {
-	age, size := maxSegmentAge, int64(maxSegmentSize)
+// withinRetention lowers the limits of one file to its share of those of the store.
+func (s *Store) withinRetention(age time.Duration, size int64) (time.Duration, int64) {
 	if s.options.MaxAge > 0 {
 		age = min(age, s.options.MaxAge/segmentsPerLimit)
 	}
 	if s.options.MaxSize > 0 {
 		size = min(size, s.options.MaxSize/segmentsPerLimit)
 	}
+	return age, size
+}
+
+// isFull reports whether w's segment should take no more appends.
+func (s *Store) isFull(w *writer, now time.Time) bool {
+	age, size := s.withinRetention(maxSegmentAge, maxSegmentSize)
 	return now.Sub(w.created) >= age || w.segment.size >= size || w.dictionary.written.bytes >= maxSegmentDictionary
 }
 
@@ -50,10 +55,7 @@ func (s *Store) isFull(w *writer, now time.Time) bool {
 func (s *Store) Maintain() error {
 	s.writeMu.Lock()
 	defer s.writeMu.Unlock()
-	if s.closed {
-		return errClosed
-	}
-	if err := s.keepClaim(); err != nil {
+	if err := s.checkOpen(); err != nil {
 		return err
 	}
 	now := s.options.Now()
@@ -103,6 +105,11 @@ func (s *Store) keepSize() error {
 func (s *Store) remove(seg *segment, reason DeleteReason) error {
 	if st := s.streamWriting(seg); st != nil {
 		if err := s.finish(st); err != nil {
+			return err
+		}
+	}
+	for _, old := range s.leftovers(seg) {
+		if err := s.removeSuperseded(old); err != nil {
 			return err
 		}
 	}

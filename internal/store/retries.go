@@ -2,7 +2,6 @@ package store
 
 import (
 	"maps"
-	"os"
 	"slices"
 )
 
@@ -55,7 +54,9 @@ func (r *recent) add(fingerprint uint64) {
 func (s *Store) loadRecent(t SampleType) recent {
 	var newestFirst []*segment
 	var profiles int64
-	for _, seg := range slices.Backward(s.segments) {
+	// A merged file is newer than its profiles.
+	byWrite := slices.SortedStableFunc(slices.Values(s.segments), func(a, b *segment) int { return a.written.Compare(b.written) })
+	for _, seg := range slices.Backward(byWrite) {
 		if seg.sampleType == t && profiles < retryWindow && len(newestFirst) < retryFiles {
 			newestFirst = append(newestFirst, seg)
 			profiles += seg.profiles
@@ -63,22 +64,22 @@ func (s *Store) loadRecent(t SampleType) recent {
 	}
 	var r recent
 	for _, seg := range slices.Backward(newestFirst) {
-		if err := r.addFile(s.path(seg), seg.committed); err != nil {
+		if err := s.addFingerprints(&r, seg); err != nil {
 			s.warn(seg, err)
 		}
 	}
 	return r
 }
 
-func (r *recent) addFile(path string, size int64) error {
-	f, err := os.Open(path)
+func (s *Store) addFingerprints(r *recent, seg *segment) error {
+	f, err := s.openInside(seg.name)
 	if err != nil {
 		return err
 	}
 	defer f.Close()
-	reader := &memberReader{file: f, size: size, readAhead: scanReadAhead}
+	reader := &memberReader{file: f, size: seg.committed, readAhead: scanReadAhead}
 	var records []record
-	for at := int64(0); at < size; {
+	for at := int64(0); at < reader.size; {
 		m, err := reader.member(at)
 		if err != nil {
 			return err

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math/rand/v2"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -35,7 +36,10 @@ type Store struct {
 	dir     string
 	options Options
 
-	// writeMu is held for every change to the directory.
+	// compactMu is held for a job of Compact, and is taken before writeMu.
+	compactMu sync.Mutex
+
+	// writeMu is held for every change to the directory but the writing of the work file.
 	writeMu      sync.Mutex
 	closed       bool
 	lock         *flock.Flock // nil while the directory is lost
@@ -49,8 +53,11 @@ type Store struct {
 	// mu guards the lists and the extents in them. They change only with writeMu
 	// held too, so either lock is enough to read them.
 	mu         sync.Mutex
-	segments   []*segment // oldest first
+	segments   []*segment // in the order of their making
 	unreadable []*segment
+	// superseded have been replaced, and are still to be deleted.
+	superseded []*segment
+	rollups    rollupPolicy
 }
 
 // segment is one file of the store.
@@ -61,16 +68,16 @@ type segment struct {
 	damaged bool
 	warned  atomic.Bool
 	extent
-
-	// Store.mu alone guards these.
 	rollupState
-	// readers is how many queries have it listed, and so keep a replacement from deleting it.
+	// readers is how many queries have it listed, and so keep it from being swept. Store.mu alone guards it.
 	readers int
+	// These keep a job that cannot succeed from being tried again. Store.compactMu guards them.
+	unmergeable, tooLargeToRollUp bool
 }
 
 type rollupState struct {
 	rollupSize int64 // of the file, if there is one
-	hasRollup  bool  // unset if that cannot be used
+	hasRollup  bool  // unset if that cannot be used; Store.mu alone guards it
 }
 
 // extent is the part of a segment that appends change.
@@ -91,14 +98,18 @@ func Open(dir string, options Options) (*Store, error) {
 		options.Now = time.Now
 	}
 	s := &Store{dir: dir, options: options, streams: map[SampleType]*stream{}}
+	s.rollups = rollupPolicy{seed: rand.Uint64(), minSource: minRollupSource, memory: maxRollupMemory}
 	if err := s.claim(); err != nil {
 		return nil, fmt.Errorf("cannot open the profile store in %s: %w", dir, err)
 	}
 	return s, nil
 }
 
-// Close finishes the open files and releases the directory.
+// Close finishes the open files and releases the directory. It waits for a
+// call of Compact, so end that one's context first.
 func (s *Store) Close() error {
+	s.compactMu.Lock()
+	defer s.compactMu.Unlock()
 	s.writeMu.Lock()
 	defer s.writeMu.Unlock()
 	if s.closed {
@@ -115,6 +126,14 @@ func (s *Store) Close() error {
 		errs = append(errs, s.lock.Close())
 	}
 	return errors.Join(errs...)
+}
+
+// checkOpen must precede a change to the directory.
+func (s *Store) checkOpen() error {
+	if s.closed {
+		return errClosed
+	}
+	return s.keepClaim()
 }
 
 func (s *Store) path(seg *segment) string { return filepath.Join(s.dir, seg.name) }
@@ -199,6 +218,9 @@ func (s *Store) Size() int64 {
 	defer s.mu.Unlock()
 	var size int64
 	for _, seg := range s.segments {
+		size += seg.diskSize()
+	}
+	for _, seg := range s.superseded {
 		size += seg.diskSize()
 	}
 	return size

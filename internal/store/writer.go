@@ -72,15 +72,23 @@ func (s *Store) prepare(st *stream, t otlpprofile.Tables, first incoming, now ti
 	return err
 }
 
-func (s *Store) newWriter(sampleType SampleType, d *dictionary, t otlpprofile.Tables, first incoming, now time.Time) (*writer, error) {
+// newSegment gives a name and an identity to a file that is yet to be made.
+func (s *Store) newSegment(sampleType SampleType, now time.Time) *segment {
 	s.lastSequence++
 	seg := &segment{
 		name:   nameSegment(sampleType, now, s.lastSequence),
 		header: header{version: formatVersion, sequence: s.lastSequence, sampleType: sampleType},
 	}
 	rand.Read(seg.id[:])
+	return seg
+}
+
+func (s *Store) newWriter(sampleType SampleType, d *dictionary, t otlpprofile.Tables, first incoming, now time.Time) (*writer, error) {
+	seg := s.newSegment(sampleType, now)
 	w := &writer{segment: seg, dictionary: d, created: now, timeNanos: first.record.start}
-	head := s.encoder.encodeHeader(seg.header, w.dictionary, t, first)
+	period := first.profile.PeriodType()
+	periodType := SampleType{t.Text(period.TypeStrindex()), t.Text(period.UnitStrindex())}
+	head := s.encoder.encodeHeader(seg.header, w.dictionary, periodType, first.profile.Period(), first.record.start)
 	if err := createFile(s.dir, seg.name, head); err != nil {
 		return nil, err
 	}
