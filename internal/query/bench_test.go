@@ -26,6 +26,7 @@ import (
 
 var (
 	span     = flag.Duration("span", 24*time.Hour, "how much time the store of BenchmarkQuery holds")
+	unsealed = flag.Duration("unsealed", 30*time.Minute, "how much more it holds in the file that is being written")
 	benchDir = flag.String("store", "", "keep the profiles of BenchmarkQuery in this directory, and use them again")
 )
 
@@ -148,10 +149,10 @@ func BenchmarkQuery(b *testing.B) {
 		measure(b, func() { require.NoError(b, open(b).Close()) })
 	})
 
-	// Half an hour later, ranges begin within a file and end in one that has no roll-up, as they do in use.
+	// From here on, ranges begin within a file and end in one that has no roll-up, as they do in use.
 	s = open(b)
 	defer s.Close()
-	fill(b, s, &clock, storetest.NewFleet(1), now, now.Add(30*time.Minute))
+	fill(b, s, &clock, storetest.NewFleet(1), now, now.Add(*unsealed))
 	b.Run("open_after_a_crash", func(b *testing.B) { benchmarkRecovery(b, dir) })
 
 	whole := fmt.Sprint("from=-", *span)

@@ -33,26 +33,30 @@ func (s *Store) chooseRollup(finished []view) (view, bool) {
 	return view{}, false
 }
 
+// rollUp makes the deepest roll-up that fits in memory.
 func (s *Store) rollUp(ctx context.Context, v view) (job Job, err error) {
-	s.mu.Lock()
-	policy := s.rollups
-	s.mu.Unlock()
 	job = JobRollup
 	for _, depth := range []rollupDepth{withRows, withParts, withRecords} {
-		h := rollupHeader{Version: rollupVersion, Source: v.segment.id, Profiles: v.profiles, Seed: policy.seed, Depth: depth}
-		err = s.produce(rollupName(v.segment.id), []view{v}, func(f *os.File) error {
-			var r segmentReader
-			return s.readInput(&r, v, func() error { return writeRollup(ctx, f, &r, h, policy.memory) })
-		}, func(size int64) {
-			v.segment.rollupState = rollupState{rollupSize: size, hasRollup: true}
-		})
-		if !errors.Is(err, errRollupTooLarge) {
+		if err = s.rollUpAt(ctx, v, depth); !errors.Is(err, errRollupTooLarge) {
 			return job, err
 		}
 		job = JobPartialRollup
 	}
 	v.segment.tooLargeToRollUp = true
 	return job, fmt.Errorf("%s: %w", s.path(v.segment), err)
+}
+
+func (s *Store) rollUpAt(ctx context.Context, v view, depth rollupDepth) error {
+	s.mu.Lock()
+	policy := s.rollups
+	s.mu.Unlock()
+	h := rollupHeader{Version: rollupVersion, Source: v.segment.id, Profiles: v.profiles, Seed: policy.seed, Depth: depth}
+	return s.produce(rollupName(v.segment.id), []view{v}, func(f *os.File) error {
+		var r segmentReader
+		return s.readInput(&r, v, func() error { return writeRollup(ctx, f, &r, h, policy.memory) })
+	}, func(size int64) {
+		v.segment.rollupState = rollupState{rollupSize: size, hasRollup: true}
+	})
 }
 
 // findRollups gives segments their roll-ups, and deletes those whose segments

@@ -31,6 +31,7 @@ const (
 	seriesRecords
 	seriesParts
 	seriesRows
+	seriesSamples
 
 	tableCount
 	// numberedTables is how many have their ids written in a segment.
@@ -71,15 +72,15 @@ func (e *entries) count(t table) uint64 { return uint64(len(e.spans[t])) }
 
 func (e *entries) add(t table, b []byte) uint64 {
 	start := len(e.data)
-	e.data = append(double(e.data, len(b)), b...)
-	e.spans[t] = append(double(e.spans[t], 1), span{uint32(start), uint32(len(e.data))})
+	e.data = append(grow(e.data, len(b)), b...)
+	e.spans[t] = append(grow(e.spans[t], 1), span{uint32(start), uint32(len(e.data))})
 	return e.count(t)
 }
 
-// double makes room for n more. append would grow by a quarter, and copy five times over.
-func double[T any](s []T, n int) []T {
+// grow makes room for n more. append would grow by a quarter, and copy five times over.
+func grow[T any](s []T, n int) []T {
 	if len(s)+n > cap(s) {
-		return slices.Grow(s, max(n, len(s)))
+		return slices.Grow(s, max(n, len(s)/2))
 	}
 	return s
 }

@@ -32,8 +32,8 @@ func isAveraged(t SampleType, s series) bool {
 // gauge is a series that is averaged, across all the files that have it.
 type gauge struct {
 	presence.Series
-	// selected is set once the filters have let any of its profiles in.
-	selected bool
+	// selected is set once it has a part in the result, and bySamples if only its samples match the filters.
+	selected, bySamples bool
 	// share is the part of the time with data in which it existed.
 	share float64
 }
@@ -41,22 +41,47 @@ type gauge struct {
 // gauges is the averaged series of one query.
 type gauges struct {
 	byLabels map[digest]*gauge
+	seed     uint64
 	size     int
+	// passedOver is set once a series was not followed, since nothing of it could match in that file.
+	passedOver bool
+	// isSecondScan is set if byLabels began with all the series that match anywhere.
+	isSecondScan bool
 }
 
 const gaugeCost, gaugeRunCost = 200, 80
 
-func (gs *gauges) of(t SampleType, s series, seed uint64) *gauge {
+func (gs *gauges) of(t SampleType, s *seriesState) *gauge {
+	if s.excluded && !gs.isSecondScan {
+		gs.passedOver = true
+		return nil
+	}
 	text := appendText(nil, t.Unit)
 	for _, l := range s.labels {
 		text = appendLabelText(text, l)
 	}
-	key := xxh3.Hash128Seed(text, seed)
-	if gs.byLabels[key] == nil {
+	key := xxh3.Hash128Seed(text, gs.seed)
+	if gs.byLabels[key] == nil && !s.excluded {
 		gs.byLabels[key] = new(gauge)
 		gs.size += gaugeCost
 	}
 	return gs.byLabels[key]
+}
+
+// forSecondScan reports true if a series that matches by its samples may have
+// had profiles passed over. Its mean has to divide by those too.
+func (gs *gauges) forSecondScan() (next gauges, needed bool) {
+	if !gs.passedOver {
+		return next, false
+	}
+	next = gauges{byLabels: map[digest]*gauge{}, seed: gs.seed, isSecondScan: true}
+	for key, g := range gs.byLabels {
+		if g.bySamples {
+			next.byLabels[key] = new(gauge)
+			next.size += gaugeCost
+		}
+	}
+	return next, len(next.byLabels) > 0
 }
 
 func (gs *gauges) add(g *gauge, at int64) {

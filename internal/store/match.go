@@ -36,7 +36,7 @@ type seriesState struct {
 	failed []string
 	// excluded is set if no sample in the file has one of those.
 	excluded bool
-	gauge    *gauge // nil if it is summed
+	gauge    *gauge // nil if it is summed, or of no interest
 	noted    bool
 	whole    class // of its samples taken together, once it has one
 }
@@ -60,19 +60,14 @@ func (m *matcher) series(id uint64) *seriesState {
 		return state
 	}
 	state := &seriesState{series: m.entries.series(id), id: id, whole: unmatched}
-	// A series that lacks a key may have samples with it in another file, and its mean needs the profiles in this one too.
-	mayMatchElsewhere := true
 	for _, f := range m.Filters {
 		if !f.matchesAny(state.labels) {
 			state.failed = append(state.failed, f.Key)
-			if !m.sampleKeys[f.Key] {
-				state.excluded = true
-				mayMatchElsewhere = mayMatchElsewhere && !hasKey(state.labels, f.Key)
-			}
+			state.excluded = state.excluded || !m.sampleKeys[f.Key]
 		}
 	}
-	if mayMatchElsewhere && (m.Average || isAveraged(m.fileType, state.series)) {
-		state.gauge = m.gauges.of(m.fileType, state.series, m.seed)
+	if m.Average || isAveraged(m.fileType, state.series) {
+		state.gauge = m.gauges.of(m.fileType, state)
 	}
 	m.states[id] = state
 	return state

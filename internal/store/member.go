@@ -61,7 +61,10 @@ type framer struct {
 
 // appendMember appends a member to dst. meta must be shorter than 64 KiB.
 func (f *framer) appendMember(dst []byte, kind memberKind, flags byte, meta, payload []byte) []byte {
-	body := f.compress(payload)
+	return appendFramed(dst, kind, flags, meta, f.compress(payload))
+}
+
+func appendFramed(dst []byte, kind memberKind, flags byte, meta, body []byte) []byte {
 	start := len(dst)
 	le := binary.LittleEndian
 	dst = le.AppendUint16(append(dst, memberMagic...), uint16(fixedLen-12+len(meta)))

@@ -28,71 +28,84 @@ const (
 )
 
 // sumShares is the percentage of the memory limit up to which sums of each detail are added.
-var sumShares = [noRoom]int{everything: 60, leafAndSeries: 68, seriesOnly: 75}
+var sumShares = [noRoom]int{everything: 55, leafAndSeries: 60, seriesOnly: 70}
 
-// What the parts of a merger cost, beside its pool.
 const (
-	sumCost   = 28
-	knownCost = 40
-	classCost = 100
+	classCost = 150
 	// maxSums keeps the offsets of a pool within 32 bits.
-	maxSums = 2 << 30
+	maxSums = 1<<31 - 1
 )
 
 // stackID is the id of a stack in a pool, with a flag.
 type stackID uint32
 
-// folded marks a stack that has lost its callers.
+// folded marks a stack that has lost its callers. By itself it has no leaf either.
 const folded stackID = 1 << 31
+
+func (s stackID) id() uint64 { return uint64(s &^ folded) }
+
+func (s stackID) detail() detail {
+	switch {
+	case s == folded:
+		return seriesOnly
+	case s&folded != 0:
+		return leafAndSeries
+	}
+	return everything
+}
 
 // merger sums samples from any number of files. A sum takes a small part of the
 // memory of a row in a result, so the largest can be chosen when all are known.
 type merger struct {
 	keep  func(key string) bool
 	limit int
-	pool  pool
+	pool  *pool
 	from  *copier
 
-	sums    map[sumKey]int64
-	classes []rowClass
-	byValue map[rowClass]class
-	// known has the stacks that roll-ups name, and cached those of the segment being read.
-	known, cached map[digest]stackID
-	seed          uint64
-	scratch       []byte
+	classes []classSums
+	byKey   map[classKey]class
+	size    int // of the classes
+	// known has stacks by the digests that roll-ups give them.
+	known digestTable
+
+	// These have the stacks of the file being read: of a segment by their bytes, and of a roll-up by id.
+	byBytes digestTable
+	byID    []stackID
+	seed    uint64
+	scratch []byte
+	named   []namedStack
+	touched uint32 // keeps the compiler from dropping loads that only fill the cache
 }
 
-type sumKey struct {
-	class class
-	stack stackID
-}
-
-// rowClass is all that tells the sums of one stack apart.
-type rowClass struct {
+// classKey is all that tells the sums of one stack apart.
+type classKey struct {
 	// labels is in the pool, or notFound if there was no room for those of the samples.
 	labels uint32
-	gauge  *gauge
 	// outer has only the labels of the series. It is unmatched if this is such a class.
 	outer class
+	gauge *gauge
+}
+
+type classSums struct {
+	classKey
+	sums stackSums
 }
 
 func newMerger(sel Selection, from *entries) *merger {
-	m := &merger{
-		keep: sel.Keep, limit: min(sel.MemoryLimit, maxSums-1), seed: rand.Uint64(),
-		sums: map[sumKey]int64{}, byValue: map[rowClass]class{}, known: map[digest]stackID{}, cached: map[digest]stackID{},
-	}
+	m := &merger{keep: sel.Keep, limit: min(sel.MemoryLimit, maxSums), pool: new(pool), byKey: map[classKey]class{}, seed: rand.Uint64()}
 	m.from = newCopier(from, m.pool.intern)
 	return m
 }
 
 func (m *merger) beginFile() {
 	m.from.reset()
-	clear(m.cached)
+	m.byBytes.clear()
+	m.byID = m.byID[:0]
 }
 
 // room returns the most detail that a new sum may have.
 func (m *merger) room() (d detail) {
-	size := m.pool.size + len(m.sums)*sumCost + len(m.known)*knownCost + len(m.classes)*classCost
+	size := m.pool.size + m.size + len(m.known.slots)*flatSlotSize
 	for d < noRoom && size >= m.limit/100*sumShares[d] {
 		d++
 	}
@@ -102,24 +115,25 @@ func (m *merger) room() (d detail) {
 func (m *merger) class(of *seriesState, own []otlpprofile.Label) (class, error) {
 	if of.whole == unmatched {
 		classes := len(m.classes)
-		of.whole = m.intern(rowClass{labels: m.labelSet(of.labels, nil), gauge: of.gauge, outer: unmatched})
+		of.whole = m.intern(classKey{labels: m.labelSet(of.labels, nil), gauge: of.gauge, outer: unmatched})
 		if len(m.classes) > classes && m.room() == noRoom {
 			return unmatched, ErrTooManySeries
 		}
 	}
-	c := rowClass{gauge: of.gauge, outer: of.whole}
+	c := classKey{gauge: of.gauge, outer: of.whole}
 	c.labels = m.labelSet(of.labels, own)
-	if _, ok := m.byValue[c]; !ok && m.room() > everything {
+	if _, ok := m.byKey[c]; !ok && m.room() > everything {
 		c.labels = notFound
 	}
 	return m.intern(c), nil
 }
 
-func (m *merger) intern(c rowClass) class {
-	id, ok := m.byValue[c]
+func (m *merger) intern(c classKey) class {
+	id, ok := m.byKey[c]
 	if !ok {
 		id = class(len(m.classes))
-		m.byValue[c], m.classes = id, append(m.classes, c)
+		m.byKey[c], m.classes = id, append(m.classes, classSums{classKey: c})
+		m.size += classCost
 	}
 	return id
 }
@@ -149,30 +163,54 @@ func (m *merger) labelSet(inherited, own []otlpprofile.Label) uint32 {
 // addEncoded adds a sample of the segment being read.
 func (m *merger) addEncoded(c class, stack []byte, value int64) {
 	key := xxh3.Hash128Seed(stack, m.seed)
-	id, ok := m.cached[key]
+	id, ok := m.byBytes.get(key)
 	if !ok {
-		if id = m.copyStack(stack); m.from.from.err != nil {
+		if id = uint32(m.copyStack(stack)); m.from.from.err != nil {
 			return // The reader reports it.
 		}
-		if len(m.cached) >= maxCached {
-			clear(m.cached)
-		}
-		m.cached[key] = id
+		m.byBytes.cache(key, id)
 	}
-	m.add(c, id, value)
+	m.add(c, stackID(id), value)
 }
 
-// addNamed adds a sum of the roll-up being read, which spells out a stack only if it is new.
-func (m *merger) addNamed(c class, name digest, stack uint64, value int64) {
-	id, ok := m.known[name]
-	if !ok {
-		id = folded
-		if m.room() < seriesOnly {
-			id = m.copyStack(m.from.from.entry(stacks, stack))
-			m.known[name] = id
+// namedStack is a stack of a roll-up.
+type namedStack struct {
+	id   uint32
+	name digest
+}
+
+// addRolledUp adds sums of the roll-up being read, which has to spell a stack
+// out only if it is new. Slots are first touched in a short loop, in which the
+// CPU waits for many cache misses at once.
+func (m *merger) addRolledUp(r *rollupReader, rows []rolledRow, classes []class) {
+	m.named = m.named[:0]
+	for _, row := range rows {
+		if id := slotOf(&m.byID, r.dictionary, stacks, uint64(row.stack)); *id == 0 && row.stack != 0 {
+			m.named = append(m.named, namedStack{row.stack, r.stackDigest(uint64(row.stack))})
 		}
 	}
-	m.add(c, id, value)
+	if r.dictionary.err != nil {
+		return
+	}
+	for _, s := range m.named {
+		m.touched += m.known.touch(s.name)
+	}
+	for _, s := range m.named {
+		id, ok := m.known.get(s.name)
+		if !ok {
+			if id = uint32(folded); m.room() < seriesOnly {
+				id = uint32(m.copyStack(r.dictionary.entry(stacks, uint64(s.id))))
+				m.known.put(s.name, id)
+			}
+		}
+		m.byID[s.id] = stackID(id)
+	}
+	for i, row := range rows {
+		m.touched += m.classes[classes[i]].sums.touch(m.byID[row.stack])
+	}
+	for i, row := range rows {
+		m.add(classes[i], m.byID[row.stack], row.value)
+	}
 }
 
 func (m *merger) copyStack(stack []byte) stackID {
@@ -194,28 +232,21 @@ func leafOf(stack []byte) []byte {
 	return stack
 }
 
-// leaf returns what is left of a stack in the pool without its callers.
-func (m *merger) leaf(id stackID) stackID {
-	return stackID(m.pool.intern(stacks, leafOf(m.pool.entry(stacks, uint64(id&^folded))))) | folded
+// leaf returns what is left of a stack without its callers.
+func (p *pool) leaf(stack stackID) stackID {
+	return stackID(p.intern(stacks, leafOf(p.entry(stacks, stack.id())))) | folded
 }
 
 // add adds to a sum. Past the memory limit a sample that has no sum yet shares
 // one that keeps less, so totals stay exact.
 func (m *merger) add(c class, stack stackID, value int64) {
-	room, key := m.room(), sumKey{c, stack}
-	if room == everything && stack&folded == 0 {
-		m.sums[key] += value
-		return
-	}
-	has := func(key sumKey) bool { _, ok := m.sums[key]; return ok }
-	if stack&folded != 0 || !has(key) {
-		key = sumKey{m.classes[c].outer, folded}
-		leaf := m.pool.find(stacks, leafOf(m.pool.entry(stacks, uint64(stack&^folded))))
-		if withLeaf := (sumKey{key.class, stackID(leaf) | folded}); leaf != notFound && has(withLeaf) {
-			key = withLeaf
-		} else if room <= leafAndSeries {
-			key.stack = m.leaf(stack)
+	to := &m.classes[c]
+	if room := m.room(); stack&folded != 0 || room > everything && !to.sums.has(stack) {
+		if to = &m.classes[to.outer]; room <= leafAndSeries {
+			stack = m.pool.leaf(stack)
+		} else if stack&folded == 0 || !to.sums.has(stack) {
+			stack = folded
 		}
 	}
-	m.sums[key] += value
+	m.size += to.sums.add(stack, value)
 }

@@ -77,7 +77,7 @@ func addPoint(point *float64, value float64) {
 }
 
 func newPlotter(m *matcher, step int64, steps int) *plotter {
-	return &plotter{matcher: m, step: step, steps: steps, groups: map[string]*Timeline{}, classes: map[laneKey]class{}, counts: map[*gauge]*sparsePoints{}}
+	return &plotter{matcher: m, step: step, steps: steps, withPoints: true, groups: map[string]*Timeline{}, classes: map[laneKey]class{}, counts: map[*gauge]*sparsePoints{}}
 }
 
 func (p *plotter) class(of *seriesState, own []otlpprofile.Label) class {

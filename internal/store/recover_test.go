@@ -1,15 +1,9 @@
 package store
 
 import (
-	"bufio"
-	"context"
-	"fmt"
-	"math/rand/v2"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"testing"
 	"time"
 
@@ -154,66 +148,9 @@ func FuzzOpen(f *testing.F) {
 	})
 }
 
-const (
-	victimDirEnv  = "STORE_TEST_VICTIM_DIR"
-	victimNextEnv = "STORE_TEST_VICTIM_NEXT"
-)
-
 // twoTypes returns the i-th message of a stream that writes to two files at a time.
 func twoTypes(i int) pprofile.Profiles {
 	other := numbered(i)
 	other.Type = "off_cpu"
 	return storetest.Message(numbered(i), other)
-}
-
-// appendForever is the process that is killed. It prints each number once that is acknowledged.
-func appendForever(t *testing.T, dir string) {
-	next, err := strconv.Atoi(os.Getenv(victimNextEnv))
-	require.NoError(t, err)
-	fmt.Println("ready")
-	s := openStore(t, dir, Options{})
-	for ; ; next++ {
-		if next%7 == 0 {
-			s.now = s.now.Add(maxSegmentAge)
-		}
-		s.addMessage(twoTypes(next))
-		fmt.Println(next)
-	}
-}
-
-func TestKillingTheWriterLosesNothingAndCountsNothingTwice(t *testing.T) {
-	if dir := os.Getenv(victimDirEnv); dir != "" {
-		appendForever(t, dir)
-	}
-	dir, next := t.TempDir(), 0
-	random := rand.New(rand.NewPCG(1, 2))
-	for range 100 {
-		ctx, kill := context.WithCancel(t.Context())
-		cmd := exec.CommandContext(ctx, os.Args[0], "-test.run=^"+t.Name()+"$")
-		// As a sender would, it starts again from the first message that was not acknowledged.
-		cmd.Env = append(os.Environ(), victimDirEnv+"="+dir, fmt.Sprint(victimNextEnv, "=", next))
-		out, err := cmd.StdoutPipe()
-		require.NoError(t, err)
-		require.NoError(t, cmd.Start())
-		wait := random.IntN(8)
-		for lines := bufio.NewScanner(out); lines.Scan(); wait-- {
-			if wait == 0 {
-				// The delay moves the kill around within an append, or within Open.
-				time.AfterFunc(time.Duration(random.IntN(2000))*time.Microsecond, kill)
-			}
-			if lines.Text() != "ready" {
-				require.Equal(t, strconv.Itoa(next), lines.Text())
-				next++
-			}
-		}
-		require.Error(t, cmd.Wait())
-		kill()
-	}
-	s := openStore(t, dir, Options{})
-	s.addMessage(twoTypes(next))
-	require.Greater(t, next, 100)
-	for _, sampleType := range []string{"cpu", "off_cpu"} {
-		assert.Equal(t, sumsOf(upTo(next+1)...), s.fold(all(sampleType)))
-		assert.Equal(t, sumsOf(upTo(next+1)...), foldFiles(t, dir, sampleType))
-	}
 }

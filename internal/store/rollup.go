@@ -8,11 +8,14 @@ import (
 	"path/filepath"
 	"sort"
 
+	"github.com/klauspost/compress/zstd"
+
 	"github.com/otelcol-perf/otelcol-perf/internal/pprofwire"
 )
 
 // A roll-up has the sums of one finished segment, by series. It is a header,
 // pages of entries, and a list of the pages, so that a query inflates only what it uses.
+// pprof never reads it, so its bodies are Zstandard, which inflates three times as fast.
 const (
 	rollupDirectory = "rollups"
 	rollupSuffix    = ".rollup"
@@ -33,7 +36,7 @@ type rollupDepth uint64
 const (
 	withRecords rollupDepth = iota // each profile's time and total
 	withParts                      // each profile's total by label set
-	withRows                       // each series' total by stack and label set
+	withRows                       // each series' total by stack and label set, and each profile's part in those
 )
 
 // rollupHeader is the metadata of the first member. Its length is fixed, since it is written last.
@@ -77,7 +80,9 @@ type rollupReader struct {
 	rollupHeader
 	dictionary *entries
 	pages      [tableCount][]page
+	decoder    *zstd.Decoder
 	buffer     []byte
+	rows       []rolledRow
 }
 
 // load reads the list of pages, and has the dictionary fetch them as they are needed.
@@ -124,8 +129,21 @@ func (r *rollupReader) read(offset int64, kind memberKind) error {
 	} else if m.kind != kind {
 		return &damageError{offset, errNoMember}
 	}
-	r.buffer, err = r.payload(m, r.buffer)
-	return err
+	if m.end-m.body > maxRollupData {
+		return &damageError{offset, errors.New("impossible body length")}
+	}
+	body, err := r.bytes(m.body, m.end-m.body)
+	if err != nil {
+		return err
+	}
+	if r.decoder == nil {
+		// With no stream to read it starts no goroutine, and these options cannot fail.
+		r.decoder, _ = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(maxRollupMemory))
+	}
+	if r.buffer, err = r.decoder.DecodeAll(body, r.buffer[:0]); err != nil {
+		return &damageError{offset, err}
+	}
+	return nil
 }
 
 func (r *rollupReader) fetch(t table, id uint64) (err error) {
@@ -141,7 +159,7 @@ func (r *rollupReader) fetch(t table, id uint64) (err error) {
 	if i > 0 {
 		spans = spans[pages[i-1].last:]
 	}
-	d.data = append(double(d.data, len(r.buffer)), r.buffer...)
+	d.data = append(grow(d.data, len(r.buffer)), r.buffer...)
 	rest := numbers{r.buffer, &err}
 	for j := range spans {
 		length := rest.next()
@@ -165,9 +183,51 @@ func (r *rollupReader) appendRecords(dst []record, series uint64) []record {
 			d.fail("impossible time")
 			break
 		}
-		dst = append(double(dst, 1), rec)
+		dst = append(grow(dst, 1), rec)
 	}
 	return dst
+}
+
+// rolledRow is a sum of samples of one series.
+type rolledRow struct {
+	labelSet, stack uint32
+	value           int64
+}
+
+func (r *rollupReader) appendRows(dst []rolledRow, series uint64) []rolledRow {
+	d := r.dictionary
+	var stack int64
+	n := numbers{d.entry(seriesRows, series), &d.err}
+	for unit := n.signed(); n.more(); {
+		stack += n.signed()
+		dst = append(grow(dst, 1), rolledRow{stack: uint32(stack), labelSet: uint32(n.next()), value: n.signed() * unit})
+	}
+	return dst
+}
+
+// narrowRows leaves of a series' rows what some of its profiles put in them.
+func (r *rollupReader) narrowRows(rows []rolledRow, series uint64, records []record, wanted func(record) bool) []rolledRow {
+	d := r.dictionary
+	sums, seen := make([]int64, len(rows)), make([]bool, len(rows))
+	n := numbers{d.entry(seriesSamples, series), &d.err}
+	for _, rec := range records {
+		isWanted := wanted(rec)
+		// A profile's samples end with a zero, so rows count from 1.
+		for row := n.next(); row != 0; row = n.next() {
+			if value := n.signed(); row > uint64(len(rows)) {
+				d.fail("a sample has no row")
+			} else if isWanted {
+				sums[row-1], seen[row-1] = sums[row-1]+value, true
+			}
+		}
+	}
+	out := rows[:0]
+	for i, row := range rows {
+		if row.value = sums[i]; seen[i] {
+			out = append(out, row)
+		}
+	}
+	return out
 }
 
 func (r *rollupReader) stackDigest(id uint64) digest {

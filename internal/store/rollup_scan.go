@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"path/filepath"
+	"slices"
 )
 
 // errRollupFailed means that a scan has counted a part of a roll-up, and cannot read the rest.
@@ -59,15 +60,9 @@ func (sc *scan) readRollup(ctx context.Context, t SampleType, all summary) (rest
 			continue
 		}
 		records = sc.rollup.appendRecords(records[:0], id)
-		touched := 0
-		for _, rec := range records {
-			if sc.touches(rec) {
-				touched++
-			}
-		}
 		switch {
-		case touched == 0:
-		case !of.excluded && !sc.rollupAnswers(touched == len(records)):
+		case !slices.ContainsFunc(records, sc.touches):
+		case !of.excluded && !sc.rollupAnswers():
 			rest[id] = true
 		default:
 			if err := sc.readRolledUp(of, records); err != nil {
@@ -79,9 +74,9 @@ func (sc *scan) readRollup(ctx context.Context, t SampleType, all summary) (rest
 }
 
 // rollupAnswers reports whether the roll-up has what the scan needs of a series.
-func (sc *scan) rollupAnswers(isWhollyInRange bool) bool {
+func (sc *scan) rollupAnswers() bool {
 	if sc.rows != nil {
-		return isWhollyInRange && sc.rollup.Depth >= withRows
+		return sc.rollup.Depth >= withRows
 	}
 	return !sc.needsLabels || sc.rollup.Depth >= withParts
 }
@@ -93,7 +88,7 @@ func (sc *scan) readRolledUp(of *seriesState, records []record) error {
 	if byParts {
 		parts.rest = d.entry(seriesParts, of.id)
 	}
-	classes := labelSetClasses{sc, of, map[uint64]class{}}
+	classes := labelSetClasses{sc, of}
 	for _, rec := range records {
 		var count uint64
 		if byParts {
@@ -125,37 +120,47 @@ func (sc *scan) readRolledUp(of *seriesState, records []record) error {
 	if sc.rows == nil || of.excluded {
 		return nil
 	}
-	return sc.readRows(classes)
+	return sc.readRows(classes, records)
 }
 
-func (sc *scan) readRows(classes labelSetClasses) error {
-	d := &sc.dictionary
-	var stack uint64
-	for rows := (numbers{d.entry(seriesRows, classes.series.id), &d.err}); rows.more() && d.err == nil; {
-		stack += rows.next()
-		c, err := classes.of(rows.next())
+func (sc *scan) readRows(classes labelSetClasses, records []record) error {
+	r, id := &sc.rollup, classes.series.id
+	r.rows = r.appendRows(r.rows[:0], id)
+	if slices.ContainsFunc(records, func(rec record) bool { return !sc.covers(rec) }) {
+		r.rows = r.narrowRows(r.rows, id, records, sc.covers)
+	}
+	matching := r.rows[:0]
+	sc.rowClasses = sc.rowClasses[:0]
+	for _, row := range r.rows {
+		c, err := classes.of(uint64(row.labelSet))
 		if err != nil {
 			return err
-		}
-		if value := rows.signed(); c != unmatched {
-			sc.rows.addNamed(c, sc.rollup.stackDigest(stack), stack, value)
+		} else if c != unmatched {
+			matching, sc.rowClasses = append(matching, row), append(sc.rowClasses, c)
 		}
 	}
+	sc.rows.addRolledUp(r, matching, sc.rowClasses)
 	return nil
 }
 
-// labelSetClasses remembers the classes of one series by the ids of their label sets.
+// labelSetClasses finds the classes of one series by the ids of their label sets.
 type labelSetClasses struct {
 	scan   *scan
 	series *seriesState
-	byID   map[uint64]class
+}
+
+// labelSetClass is the class that a label set had when it was last seen.
+type labelSetClass struct {
+	series *seriesState
+	class  class
 }
 
 func (l labelSetClasses) of(labelSet uint64) (c class, err error) {
-	c, ok := l.byID[labelSet]
-	if !ok {
-		c, err = l.scan.classOf(l.series, l.scan.dictionary.entry(labelSets, labelSet))
-		l.byID[labelSet] = c
+	sc := l.scan
+	known := slotOf(&sc.byLabelSet, &sc.dictionary, labelSets, labelSet)
+	if known.series != l.series {
+		known.series = l.series
+		known.class, err = sc.classOf(l.series, sc.dictionary.entry(labelSets, labelSet))
 	}
-	return c, err
+	return known.class, err
 }

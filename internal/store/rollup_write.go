@@ -1,23 +1,23 @@
 package store
 
 import (
-	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
 	"io"
-	"slices"
+
+	"github.com/klauspost/compress/zstd"
 )
 
 const (
 	// maxRollupMemory bounds what is held while a roll-up is made. One that needs more gets less depth.
-	maxRollupMemory = 48 << 20
+	maxRollupMemory = 64 << 20
 	// pageSize is where a page is cut, before compression.
 	pageSize = 32 << 10
 
 	// rolledEntryCost is that of a dictionary entry's span, new id and digest.
 	rolledEntryCost = 28
-	// rolledSumCost is that of a sum in the map, and then in its series' list.
+	// rolledSumCost is that of a sum in the map and in its series' list.
 	rolledSumCost    = 48
 	rolledSeriesCost = 150
 )
@@ -30,30 +30,25 @@ type rollupMaker struct {
 	limit int
 	// source has the segment's dictionary, and then its stacks and label sets.
 	source pool
-	series []rolledSeries // by id, from 1
-	sums   map[rolledKey]int64
-	size   int // of all but the sums, stacks and label sets
+	series []rolledSeries       // by id, from 1
+	sums   map[rolledKey]uint32 // the place in the series' rows, from 1
+	size   int                  // of all but the sums, stacks and label sets
 
 	parts  []rolledRow
 	partOf map[uint32]int
 }
 
 type rolledSeries struct {
-	records, parts []byte
-	previous       record
-	rows           []rolledRow
+	records, parts, samples []byte
+	previous                record
+	rows                    []rolledRow
 }
 
 type rolledKey struct{ series, labelSet, stack uint32 }
 
-type rolledRow struct {
-	labelSet, stack uint32
-	value           int64
-}
-
 // writeRollup writes the roll-up of the segment that r has open, at the depth of h.
 func writeRollup(ctx context.Context, out io.WriterAt, r *segmentReader, h rollupHeader, limit int) error {
-	m := &rollupMaker{rollupHeader: h, limit: limit, sums: map[rolledKey]int64{}}
+	m := &rollupMaker{rollupHeader: h, limit: limit, sums: map[rolledKey]uint32{}}
 	r.dictionary = &m.source.entries
 	if err := r.load(ctx); err != nil {
 		return err
@@ -86,13 +81,13 @@ func (m *rollupMaker) add(r *segmentReader, rec record) error {
 		return &damageError{r.current.start, errors.New("a series is not in the dictionary")}
 	}
 	s := &m.series[rec.series]
-	m.size -= cap(s.records) + cap(s.parts)
+	m.size -= cap(s.records) + cap(s.parts) + cap(s.samples)
 	// These differences are mostly zero.
 	s.records = binary.AppendVarint(s.records, rec.start-s.previous.end())
 	s.records = binary.AppendVarint(binary.AppendVarint(s.records, rec.duration-s.previous.duration), rec.total)
 	s.previous = rec
 	if m.Depth >= withParts {
-		if err := m.addSamples(r, rec); err != nil {
+		if err := m.addSamples(r, rec, s); err != nil {
 			return err
 		}
 		s.parts = binary.AppendUvarint(s.parts, uint64(len(m.parts)))
@@ -100,13 +95,16 @@ func (m *rollupMaker) add(r *segmentReader, rec record) error {
 			s.parts = binary.AppendVarint(binary.AppendUvarint(s.parts, uint64(part.labelSet)), part.value)
 		}
 	}
-	if m.size += cap(s.records) + cap(s.parts); m.isFull() {
+	if m.Depth >= withRows {
+		s.samples = append(s.samples, 0)
+	}
+	if m.size += cap(s.records) + cap(s.parts) + cap(s.samples); m.isFull() {
 		return errRollupTooLarge
 	}
 	return nil
 }
 
-func (m *rollupMaker) addSamples(r *segmentReader, rec record) error {
+func (m *rollupMaker) addSamples(r *segmentReader, rec record, to *rolledSeries) error {
 	if m.partOf == nil || len(m.parts) > 1024 { // Clearing a map takes as long as it was ever large.
 		m.partOf = map[uint32]int{}
 	}
@@ -120,7 +118,15 @@ func (m *rollupMaker) addSamples(r *segmentReader, rec record) error {
 			m.partOf[labelSet], m.parts = i, append(m.parts, rolledRow{labelSet: labelSet})
 		}
 		if m.parts[i].value += s.value; m.Depth >= withRows {
-			m.sums[rolledKey{uint32(rec.series), labelSet, uint32(m.source.intern(stacks, s.stack))}] += s.value
+			key := rolledKey{uint32(rec.series), labelSet, uint32(m.source.intern(stacks, s.stack))}
+			row := m.sums[key]
+			if row == 0 {
+				to.rows = append(to.rows, rolledRow{labelSet: labelSet, stack: key.stack})
+				row = uint32(len(to.rows))
+				m.sums[key] = row
+			}
+			to.rows[row-1].value += s.value
+			to.samples = binary.AppendVarint(binary.AppendUvarint(to.samples, uint64(row)), s.value)
 		}
 		if m.isFull() {
 			return errRollupTooLarge
@@ -130,10 +136,6 @@ func (m *rollupMaker) addSamples(r *segmentReader, rec record) error {
 }
 
 func (m *rollupMaker) write(ctx context.Context, out io.WriterAt) error {
-	for key, value := range m.sums {
-		s := &m.series[key.series]
-		s.rows = append(s.rows, rolledRow{key.labelSet, key.stack, value})
-	}
 	m.sums, m.source.indexes = nil, [tableCount]poolIndex{}
 
 	w := &pageWriter{out: out, offset: int64(len(m.encode()))}
@@ -149,29 +151,27 @@ func (m *rollupMaker) write(ctx context.Context, out io.WriterAt) error {
 		}
 	}
 	// Stacks and their names are numbered as the series first use them, so those of one series are in few pages.
-	var b []byte
+	var rows, name []byte
 	for _, s := range m.series[1:] {
-		slices.SortFunc(s.rows, compareRolledRows)
-		for i := range s.rows {
+		unit := commonUnit(s.rows)
+		rows = binary.AppendVarint(rows[:0], unit)
+		var previous int64
+		for i, row := range s.rows {
 			if i%1024 == 0 && ctx.Err() != nil {
 				return ctx.Err()
 			}
-			stack := uint64(s.rows[i].stack)
-			if s.rows[i].stack = uint32(names.copy(stacks, stack)); w.counts[stacks] > w.counts[stackDigests] {
-				b = appendDigest(b[:0], digests.digest(stacks, stack))
-				w.add(stackDigests, b)
+			stack := int64(names.copy(stacks, uint64(row.stack)))
+			if w.counts[stacks] > w.counts[stackDigests] {
+				name = appendDigest(name[:0], digests.digest(stacks, uint64(row.stack)))
+				w.add(stackDigests, name)
 			}
+			rows = binary.AppendUvarint(binary.AppendVarint(rows, stack-previous), uint64(row.labelSet))
+			rows, previous = binary.AppendVarint(rows, row.value/unit), stack
 		}
-		slices.SortFunc(s.rows, compareRolledRows)
-		b = b[:0]
-		var previous uint32
-		for _, row := range s.rows {
-			b = binary.AppendUvarint(binary.AppendUvarint(b, uint64(row.stack-previous)), uint64(row.labelSet))
-			b, previous = binary.AppendVarint(b, row.value), row.stack
-		}
-		w.add(seriesRows, b)
+		w.add(seriesRows, rows)
 		w.add(seriesRecords, s.records)
 		w.add(seriesParts, s.parts)
+		w.add(seriesSamples, s.samples)
 	}
 	m.PageList = w.finish()
 	w.offset = 0
@@ -179,20 +179,26 @@ func (m *rollupMaker) write(ctx context.Context, out io.WriterAt) error {
 	return w.err
 }
 
-func compareRolledRows(a, b rolledRow) int {
-	return cmp.Compare(uint64(a.stack)<<32|uint64(a.labelSet), uint64(b.stack)<<32|uint64(b.labelSet))
+// commonUnit returns a divisor of all the values, which for sampled events is the period.
+func commonUnit(rows []rolledRow) (unit int64) {
+	for _, row := range rows {
+		for rest := row.value; rest != 0; {
+			unit, rest = rest, unit%rest
+		}
+	}
+	return max(1, unit, -unit)
 }
 
 // pageWriter writes the entries of a roll-up as they come. The first error sticks.
 type pageWriter struct {
-	framer
-	out    io.WriterAt
-	offset int64
-	err    error
+	encoder *zstd.Encoder
+	out     io.WriterAt
+	offset  int64
+	err     error
 
-	pending         [tableCount][]byte
-	counts, written [tableCount]uint64
-	list, buffer    []byte
+	pending            [tableCount][]byte
+	counts, written    [tableCount]uint64
+	list, body, buffer []byte
 }
 
 func (w *pageWriter) add(t table, entry []byte) uint64 {
@@ -207,8 +213,7 @@ func (w *pageWriter) flush(t table) {
 	for _, n := range []uint64{uint64(t), w.counts[t] - w.written[t], uint64(w.offset)} {
 		w.list = binary.AppendUvarint(w.list, n)
 	}
-	w.buffer = w.appendMember(w.buffer[:0], kindPage, 0, nil, w.pending[t])
-	w.write(w.buffer)
+	w.writeMember(kindPage, w.pending[t])
 	w.pending[t], w.written[t] = w.pending[t][:0], w.counts[t]
 }
 
@@ -220,8 +225,18 @@ func (w *pageWriter) finish() int64 {
 		}
 	}
 	offset := w.offset
-	w.write(w.appendMember(nil, kindPageList, flagCommit, nil, w.list))
+	w.writeMember(kindPageList, w.list)
 	return offset
+}
+
+func (w *pageWriter) writeMember(kind memberKind, payload []byte) {
+	if w.encoder == nil {
+		// With no stream to write it starts no goroutine, and these options cannot fail.
+		w.encoder, _ = zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithWindowSize(2*pageSize))
+	}
+	w.body = w.encoder.EncodeAll(payload, w.body[:0])
+	w.buffer = appendFramed(w.buffer[:0], kind, 0, nil, w.body)
+	w.write(w.buffer)
 }
 
 func (w *pageWriter) write(b []byte) {

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"time"
 
@@ -14,9 +15,6 @@ import (
 
 	"github.com/otelcol-perf/otelcol-perf/internal/otlpprofile"
 )
-
-// maxCached bounds the label sets, and the stacks, that are remembered while one file is read.
-const maxCached = 200_000
 
 // scan is one pass over the files that a selection may match. It feeds either rows or lines.
 type scan struct {
@@ -35,7 +33,9 @@ type scan struct {
 	dictionary entries
 	segment    segmentReader
 	rollup     rollupReader
-	classes    map[digest]class // by series and encoded labels, in this file
+	classes    digestTable // by series and encoded labels, in this file
+	byLabelSet []labelSetClass
+	rowClasses []class
 	labels     []otlpprofile.Label
 }
 
@@ -46,9 +46,9 @@ type class int32
 const unmatched class = -1
 
 func newScan(sel Selection, maxKeys int) *scan {
-	sc := &scan{classes: map[digest]class{}, matcher: matcher{
+	sc := &scan{matcher: matcher{
 		Selection: sel, from: unixNanos(sel.From), to: unixNanos(sel.To), seed: rand.Uint64(),
-		gauges: gauges{byLabels: map[digest]*gauge{}}, maxKeys: maxKeys, keys: map[string]bool{}, values: map[string]map[string]bool{},
+		gauges: gauges{byLabels: map[digest]*gauge{}, seed: rand.Uint64()}, maxKeys: maxKeys, keys: map[string]bool{}, values: map[string]map[string]bool{},
 	}}
 	sc.entries, sc.segment.dictionary, sc.rollup.dictionary = &sc.dictionary, &sc.dictionary, &sc.dictionary
 	for _, f := range sel.Filters {
@@ -68,15 +68,22 @@ func unixNanos(t time.Time) int64 {
 	return t.UnixNano()
 }
 
-// runScan runs a scan from start, and another if a roll-up fails when some of it has been counted.
+// runScan runs a scan from start. It runs another if a roll-up fails when some
+// of it has been counted, or if a mean turns out to need profiles that were passed over.
 func (s *Store) runScan(ctx context.Context, start func() *scan) (*scan, error) {
 	views := s.pin()
 	defer s.unpin(views)
-	for {
-		sc := start()
-		if err := s.scanFiles(ctx, sc, views); !errors.Is(err, errRollupFailed) {
+	slices.Reverse(views) // If not everything fits, the latest keeps its stacks.
+	for sc := start(); ; {
+		err := s.scanFiles(ctx, sc, views)
+		if errors.Is(err, errRollupFailed) {
+			sc = start()
+		} else if gauges, needed := sc.gauges.forSecondScan(); needed && err == nil {
+			sc = start()
+			sc.gauges = gauges
+		} else {
 			// The buffers are of no more use, and the result needs the room.
-			sc.dictionary, sc.segment, sc.rollup, sc.classes = entries{}, segmentReader{}, rollupReader{}, nil
+			sc.dictionary, sc.segment, sc.rollup, sc.classes = entries{}, segmentReader{}, rollupReader{}, digestTable{}
 			return sc, err
 		}
 	}
@@ -149,7 +156,7 @@ func (s *Store) scanFile(ctx context.Context, sc *scan, v *view) error {
 // beginFile follows the loading of a dictionary.
 func (sc *scan) beginFile(t SampleType) {
 	sc.matcher.beginFile(t)
-	clear(sc.classes)
+	sc.classes.clear()
 	if sc.rows != nil {
 		sc.rows.beginFile()
 	}
@@ -218,6 +225,9 @@ func (sc *scan) count(of *seriesState, rec record) error {
 		return &MixedUnitsError{sc.sampleType, sc.fileType}
 	}
 	sc.hasType, sc.sampleType = true, sc.fileType
+	if g := of.gauge; g != nil {
+		g.selected, g.bySamples = true, len(of.failed) > 0
+	}
 	if sc.covers(rec) {
 		if sc.matched.profiles == 0 || cmp.Or(cmp.Compare(rec.end(), sc.matched.end), cmp.Compare(of.period, sc.latest.period)) > 0 {
 			sc.latest = of.series
@@ -236,7 +246,6 @@ func (sc *scan) admit(of *seriesState, rec record) (bool, error) {
 	sc.noteSeries(of)
 	if g := of.gauge; g != nil {
 		// Whether or not any of its samples match, it is one of those to divide by.
-		g.selected = g.selected || !of.excluded
 		if sc.gauges.add(g, rec.last()); sc.gauges.size > sc.MemoryLimit/4 {
 			return false, ErrTooManySeries
 		}
@@ -255,10 +264,9 @@ func (sc *scan) touches(rec record) bool {
 
 func (sc *scan) classOf(of *seriesState, labels []byte) (c class, err error) {
 	key := xxh3.Hash128Seed(labels, sc.seed)
-	key.Hi ^= of.id
-	c, ok := sc.classes[key]
-	if ok {
-		return c, nil
+	key.Lo ^= of.id * goldenRatio
+	if known, ok := sc.classes.get(key); ok {
+		return class(known), nil
 	}
 	sc.labels = sc.dictionary.appendLabels(sc.labels[:0], labels)
 	switch {
@@ -269,9 +277,6 @@ func (sc *scan) classOf(of *seriesState, labels []byte) (c class, err error) {
 	default:
 		c = sc.lines.class(of, sc.labels)
 	}
-	if len(sc.classes) >= maxCached {
-		clear(sc.classes)
-	}
-	sc.classes[key] = c
+	sc.classes.cache(key, uint32(c))
 	return c, err
 }

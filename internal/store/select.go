@@ -90,8 +90,16 @@ func newRowScan(sel Selection) *scan {
 
 func (sc *scan) writeProfile(ctx context.Context, dict *otlpprofile.Dictionary, dst pprofile.Profile) (Selected, error) {
 	sc.gauges.settle()
-	w := newResultWriter(sc.rows, sc.MemoryLimit, dict, dst.Samples())
-	if err := w.write(ctx, w.rows(sc.averaged)); err != nil {
+	set, rows := takeRows(sc.rows)
+	if sc.averaged {
+		rows = set.round(rows)
+	}
+	rows, err := set.fit(ctx, rows, sc.MemoryLimit)
+	if err != nil {
+		return Selected{}, err
+	}
+	total, truncated, err := set.write(ctx, rows, dict, dst.Samples())
+	if err != nil {
 		return Selected{}, err
 	}
 	dst.SampleType().SetTypeStrindex(dict.String(sc.sampleType.Name))
@@ -102,7 +110,7 @@ func (sc *scan) writeProfile(ctx context.Context, dict *otlpprofile.Dictionary, 
 	dst.SetTime(pcommon.Timestamp(sc.matched.start))
 	dst.SetDurationNano(uint64(sc.matched.end - sc.matched.start))
 	return Selected{
-		Profiles: sc.matched.profiles, Total: w.total, Truncated: w.truncated, Averaged: sc.averaged,
+		Profiles: sc.matched.profiles, Total: total, Truncated: truncated, Averaged: sc.averaged,
 		DamagedFiles: sc.damagedFiles, Keys: sc.keys, Values: sc.values,
 	}, nil
 }

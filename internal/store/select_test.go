@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"fmt"
+	"io"
 	"strings"
 	"testing"
 	"time"
@@ -99,7 +100,7 @@ func TestUnitsAreNeverAddedUp(t *testing.T) {
 	other.Unit = "count"
 	s.add(numbered(0), other)
 	_, _, err := selectOTLP(t.Context(), s.Store, all("cpu"))
-	require.ErrorContains(t, err, `"cpu/nanoseconds" and "cpu/count"`)
+	require.ErrorContains(t, err, `"cpu/count" and "cpu/nanoseconds"`)
 	assert.Equal(t, sumsOf(1), s.fold(all("cpu/count")))
 }
 
@@ -167,6 +168,14 @@ func FuzzSelect(f *testing.F) {
 		file = frames.appendMember(file, kindSamples, flagCommit, index[:min(len(index), 60_000)], samples)
 		pd := pprofile.NewProfiles()
 		dst := pd.ResourceProfiles().AppendEmpty().ScopeProfiles().AppendEmpty().Profiles().AppendEmpty()
+		// Compaction reads the same bytes.
+		merge := newMergeWriter(io.Discard, new(segment))
+		merge.input.reset(strings.NewReader(string(file)), int64(len(file)), skipReadAhead)
+		damage := merge.copyInput(t.Context())
+		require.True(t, damage == nil || isDamage(damage), damage)
+		damage = writeRollup(t.Context(), new(memoryFile), &merge.input, rollupHeader{Depth: withRows}, maxRollupMemory)
+		require.True(t, damage == nil || isDamage(damage), damage)
+
 		sc := newRowScan(all("cpu"))
 		sc.segment.reset(strings.NewReader(string(file)), int64(len(file)), skipReadAhead)
 		err := sc.readSegment(t.Context(), SampleType{}, nil)

@@ -74,8 +74,7 @@ func (s *Store) Timelines(ctx context.Context, q TimelineQuery) (Timelines, erro
 	}
 	plot := func(withPoints bool, only map[string]bool) (*scan, error) {
 		return s.runScan(ctx, func() *scan {
-			sc := newScan(q.Selection, MaxKeys)
-			sc.groupBy, sc.lines = q.GroupBy, newPlotter(&sc.matcher, int64(q.Step), steps)
+			sc := newLineScan(q, steps)
 			sc.lines.withPoints, sc.lines.only = withPoints, only
 			return sc
 		})
@@ -106,6 +105,12 @@ func (s *Store) Timelines(ctx context.Context, q TimelineQuery) (Timelines, erro
 	out, err := sc.timelines(ctx, limit)
 	out.Omitted = omitted
 	return out, err
+}
+
+func newLineScan(q TimelineQuery, steps int) *scan {
+	sc := newScan(q.Selection, MaxKeys)
+	sc.groupBy, sc.lines = q.GroupBy, newPlotter(&sc.matcher, int64(q.Step), steps)
+	return sc
 }
 
 func (sc *scan) timelines(ctx context.Context, limit int) (Timelines, error) {

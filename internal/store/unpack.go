@@ -10,6 +10,27 @@ type unpacker struct {
 	*entries
 	out     *otlpprofile.Dictionary
 	indices [tableCount][]int32 // in out, by id
+	frames  []int32
+}
+
+// stack returns the index in u.out of a stack.
+func (u *unpacker) stack(id stackID) int32 {
+	index := new(int32)
+	if id&folded == 0 {
+		index = slotOf(&u.indices[stacks], u.entries, stacks, id.id())
+	}
+	if *index == 0 {
+		u.frames = u.frames[:0]
+		for ids := (numbers{u.entry(stacks, id.id()), &u.err}); ids.more(); {
+			u.frames = append(u.frames, u.index(locations, ids.next()))
+		}
+		if id&folded != 0 {
+			line := otlpprofile.Line{Function: u.out.Function(otlpprofile.Function{Name: FoldedFrame})}
+			u.frames = append(u.frames, u.out.Location(otlpprofile.Location{Lines: []otlpprofile.Line{line}}))
+		}
+		*index = u.out.Stack(u.frames)
+	}
+	return *index
 }
 
 // index returns the index in u.out of a mapping, function or location.

@@ -77,6 +77,10 @@ type numbers struct {
 func (n *numbers) more() bool { return len(n.rest) > 0 }
 
 func (n *numbers) next() uint64 {
+	if b := n.rest; len(b) > 0 && b[0] < 0x80 {
+		n.rest = b[1:]
+		return uint64(b[0])
+	}
 	v, size := protowire.ConsumeVarint(n.rest)
 	if size < 0 {
 		n.rest, *n.err = nil, pprofwire.ErrMalformed

@@ -1,0 +1,146 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sort"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/pprofwire"
+)
+
+// rowShares is the percentage of the memory limit up to which a result has rows of each detail.
+var rowShares = [noRoom]int{everything: 90, leafAndSeries: 96, seriesOnly: 100}
+
+// What the parts of a result are estimated to cost, up to its being written as pprof.
+const (
+	rowCost   = 500
+	frameCost = 24
+	labelCost = 56
+
+	textCost  = 100
+	entryCost = 360
+	stackCost = 80
+	// labelSetCost is that of a label in pprof's maps, which rows share.
+	labelSetCost = 150
+)
+
+// fit returns rows that keep a memory limit, and have the same total. If not
+// all fit, the smallest lose their callers and their own labels, and then their leaf.
+func (rs *rowSet) fit(ctx context.Context, rows []row, limit int) ([]row, error) {
+	e := newEstimator(&rs.pool.entries)
+	chosen := 0
+	for level := everything; chosen < len(rows); level++ {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		} else if level == noRoom {
+			return nil, ErrTooManySeries
+		} else if level > everything {
+			rows = rows[:chosen+len(rs.fold(rows[chosen:], level))]
+		}
+		// A row that is folded already waits for those that will be folded into it.
+		due := rows[chosen:chosen]
+		for i := chosen; i < len(rows); i++ {
+			if rows[i].stack.detail() <= level {
+				due = due[:len(due)+1]
+				due[len(due)-1], rows[i] = rows[i], due[len(due)-1]
+			}
+		}
+		chosen += rs.takeLargest(e, due, limit/100*rowShares[level])
+	}
+	return rows, nil
+}
+
+// takeLargest moves to the front the largest rows that fit, and returns how many they are.
+func (rs *rowSet) takeLargest(e *estimator, rows []row, limit int) int {
+	slices.SortFunc(rows, func(a, b row) int { return cmp.Compare(b.magnitude(), a.magnitude()) })
+	// equals returns the run of rows that are as large as the i-th.
+	equals := func(i int) (first, end int) {
+		size := rows[i].magnitude()
+		first = sort.Search(i, func(j int) bool { return rows[j].magnitude() == size })
+		return first, sort.Search(len(rows), func(j int) bool { return rows[j].magnitude() < size })
+	}
+	const block = 8192
+	for start := 0; start < len(rows); {
+		_, end := equals(min(start+block, len(rows)-1))
+		restore := e.save()
+		if cut := start + e.take(rows[start:end], limit); cut < end {
+			// Content decides among equals, so that a result does not depend on the order of reading.
+			first, last := equals(cut)
+			rs.sortByContent(rows[first:last])
+			restore()
+			return start + e.take(rows[start:end], limit)
+		}
+		start = end
+	}
+	return len(rows)
+}
+
+// fold cuts rows down to a detail, and merges those that are then the same.
+func (rs *rowSet) fold(rows []row, to detail) []row {
+	var leaves []stackID // by stack
+	for i := range rows {
+		r, leaf := &rows[i], folded
+		if to == leafAndSeries {
+			known := slotOf(&leaves, &rs.pool.entries, stacks, r.stack.id())
+			if *known == 0 {
+				*known = rs.pool.leaf(r.stack)
+			}
+			leaf = *known
+		}
+		r.labels, r.stack = r.seriesLabels, leaf
+	}
+	return mergeEqual(rows)
+}
+
+// estimator adds up what rows will cost, counting once what they share.
+type estimator struct {
+	// seen "copies" each entry once. The new id of a stack or a label set is what it adds to a row.
+	seen *copier
+	size int
+}
+
+func newEstimator(from *entries) *estimator {
+	e := &estimator{}
+	e.seen = newCopier(from, func(t table, entry []byte) uint64 {
+		perRow := 1
+		switch t {
+		case texts:
+			e.size += textCost + 2*len(entry)
+		case stacks:
+			e.size += stackCost + 4*len(entry)
+			perRow = frameCost * len(entry)
+		case labelSets:
+			for range pprofwire.Fields(entry, &from.err) {
+				e.size += labelSetCost
+				perRow += labelCost
+			}
+		default:
+			e.size += entryCost + 2*len(entry)
+		}
+		return uint64(perRow)
+	})
+	return e
+}
+
+// take counts rows in until the limit is passed, and returns how many came before that.
+func (e *estimator) take(rows []row, limit int) int {
+	for i, r := range rows {
+		perRow := e.seen.copy(stacks, r.stack.id()) + e.seen.copy(labelSets, uint64(r.labels))
+		if e.size += rowCost + int(perRow); e.size > limit {
+			return i
+		}
+	}
+	return len(rows)
+}
+
+// save returns a function that brings the estimator back to where it is now.
+func (e *estimator) save() (restore func()) {
+	size, seen := e.size, e.seen.ids
+	for t := range seen {
+		seen[t] = slices.Clone(seen[t])
+	}
+	return func() {
+		e.size, e.seen.ids = size, seen
+	}
+}
