@@ -20,7 +20,13 @@ import (
 	"github.com/otelcol-perf/otelcol-perf/internal/store"
 )
 
-const maintenanceInterval = time.Minute
+const (
+	maintenanceInterval = time.Minute
+	// After a job, compaction rests this many times as long, so a backlog takes at most a tenth of a core.
+	restPerWork = 9
+	// restAfterFailure keeps a full disk from costing a job, and a warning, every minute.
+	restAfterFailure = 10 * time.Minute
+)
 
 type pprofExporter struct {
 	config    *Config
@@ -82,6 +88,15 @@ func (e *pprofExporter) start(ctx context.Context, host component.Host) (err err
 			}
 		}
 	})
+	e.running.Go(func() {
+		for {
+			select {
+			case <-time.After(e.compact(lifetime)):
+			case <-lifetime.Done():
+				return
+			}
+		}
+	})
 	if e.config.Server.NetAddr.Endpoint == "" {
 		return nil
 	}
@@ -92,6 +107,25 @@ func (e *pprofExporter) maintain() {
 	if err := e.store.Maintain(); err != nil {
 		e.settings.Logger.Warn("Cannot apply retention to the profile store", zap.Error(err))
 	}
+}
+
+// compact does one job, if there is one, and returns how long to rest.
+func (e *pprofExporter) compact(ctx context.Context) time.Duration {
+	began := time.Now()
+	job, err := e.store.Compact(ctx)
+	if ctx.Err() != nil {
+		return maintenanceInterval
+	}
+	result, rest := "ok", restPerWork*time.Since(began)
+	if err != nil {
+		e.settings.Logger.Warn("Cannot compact the profile store; nothing is lost, but queries may be slower", zap.Error(err))
+		result, rest = "failed", restAfterFailure
+	}
+	if job == store.JobNone {
+		return max(rest, maintenanceInterval)
+	}
+	count(e.telemetry.ExporterPprofCompactions, 1, attribute.String("job", string(job)), attribute.String("result", result))
+	return rest
 }
 
 func (e *pprofExporter) shutdown(context.Context) error {

@@ -13,6 +13,10 @@ tests:
   skip_lifecycle: true
 
 attributes:
+  job:
+    description: What compaction did. A partial roll-up has no stacks, since those needed too much memory.
+    type: string
+    enum: [merge, rollup, partial_rollup]
   limit:
     description: The retention limit that was reached.
     type: string
@@ -25,9 +29,20 @@ attributes:
     description: Why the profiles were not stored.
     type: string
     enum: [refused, write_failed, duplicate]
+  result:
+    description: How the job ended.
+    type: string
+    enum: [ok, failed]
 
 telemetry:
   metrics:
+    exporter_pprof_compactions:
+      enabled: true
+      stability: alpha
+      description: Background jobs that merged small files, or summed a file ahead of queries.
+      unit: "{job}"
+      attributes: [job, result]
+      sum: {value_type: int, monotonic: true}
     exporter_pprof_damaged_files:
       enabled: true
       stability: alpha
@@ -58,7 +73,7 @@ telemetry:
     exporter_pprof_store_size:
       enabled: true
       stability: alpha
-      description: Size of the store's files.
+      description: Size of the store's files, roll-ups included.
       unit: By
       gauge: {value_type: int, async: true}
     exporter_pprof_stored_profiles:

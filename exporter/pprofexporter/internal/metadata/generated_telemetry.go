@@ -28,6 +28,7 @@ type TelemetryBuilder struct {
 	meter                        metric.Meter
 	mu                           sync.Mutex
 	registrations                []metric.Registration
+	ExporterPprofCompactions     metric.Int64Counter
 	ExporterPprofDamagedFiles    metric.Int64Counter
 	ExporterPprofDeletedProfiles metric.Int64Counter
 	ExporterPprofDroppedProfiles metric.Int64Counter
@@ -90,6 +91,12 @@ func NewTelemetryBuilder(settings component.TelemetrySettings, options ...Teleme
 	}
 	builder.meter = Meter(settings)
 	var err, errs error
+	builder.ExporterPprofCompactions, err = builder.meter.Int64Counter(
+		"otelcol_exporter_pprof_compactions",
+		metric.WithDescription("Background jobs that merged small files, or summed a file ahead of queries. [Alpha]"),
+		metric.WithUnit("{job}"),
+	)
+	errs = errors.Join(errs, err)
 	builder.ExporterPprofDamagedFiles, err = builder.meter.Int64Counter(
 		"otelcol_exporter_pprof_damaged_files",
 		metric.WithDescription("Store files of which a part, or all, was skipped. [Alpha]"),
@@ -116,7 +123,7 @@ func NewTelemetryBuilder(settings component.TelemetrySettings, options ...Teleme
 	errs = errors.Join(errs, err)
 	builder.ExporterPprofStoreSize, err = builder.meter.Int64ObservableGauge(
 		"otelcol_exporter_pprof_store_size",
-		metric.WithDescription("Size of the store's files. [Alpha]"),
+		metric.WithDescription("Size of the store's files, roll-ups included. [Alpha]"),
 		metric.WithUnit("By"),
 	)
 	errs = errors.Join(errs, err)

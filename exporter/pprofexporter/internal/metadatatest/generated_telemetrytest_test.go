@@ -24,11 +24,15 @@ func TestSetupTelemetry(t *testing.T) {
 		observer.Observe(1)
 		return nil
 	}))
+	tb.ExporterPprofCompactions.Add(context.Background(), 1)
 	tb.ExporterPprofDamagedFiles.Add(context.Background(), 1)
 	tb.ExporterPprofDeletedProfiles.Add(context.Background(), 1)
 	tb.ExporterPprofDroppedProfiles.Add(context.Background(), 1)
 	tb.ExporterPprofQueries.Add(context.Background(), 1)
 	tb.ExporterPprofStoredProfiles.Add(context.Background(), 1)
+	AssertEqualExporterPprofCompactions(t, testTel,
+		[]metricdata.DataPoint[int64]{{Value: 1}},
+		metricdatatest.IgnoreTimestamp())
 	AssertEqualExporterPprofDamagedFiles(t, testTel,
 		[]metricdata.DataPoint[int64]{{Value: 1}},
 		metricdatatest.IgnoreTimestamp())
