@@ -46,7 +46,10 @@ func (s *Store) Compact(ctx context.Context) (Job, error) {
 	if errors.Is(err, errInputGone) {
 		err = nil
 	}
-	return job, errors.Join(err, s.sweep())
+	err = errors.Join(err, s.sweep())
+	s.writeMu.Lock()
+	defer s.writeMu.Unlock()
+	return job, errors.Join(err, s.keepSize())
 }
 
 // finishedFiles returns the sound files that take no more appends, the one written longest ago first.
@@ -112,9 +115,9 @@ func (s *Store) produce(name string, inputs []view, write func(*os.File) error, 
 		return err
 	}
 	s.mu.Lock()
+	defer s.mu.Unlock()
 	publish(made.Size())
-	s.mu.Unlock()
-	return s.keepSize()
+	return nil
 }
 
 func (s *Store) install(name string, inputs []view) error {

@@ -2,5 +2,10 @@
 // merges the ones that a selection matches. An append is on disk and visible
 // when it returns, and a crash at any moment loses no append that did.
 //
+// An append runs from append.go through encode.go to writer.go. A query runs
+// from scan.go, which reads segments (read.go) or their roll-ups (rollup_scan.go),
+// either to merge.go, fit.go and rows.go for a profile, or to plot.go for
+// timelines. compact.go merges small files and makes the roll-ups.
+//
 // The format is described in docs/store.md, and every later version reads it.
 package store

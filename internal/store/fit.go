@@ -9,17 +9,18 @@ import (
 	"github.com/otelcol-perf/otelcol-perf/internal/pprofwire"
 )
 
-// rowShares is the percentage of the memory limit up to which a result has rows of each detail.
-var rowShares = [noRoom]int{everything: 90, leafAndSeries: 96, seriesOnly: 100}
+// wholeShare is the percentage of the memory limit up to which a result has whole stacks. The rest is for leaves.
+const wholeShare = 95
 
 // What the parts of a result are estimated to cost, up to its being written as pprof.
+// That is twice what they hold, since the garbage collector lets the heap double.
 const (
-	rowCost   = 500
-	frameCost = 24
-	labelCost = 56
+	rowCost   = 650
+	frameCost = 30
+	labelCost = 78
 
 	textCost  = 100
-	entryCost = 360
+	entryCost = 430
 	stackCost = 80
 	// labelSetCost is that of a label in pprof's maps, which rows share.
 	labelSetCost = 150
@@ -29,24 +30,32 @@ const (
 // all fit, the smallest lose their callers and their own labels, and then their leaf.
 func (rs *rowSet) fit(ctx context.Context, rows []row, limit int) ([]row, error) {
 	e := newEstimator(&rs.pool.entries)
+	// Room for a last row of each series is set aside first.
+	var last []row
+	seen := map[uint32]bool{}
+	for _, r := range rows {
+		if !seen[r.seriesLabels] {
+			seen[r.seriesLabels], last = true, append(last, row{rowKey: rowKey{labels: r.seriesLabels}})
+		}
+	}
+	if e.take(last, limit) < len(last) {
+		return nil, ErrTooManySeries
+	}
 	chosen := 0
-	for level := everything; chosen < len(rows); level++ {
+	for level, room := range [...]int{everything: limit / 100 * wholeShare, leafAndSeries: limit} {
 		if err := ctx.Err(); err != nil {
 			return nil, err
-		} else if level == noRoom {
-			return nil, ErrTooManySeries
-		} else if level > everything {
-			rows = rows[:chosen+len(rs.fold(rows[chosen:], level))]
 		}
 		// A row that is folded already waits for those that will be folded into it.
-		due := rows[chosen:chosen]
+		due := chosen
 		for i := chosen; i < len(rows); i++ {
-			if rows[i].stack.detail() <= level {
-				due = due[:len(due)+1]
-				due[len(due)-1], rows[i] = rows[i], due[len(due)-1]
+			if rows[i].stack.detail() <= detail(level) {
+				rows[due], rows[i] = rows[i], rows[due]
+				due++
 			}
 		}
-		chosen += rs.takeLargest(e, due, limit/100*rowShares[level])
+		chosen += rs.takeLargest(e, rows[chosen:due], room)
+		rows = rows[:chosen+len(rs.fold(rows[chosen:], detail(level)+1))]
 	}
 	return rows, nil
 }

@@ -62,9 +62,10 @@ type merger struct {
 	pool  *pool
 	from  *copier
 
-	classes []classSums
-	byKey   map[classKey]class
-	size    int // of the classes
+	classes    []classSums
+	byKey      map[classKey]class
+	size       int // of the classes
+	seriesSize int // the part of that, and of the pool, that series take
 	// known has stacks by the digests that roll-ups give them.
 	known digestTable
 
@@ -114,9 +115,10 @@ func (m *merger) room() (d detail) {
 
 func (m *merger) class(of *seriesState, own []otlpprofile.Label) (class, error) {
 	if of.whole == unmatched {
-		classes := len(m.classes)
+		before := m.pool.size + m.size
 		of.whole = m.intern(classKey{labels: m.labelSet(of.labels, nil), gauge: of.gauge, outer: unmatched})
-		if len(m.classes) > classes && m.room() == noRoom {
+		// Series always have a tenth of the limit, however far the last stacks overshot their share.
+		if m.seriesSize += m.pool.size + m.size - before; m.seriesSize > m.limit/10 && m.room() == noRoom {
 			return unmatched, ErrTooManySeries
 		}
 	}

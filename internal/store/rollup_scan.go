@@ -48,14 +48,14 @@ func (s *Store) distrustRollup(v *view, cause error) {
 func (sc *scan) readRollup(ctx context.Context, t SampleType, all summary) (rest map[uint64]bool, err error) {
 	sc.beginFile(t)
 	rest = map[uint64]bool{}
-	isInRange := all.start >= sc.from && all.end < sc.to
+	sc.isFileInRange = all.start >= sc.from && all.end < sc.to
 	var records []record
 	for id := uint64(1); id <= sc.dictionary.count(serieses) && sc.dictionary.err == nil; id++ {
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
 		of := sc.series(id)
-		if isInRange && of.excluded && of.gauge == nil {
+		if sc.isFileInRange && of.excluded && of.gauge == nil {
 			sc.noteSeries(of)
 			continue
 		}
@@ -126,7 +126,7 @@ func (sc *scan) readRolledUp(of *seriesState, records []record) error {
 func (sc *scan) readRows(classes labelSetClasses, records []record) error {
 	r, id := &sc.rollup, classes.series.id
 	r.rows = r.appendRows(r.rows[:0], id)
-	if slices.ContainsFunc(records, func(rec record) bool { return !sc.covers(rec) }) {
+	if !sc.isFileInRange && slices.ContainsFunc(records, func(rec record) bool { return !sc.covers(rec) }) {
 		r.rows = r.narrowRows(r.rows, id, records, sc.covers)
 	}
 	matching := r.rows[:0]

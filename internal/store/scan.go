@@ -36,7 +36,9 @@ type scan struct {
 	classes    digestTable // by series and encoded labels, in this file
 	byLabelSet []labelSetClass
 	rowClasses []class
-	labels     []otlpprofile.Label
+	// isFileInRange is set if the range has every profile of the roll-up being read.
+	isFileInRange bool
+	labels        []otlpprofile.Label
 }
 
 // class stands for the samples of one series that have the same labels.
@@ -71,10 +73,15 @@ func unixNanos(t time.Time) int64 {
 // runScan runs a scan from start. It runs another if a roll-up fails when some
 // of it has been counted, or if a mean turns out to need profiles that were passed over.
 func (s *Store) runScan(ctx context.Context, start func() *scan) (*scan, error) {
-	views := s.pin()
+	views, first := s.pin(), start()
 	defer s.unpin(views)
-	slices.Reverse(views) // If not everything fits, the latest keeps its stacks.
-	for sc := start(); ; {
+	// If not everything fits, the latest keeps its stacks. A roll-up goes first,
+	// since it has names in an order that is kind to the CPU's caches.
+	slices.Reverse(views)
+	if i := slices.IndexFunc(views, func(v view) bool { return v.hasRollup && first.wantsType(v.segment.sampleType) }); i > 0 {
+		views[0], views[i] = views[i], views[0]
+	}
+	for sc := first; ; {
 		err := s.scanFiles(ctx, sc, views)
 		if errors.Is(err, errRollupFailed) {
 			sc = start()
@@ -222,7 +229,7 @@ func (sc *scan) countWhole(of *seriesState, rec record) error {
 // count notes a profile that has a part in the result.
 func (sc *scan) count(of *seriesState, rec record) error {
 	if sc.hasType && sc.sampleType != sc.fileType {
-		return &MixedUnitsError{sc.sampleType, sc.fileType}
+		return &MixedUnitsError{sc.fileType, sc.sampleType}
 	}
 	sc.hasType, sc.sampleType = true, sc.fileType
 	if g := of.gauge; g != nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -100,7 +101,7 @@ func TestUnitsAreNeverAddedUp(t *testing.T) {
 	other.Unit = "count"
 	s.add(numbered(0), other)
 	_, _, err := selectOTLP(t.Context(), s.Store, all("cpu"))
-	require.ErrorContains(t, err, `"cpu/count" and "cpu/nanoseconds"`)
+	require.ErrorContains(t, err, `"cpu/nanoseconds" and "cpu/count"`)
 	assert.Equal(t, sumsOf(1), s.fold(all("cpu/count")))
 }
 
@@ -229,4 +230,29 @@ func TestAnAttributeSentAsAStringIndexCanBeQueried(t *testing.T) {
 	_, err := openStore(t, t.TempDir(), Options{}).Append(t.Context(), message(`{"stringValueStrindex": 99}`))
 	require.ErrorIs(t, err, ErrRefused)
 	assert.ErrorContains(t, err, "dictionary.attribute_table")
+}
+
+func TestAResultAtItsMemoryLimitKeepsItsHeaviestStacks(t *testing.T) {
+	s := openStore(t, t.TempDir(), Options{})
+	var profiles []storetest.Profile
+	for i := range 200 {
+		p := storetest.Profile{Service: fmt.Sprint("service", i), Start: epoch}
+		for j := range 10 {
+			p.Samples = append(p.Samples, storetest.Sample{Stack: fmt.Sprint("main;f", j), Value: int64(1 + 10*i + j)})
+		}
+		profiles = append(profiles, p)
+	}
+	s.add(profiles...)
+	sel := all("cpu")
+	sel.MemoryLimit = 2 << 20
+	p, selected := s.query(sel)
+	assert.EqualValues(t, 2000*2001/2, selected.Total)
+	var whole []int64
+	for key, value := range storetest.Fold(p) {
+		if !strings.Contains(key, FoldedFrame) {
+			whole = append(whole, value)
+		}
+	}
+	require.Less(t, len(whole), 2000)
+	assert.EqualValues(t, 2001-len(whole), slices.Min(whole))
 }

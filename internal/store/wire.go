@@ -80,6 +80,9 @@ func (n *numbers) next() uint64 {
 	if b := n.rest; len(b) > 0 && b[0] < 0x80 {
 		n.rest = b[1:]
 		return uint64(b[0])
+	} else if len(b) > 1 && b[1] < 0x80 {
+		n.rest = b[2:]
+		return uint64(b[0]&0x7f) | uint64(b[1])<<7
 	}
 	v, size := protowire.ConsumeVarint(n.rest)
 	if size < 0 {
