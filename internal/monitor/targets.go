@@ -7,6 +7,7 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/cgstat"
@@ -19,7 +20,7 @@ import (
 
 const (
 	// targetBytes is a target's state with its resource, and eventBytes what each counter adds.
-	targetBytes, eventBytes = 2560, 64
+	targetBytes, eventBytes = 2816, 64
 	// A new target that has not run is looked into at each collection for this long. Scans find it after that.
 	lookForIdle = time.Minute
 	// endBefore puts a series' end before the first point of one that takes its place, also in milliseconds.
@@ -55,7 +56,7 @@ type Dropped struct {
 	Stuck uint64
 }
 
-// Targets makes the metrics of whole targets. It is not safe for concurrent use.
+// Targets makes the metrics of whole targets. Only Vitals is safe for concurrent use.
 type Targets struct {
 	options Options
 	reader  cgstat.Reader
@@ -68,6 +69,10 @@ type Targets struct {
 	// started is when counting began, and last the time of the last collection.
 	started, last time.Time
 	collections   int
+
+	// vitalsMu guards observed, and the vitals of every state.
+	vitalsMu sync.Mutex
+	observed []*state
 }
 
 type state struct {
@@ -82,6 +87,7 @@ type state struct {
 	// used is the CPU seconds since the last collection, or negative if that is not known.
 	used   float64
 	totals []counter.Total
+	vitals vitals
 }
 
 // NewTargets returns Targets that have yet to be collected.
@@ -130,13 +136,18 @@ func (m *Targets) Collect(w *series.Writer) (dropped Dropped) {
 		if s.count(&span); s.target.Gone() { // what was read may be its successor's
 			s.stats, s.used = cgstat.Stats{}, -1
 		}
-		points := m.layout.points(s, m.started)
+		points, covered := m.layout.points(s, m.started), float64(unknown)
 		// With less than one sample's worth of CPU time, the ratio would be chance.
 		if period := m.options.Pool.CPUPeriod(s.target); period > 0 && s.used >= period.Seconds() {
-			points = append(points, series.Point{ID: coverage, Value: profiled[s.target.Path()].Seconds() / s.used})
+			covered = profiled[s.target.Path()].Seconds() / s.used
+			points = append(points, series.Point{ID: coverage, Value: covered})
 		}
+		m.observe(s, covered, now)
 		w.Write(s.resource, points, now)
 	}
+	m.vitalsMu.Lock()
+	m.observed = living
+	m.vitalsMu.Unlock()
 	w.Flush()
 	for i, starved := range span.Starved {
 		if starved {

@@ -37,8 +37,9 @@ type Message struct {
 
 // Part is one target's share of a message.
 type Part struct {
-	Target  *target.Target
-	Samples uint64
+	Target *target.Target
+	// Complete is how many of the Samples have stacks that reach their entry point.
+	Samples, Complete uint64
 	// Err is nil if every file in the target's stacks could be read.
 	Err error
 }

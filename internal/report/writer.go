@@ -133,7 +133,12 @@ func (w *writer) addStack(stack aggregate.Stack) {
 	sample.Values().Append(int64(stack.Value))
 	sample.AttributeIndices().Append(w.taskAttributes(stack.Task)...)
 	w.bytes += sampleBytes
-	w.message.Parts[len(w.message.Parts)-1].Samples += uint64(stack.Samples)
+	part := &w.message.Parts[len(w.message.Parts)-1]
+	part.Samples += uint64(stack.Samples)
+	// A stack that stops short ends in a mark, which is in no file.
+	if frames := w.table.FramesOf(stack); len(frames) > 0 && w.table.Modules.Items[w.table.Frames.Items[frames[len(frames)-1]].Module].Kind != aggregate.UserOther {
+		part.Complete += uint64(stack.Samples)
+	}
 }
 
 // ownFrames leaves out of an off-CPU stack the frames that took it: the BPF program and its tracepoint.

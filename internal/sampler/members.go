@@ -15,6 +15,7 @@ import (
 type member struct {
 	lastProfile time.Time
 	lastErr     error
+	stacks      Stacks
 	// samplers has a bit for each that takes the target, as its attributes were at revision.
 	samplers uint16
 	revision uint64
@@ -37,8 +38,14 @@ func (p *Pool) member(t *target.Target) *member {
 	return m
 }
 
+// Stacks counts samples, and those of them whose stacks reach their entry point.
+type Stacks struct{ Samples, Complete uint64 }
+
 // Status is how one target is doing.
 type Status struct {
+	Target *target.Target
+	// Stacks covers all its profiles.
+	Stacks
 	Labels   map[string]string
 	Samplers []perf.Sampler
 	// LastProfile is the end of its last delivered profile, or zero.
@@ -69,10 +76,11 @@ func (p *Pool) Sync(targets []*target.Target) {
 
 // Reported records the fate of a target's profile. It can be delivered and
 // still have an error, such as a file whose names could not be read.
-func (p *Pool) Reported(t *target.Target, end time.Time, delivered bool, err error) {
+func (p *Pool) Reported(t *target.Target, end time.Time, stacks Stacks, delivered bool, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if m := p.members[t]; m != nil {
+		m.stacks = Stacks{m.stacks.Samples + stacks.Samples, m.stacks.Complete + stacks.Complete}
 		if m.lastErr = err; delivered {
 			m.lastProfile = end
 		}
@@ -124,7 +132,7 @@ func (p *Pool) Status() []Status {
 	defer p.mu.Unlock()
 	statuses := make([]Status, 0, len(p.members))
 	for t, m := range p.members {
-		statuses = append(statuses, Status{Labels: t.Labels(), Samplers: p.samplersOf(m), LastProfile: m.lastProfile, LastError: m.lastErr})
+		statuses = append(statuses, Status{Target: t, Stacks: m.stacks, Labels: t.Labels(), Samplers: p.samplersOf(m), LastProfile: m.lastProfile, LastError: m.lastErr})
 	}
 	slices.SortFunc(statuses, func(a, b Status) int { return cmp.Compare(a.Labels[target.CgroupPath], b.Labels[target.CgroupPath]) })
 	return statuses

@@ -133,7 +133,7 @@ func TestSyncStartsNewTargetsReleasesVanishedOnesAndLeavesTheRest(t *testing.T) 
 	staying, leaving := top.Child("a-staying"), top.Child("b-leaving")
 	staying.Run(workload, "alpha", "50")
 	failure := errors.New("no names")
-	p.Reported(sync().Table.Tasks.Items[0].Target, time.Unix(5, 0), true, failure)
+	p.Reported(sync().Table.Tasks.Items[0].Target, time.Unix(5, 0), Stacks{}, true, failure)
 
 	leaving.Run(workload, "alpha", "50")
 	sync()

@@ -12,6 +12,7 @@ import (
 
 	"github.com/otelcol-perf/otelcol-perf/internal/budget"
 	"github.com/otelcol-perf/otelcol-perf/internal/configkeys"
+	"github.com/otelcol-perf/otelcol-perf/internal/status"
 	"github.com/otelcol-perf/otelcol-perf/internal/target"
 )
 
@@ -46,6 +47,8 @@ type Config struct {
 	MemoryBudgetMiB int `mapstructure:"memory_budget_mib"`
 	// CPUBudgetPercent is the share of the machine past which the receiver samples less, and weighs each sample more.
 	CPUBudgetPercent float64 `mapstructure:"cpu_budget_percent"`
+	// Status serves the status page, which the pprof exporter's viewer also does.
+	Status status.Config `mapstructure:"status"`
 
 	_ struct{}
 }

@@ -11,6 +11,7 @@ import (
 	"go.opentelemetry.io/collector/receiver/xreceiver"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/event"
+	"github.com/otelcol-perf/otelcol-perf/internal/status"
 	"github.com/otelcol-perf/otelcol-perf/receiver/perfreceiver/internal/metadata"
 )
 
@@ -31,6 +32,7 @@ func createDefaultConfig() component.Config {
 		Processes:          ProcessesConfig{Limit: defaultProcesses},
 		Identity:           defaultIdentity(),
 		Debuginfod:         DebuginfodConfig{MaxSizeMiB: defaultDebuginfodMiB},
+		Status:             status.DefaultConfig(),
 	}
 }
 

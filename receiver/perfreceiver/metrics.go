@@ -37,12 +37,12 @@ func (r *perfReceiver) startMetrics(running, exporting context.Context, proc str
 	if len(groups) > 0 {
 		options.Counters = r.startCounters(groups)
 	}
-	targets := monitor.NewTargets(options)
+	r.monitor = monitor.NewTargets(options)
 	r.loops.Go(func() {
-		if r.collectUntil(running, exporting, "metrics", targets); options.Counters != nil {
+		if r.collectUntil(running, exporting, "metrics", r.monitor); options.Counters != nil {
 			options.Counters.Stop()
 		}
-		r.collectMetrics(exporting, "metrics", targets)
+		r.collectMetrics(exporting, "metrics", r.monitor)
 	})
 	if r.config.Processes.Enabled {
 		processes := &monitor.Processes{

@@ -96,7 +96,7 @@ func (r *perfReceiver) deliver(ctx context.Context, interval *sampler.Interval) 
 		err := r.telemetry.observeExport(ctx, message.Profiles, r.profiles.ConsumeProfiles)
 		for _, part := range message.Parts {
 			result.add(part.Samples, err)
-			r.pool.Reported(part.Target, interval.End, err == nil, errors.Join(err, part.Err))
+			r.pool.Reported(part.Target, interval.End, sampler.Stacks{Samples: part.Samples, Complete: part.Complete}, err == nil, errors.Join(err, part.Err))
 		}
 	})
 	return result

@@ -18,10 +18,12 @@ import (
 	"github.com/otelcol-perf/otelcol-perf/internal/debuginfod"
 	"github.com/otelcol-perf/otelcol-perf/internal/event"
 	"github.com/otelcol-perf/otelcol-perf/internal/machine"
+	"github.com/otelcol-perf/otelcol-perf/internal/monitor"
 	"github.com/otelcol-perf/otelcol-perf/internal/naming"
 	"github.com/otelcol-perf/otelcol-perf/internal/perf"
 	"github.com/otelcol-perf/otelcol-perf/internal/report"
 	"github.com/otelcol-perf/otelcol-perf/internal/sampler"
+	"github.com/otelcol-perf/otelcol-perf/internal/status"
 	"github.com/otelcol-perf/otelcol-perf/internal/target"
 )
 
@@ -41,6 +43,7 @@ type perfReceiver struct {
 	discovery *target.Discovery
 	names     *naming.Directory
 	pool      *sampler.Pool
+	monitor   *monitor.Targets
 	reporter  report.Reporter
 	downloads *debuginfod.Client
 	plan      budget.Plan
@@ -49,6 +52,7 @@ type perfReceiver struct {
 	// lacking has the events that have been warned of.
 	lacking sync.Map
 
+	hideStatus  func()
 	stop, abort context.CancelFunc
 	loops       sync.WaitGroup
 	done        chan struct{}
@@ -115,6 +119,7 @@ func (r *perfReceiver) start() error {
 	if r.metrics != nil {
 		r.startMetrics(running, exporting, m.Proc, groups)
 	}
+	r.hideStatus = status.Register(r.describe)
 	r.loops.Go(func() { r.runProfiles(running, exporting) })
 	go func() {
 		r.loops.Wait()
@@ -149,6 +154,7 @@ func (r *perfReceiver) warnOfLacks(lacks []perf.Lack) {
 // shutdown delivers the last interval.
 func (r *perfReceiver) shutdown(ctx context.Context) error {
 	defer r.release()
+	r.hideStatus()
 	r.stop()
 	defer r.abort()
 	// The second wait is for the consumer to notice the abort.

@@ -2,12 +2,15 @@ package perfreceiver
 
 import (
 	"context"
+	"errors"
 	"sync"
 
 	"go.opentelemetry.io/collector/component"
 	"go.opentelemetry.io/collector/consumer"
 	"go.opentelemetry.io/collector/consumer/xconsumer"
 	"go.opentelemetry.io/collector/receiver"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/web"
 )
 
 // pipelines is where a receiver's data goes. A consumer is nil if no pipeline of its kind has the receiver.
@@ -25,6 +28,7 @@ type shared struct {
 	pipelines
 	kinds    int
 	receiver *perfReceiver
+	page     *web.Server
 }
 
 // unstarted has the receivers that another kind of pipeline can still join. The Collector gives each kind the same Config.
@@ -55,9 +59,12 @@ func (s *shared) close() {
 }
 
 // Start waits for the last kind of pipeline, since only then are all the consumers running.
-func (s *shared) Start(_ context.Context, host component.Host) (err error) {
+func (s *shared) Start(ctx context.Context, host component.Host) (err error) {
 	s.close()
-	if s.hosts = append(s.hosts, host); len(s.hosts) == s.kinds {
+	if s.hosts = append(s.hosts, host); len(s.hosts) < s.kinds {
+		return nil
+	}
+	if s.page, err = s.config.Status.Serve(ctx, host, s.settings.TelemetrySettings); err == nil {
 		s.receiver, err = startReceiver(s.config, s.settings, s.pipelines)
 	}
 	return err
@@ -66,8 +73,9 @@ func (s *shared) Start(_ context.Context, host component.Host) (err error) {
 // Shutdown stops the receiver at the first call, while all the consumers still run.
 func (s *shared) Shutdown(ctx context.Context) error {
 	s.close()
-	if s.receiver == nil {
-		return nil
+	err := s.page.Close()
+	if s.page = nil; s.receiver == nil {
+		return err
 	}
-	return s.receiver.shutdown(ctx)
+	return errors.Join(err, s.receiver.shutdown(ctx))
 }

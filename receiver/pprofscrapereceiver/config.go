@@ -8,6 +8,7 @@ import (
 	"go.opentelemetry.io/collector/confmap"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/configkeys"
+	"github.com/otelcol-perf/otelcol-perf/internal/status"
 	"github.com/otelcol-perf/otelcol-perf/internal/target"
 )
 
@@ -30,6 +31,8 @@ type Config struct {
 	Targets []TargetConfig `mapstructure:"targets"`
 	// Kubernetes finds more of them among this node's pods.
 	Kubernetes KubernetesConfig `mapstructure:"kubernetes"`
+	// Status serves the status page, which the pprof exporter's viewer also does.
+	Status status.Config `mapstructure:"status"`
 
 	_ struct{}
 }

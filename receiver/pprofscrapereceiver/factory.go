@@ -10,6 +10,7 @@ import (
 	"go.opentelemetry.io/collector/receiver"
 	"go.opentelemetry.io/collector/receiver/xreceiver"
 
+	"github.com/otelcol-perf/otelcol-perf/internal/status"
 	"github.com/otelcol-perf/otelcol-perf/receiver/pprofscrapereceiver/internal/metadata"
 )
 
@@ -25,6 +26,7 @@ func createDefaultConfig() component.Config {
 		MaxSizeMiB:         16,
 		Profiles:           []ProfileConfig{{Name: "cpu"}, {Name: "heap"}, {Name: "goroutine"}},
 		Kubernetes:         KubernetesConfig{Profiles: slices.Clone(annotatable)},
+		Status:             status.DefaultConfig(),
 	}
 }
 

@@ -13,6 +13,8 @@ import (
 
 	"github.com/otelcol-perf/otelcol-perf/internal/machine"
 	"github.com/otelcol-perf/otelcol-perf/internal/scrape"
+	"github.com/otelcol-perf/otelcol-perf/internal/status"
+	"github.com/otelcol-perf/otelcol-perf/internal/web"
 	"github.com/otelcol-perf/otelcol-perf/receiver/pprofscrapereceiver/internal/metadata"
 )
 
@@ -26,6 +28,8 @@ type scrapeReceiver struct {
 	next      xconsumer.Profiles
 	pool      *scrape.Pool
 
+	page          *web.Server
+	hideStatus    func()
 	stopDiscovery context.CancelFunc
 	discovering   sync.WaitGroup
 }
@@ -57,6 +61,10 @@ func (r *scrapeReceiver) Start(ctx context.Context, host component.Host) error {
 		r.stopDiscovery = stop
 		r.discovering.Go(func() { d.run(watching) })
 	}
+	r.hideStatus = status.Register(r.describe)
+	if r.page, err = r.config.Status.Serve(ctx, host, r.settings.TelemetrySettings); err != nil {
+		return err
+	}
 	return r.telemetry.watch(r.pool)
 }
 
@@ -74,10 +82,11 @@ func (r *scrapeReceiver) Shutdown(ctx context.Context) error {
 		r.discovering.Wait()
 	}
 	if r.pool != nil {
+		r.hideStatus()
 		ctx, cancel := context.WithTimeout(ctx, shutdownTimeout)
 		defer cancel()
 		r.pool.Stop(ctx)
 	}
 	r.telemetry.metrics.Shutdown()
-	return nil
+	return r.page.Close()
 }

@@ -1,0 +1,42 @@
+//go:build linux && (amd64 || arm64)
+
+package perfreceiver
+
+import (
+	"fmt"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/status"
+	"github.com/otelcol-perf/otelcol-perf/internal/target"
+)
+
+// describe adds the receiver's part of the status page.
+func (r *perfReceiver) describe(report *status.Report) {
+	id := r.settings.ID.String()
+	var vitals map[*target.Target]status.Vitals
+	if r.monitor != nil {
+		vitals = r.monitor.Vitals()
+	} else {
+		report.Notes = append(report.Notes, id+" is in no metrics pipeline, so it does not know its targets' coverage, throttling or pressure.")
+	}
+	for source, up := range r.names.Status().Up {
+		if !up {
+			report.Notes = append(report.Notes, fmt.Sprintf("%s gets no names from %s, so new targets have only their ids. The log has the cause.", id, source))
+		}
+	}
+	for _, s := range r.pool.Status() {
+		if s.Target.Excluded() {
+			continue
+		}
+		t := status.Target{Receiver: id, Labels: s.Labels, Samplers: []string{}, LastProfile: s.LastProfile, Vitals: vitals[s.Target]}
+		for _, sampler := range s.Samplers {
+			t.Samplers = append(t.Samplers, sampler.String())
+		}
+		if s.LastError != nil {
+			t.LastError = s.LastError.Error()
+		}
+		if s.Samples > 0 {
+			t.CompleteStacks = new(float64(s.Complete) / float64(s.Samples))
+		}
+		report.Targets = append(report.Targets, t)
+	}
+}
