@@ -4,25 +4,25 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"net"
-	"strconv"
 	"time"
 
 	"go.opentelemetry.io/collector/config/confighttp"
-	"go.opentelemetry.io/collector/config/confignet"
 	"go.opentelemetry.io/collector/confmap"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/configkeys"
+	"github.com/otelcol-perf/otelcol-perf/internal/web"
 )
 
 // Config configures the pprof exporter.
 type Config struct {
-	// Server serves the query API. Without an endpoint there is none.
+	// Server serves the viewer and the query API. Without an endpoint there is none.
 	Server confighttp.ServerConfig `mapstructure:",squash"`
 	// Directory holds the store, and is made if it is missing.
 	Directory string          `mapstructure:"directory"`
 	Retention RetentionConfig `mapstructure:"retention"`
 	Query     QueryConfig     `mapstructure:"query"`
+	// AllowUnauthenticated serves anyone, also beyond loopback.
+	AllowUnauthenticated bool `mapstructure:"allow_unauthenticated"`
 
 	_ struct{} // Keeps literals keyed, so that fields can be added.
 }
@@ -74,17 +74,15 @@ func (c *QueryConfig) Unmarshal(conf *confmap.Conf) error {
 	return configkeys.Unmarshal(conf, c)
 }
 
+func (c *Config) listener() web.Listener {
+	return web.Listener{Server: c.Server, AllowUnauthenticated: c.AllowUnauthenticated}
+}
+
 // Validate names every key whose value is wrong.
 func (c *Config) Validate() error {
-	var errs []error
+	errs := []error{c.listener().Validate()}
 	if c.Directory == "" {
 		errs = append(errs, errors.New("directory: must be a path, such as ./profiles"))
-	}
-	if addr := c.Server.NetAddr; addr.Endpoint != "" && addr.Transport != confignet.TransportTypeUnix {
-		_, port, _ := net.SplitHostPort(addr.Endpoint)
-		if _, err := strconv.ParseUint(port, 10, 16); err != nil {
-			errs = append(errs, fmt.Errorf("endpoint: must be host:port, such as localhost:4319, or left out; got %q", addr.Endpoint))
-		}
 	}
 	if age := c.Retention.MaxAge; age < time.Minute {
 		errs = append(errs, fmt.Errorf("retention::max_age: must be 1m or more, such as 7d; got %v", age))

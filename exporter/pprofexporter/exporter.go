@@ -3,7 +3,6 @@ package pprofexporter
 import (
 	"context"
 	"errors"
-	"net/http"
 	"sync"
 	"time"
 
@@ -18,6 +17,7 @@ import (
 
 	"github.com/otelcol-perf/otelcol-perf/exporter/pprofexporter/internal/metadata"
 	"github.com/otelcol-perf/otelcol-perf/internal/store"
+	"github.com/otelcol-perf/otelcol-perf/internal/web"
 )
 
 const (
@@ -35,7 +35,7 @@ type pprofExporter struct {
 
 	store   *store.Store
 	health  health
-	server  *http.Server
+	server  *web.Server
 	stop    context.CancelFunc
 	running sync.WaitGroup
 }
@@ -97,10 +97,7 @@ func (e *pprofExporter) start(ctx context.Context, host component.Host) (err err
 			}
 		}
 	})
-	if e.config.Server.NetAddr.Endpoint == "" {
-		return nil
-	}
-	return e.serve(ctx, lifetime, host)
+	return e.serve(ctx, host)
 }
 
 func (e *pprofExporter) maintain() {
@@ -130,11 +127,7 @@ func (e *pprofExporter) compact(ctx context.Context) time.Duration {
 
 func (e *pprofExporter) shutdown(context.Context) error {
 	e.stop()
-	var errs []error
-	if e.server != nil {
-		// Not Shutdown, which would wait for a client that has stopped reading.
-		errs = append(errs, e.server.Close())
-	}
+	errs := []error{e.server.Close()}
 	e.running.Wait()
 	e.telemetry.Shutdown()
 	if e.store != nil {

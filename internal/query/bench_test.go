@@ -180,7 +180,10 @@ func BenchmarkQuery(b *testing.B) {
 				notes = result.Notes
 				p := result.Pprof()
 				b.ReportMetric(float64(len(p.Sample)), "rows")
-				require.NoError(b, write(io.Discard, p))
+				_, _, err = render(b.Context(), Format{Render: func(_ context.Context, _ Request, w io.Writer) (bool, error) {
+					return false, p.WriteUncompressed(w)
+				}}, Request{MemoryLimit: 256 << 20})
+				require.NoError(b, err)
 			})
 			for _, note := range notes {
 				b.Log(note)

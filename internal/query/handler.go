@@ -1,26 +1,26 @@
 package query
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/google/pprof/profile"
-	"github.com/klauspost/compress/gzip"
-
 	"github.com/otelcol-perf/otelcol-perf/internal/store"
+	"github.com/otelcol-perf/otelcol-perf/internal/web"
 )
 
 // maxRunning is how many queries run at once. Others wait, within their timeout.
 const maxRunning = 2
 
-var errBusy = errors.New("the server is busy")
+var (
+	errBusy    = errors.New("the server is busy")
+	errTooLong = errors.New("the answer is too long")
+)
 
 // Outcome is how a query ended.
 type Outcome string
@@ -61,21 +61,26 @@ func NewHandler(s *store.Store, options Options) *Handler {
 	return &Handler{store: s, options: options, running: make(chan struct{}, maxRunning)}
 }
 
-func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	outcome, err := h.answer(w, r)
-	if err != nil {
-		var status int
-		outcome, status, err = h.explain(err)
-		Error(w, status, err.Error())
-	}
-	if h.options.OnDone != nil {
-		h.options.OnDone(outcome)
+func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) { h.As(pprofFormat)(w, r) }
+
+// As answers in another format, within the same limits, which all formats share.
+func (h *Handler) As(format Format) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		outcome, err := h.answer(w, r, format)
+		if err != nil {
+			var status int
+			outcome, status, err = h.explain(err)
+			web.Error(w, status, err.Error())
+		}
+		if h.options.OnDone != nil {
+			h.options.OnDone(outcome)
+		}
 	}
 }
 
 // answer writes nothing if it returns an error.
-func (h *Handler) answer(w http.ResponseWriter, r *http.Request) (Outcome, error) {
-	q, err := Parse(r.URL.RawQuery, time.Now(), h.options.Ignore...)
+func (h *Handler) answer(w http.ResponseWriter, r *http.Request, format Format) (Outcome, error) {
+	q, err := Parse(r.URL.RawQuery, time.Now(), slices.Concat(h.options.Ignore, format.Parameters)...)
 	if err != nil {
 		return "", err
 	}
@@ -90,38 +95,25 @@ func (h *Handler) answer(w http.ResponseWriter, r *http.Request) (Outcome, error
 	release := sync.OnceFunc(func() { <-h.running })
 	defer release()
 	waited := time.Since(began)
-	body, outcome, err := h.render(ctx, q)
+	body, truncated, err := render(ctx, format, Request{q, h.store, h.options.MemoryLimit, r.URL.Query()})
 	if err != nil {
 		return "", h.blameWait(err, waited)
 	}
 	// A slow reader keeps its turn only if unsent answers would otherwise grow without bound.
-	size := int64(cap(body))
+	size := int64(body.Cap())
 	defer h.unsent.Add(-size)
 	if h.unsent.Add(size) <= int64(h.options.MemoryLimit) {
 		release()
 	}
-	w.Header().Set("Content-Type", "application/octet-stream")
-	w.Header().Set("Content-Disposition", `attachment; filename="profile.pb.gz"`)
-	w.Header().Set("X-Content-Type-Options", "nosniff")
-	if _, err := w.Write(body); err != nil {
+	for name, value := range format.Header {
+		w.Header().Set(name, value)
+	}
+	if err := send(w, body, format); err != nil {
 		return OutcomeCanceled, nil // The client is gone, and cannot be told.
+	} else if truncated {
+		return OutcomeTruncated, nil
 	}
-	return outcome, nil
-}
-
-// render returns the compressed answer, which is a small part of the memory that made it.
-func (h *Handler) render(ctx context.Context, q Query) ([]byte, Outcome, error) {
-	result, err := Run(ctx, h.store, q, h.options.MemoryLimit)
-	if err != nil {
-		return nil, "", err
-	}
-	outcome := OutcomeOK
-	if result.Truncated {
-		outcome = OutcomeTruncated
-	}
-	var body bytes.Buffer
-	err = write(&body, result.Pprof())
-	return body.Bytes(), outcome, err
+	return OutcomeOK, nil
 }
 
 // blameWait turns a timeout into errBusy if most of the time went on waiting.
@@ -130,15 +122,6 @@ func (h *Handler) blameWait(err error, waited time.Duration) error {
 		return errBusy
 	}
 	return err
-}
-
-// write is p.Write at a level of compression that takes a fraction of the time.
-func write(w io.Writer, p *profile.Profile) error {
-	zw, err := gzip.NewWriterLevel(w, gzip.BestSpeed)
-	if err != nil {
-		return err
-	}
-	return errors.Join(p.WriteUncompressed(zw), zw.Close())
 }
 
 func (h *Handler) explain(err error) (Outcome, int, error) {
@@ -150,7 +133,7 @@ func (h *Handler) explain(err error) (Outcome, int, error) {
 		return OutcomeNoMatch, http.StatusNotFound, err
 	}
 	switch {
-	case errors.Is(err, store.ErrTooManySeries):
+	case errors.Is(err, store.ErrTooManySeries), errors.Is(err, errTooLong):
 		return OutcomeTooLarge, http.StatusUnprocessableEntity, fmt.Errorf("%w: %s query::memory_limit_mib", err, narrow)
 	case errors.Is(err, errBusy):
 		return OutcomeTimeout, http.StatusServiceUnavailable, fmt.Errorf("%w: the query spent most of its %v waiting for others, of which %d run at once: try again", err, h.options.Timeout, maxRunning)
@@ -160,10 +143,4 @@ func (h *Handler) explain(err error) (Outcome, int, error) {
 		return OutcomeCanceled, http.StatusServiceUnavailable, errors.New("the query was canceled")
 	}
 	return OutcomeFailed, http.StatusInternalServerError, fmt.Errorf("cannot read the store: %w", err)
-}
-
-// Error replies with plain text, and the header without which go tool pprof would not show it.
-func Error(w http.ResponseWriter, status int, text string) {
-	w.Header().Set("X-Go-Pprof", "1")
-	http.Error(w, text, status)
 }

@@ -22,6 +22,8 @@ type Result struct {
 	Notes []string
 	// Truncated is set if some stacks were cut to keep the memory limit.
 	Truncated bool
+	// Averaged is set if values are means over the range, and not sums.
+	Averaged bool
 }
 
 // Run answers q in about memoryLimit bytes. The error is a *NoMatchError if
@@ -74,6 +76,7 @@ func sampleType(p pprofile.Profile, t otlpprofile.Tables) store.SampleType {
 }
 
 func (r *Result) note(side string, s store.Selected) {
+	r.Averaged = r.Averaged || s.Averaged
 	if s.DamagedFiles > 0 {
 		r.Notes = append(r.Notes, fmt.Sprintf("The %s skipped damaged data in %d of the store's files; the Collector's log names them.", side, s.DamagedFiles))
 	}

@@ -1,0 +1,81 @@
+package viewer
+
+import (
+	"io"
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.opentelemetry.io/collector/component/componenttest"
+	"go.opentelemetry.io/collector/config/confighttp"
+	"go.opentelemetry.io/collector/pdata/pprofile"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/query"
+	"github.com/otelcol-perf/otelcol-perf/internal/store"
+	"github.com/otelcol-perf/otelcol-perf/internal/store/storetest"
+	"github.com/otelcol-perf/otelcol-perf/internal/web"
+)
+
+const second = int64(time.Second)
+
+type site struct {
+	*web.Server
+	t     testing.TB
+	store *store.Store
+	url   string
+}
+
+func serve(t testing.TB) *site {
+	s, err := store.Open(t.TempDir(), store.Options{})
+	require.NoError(t, err)
+	mux := http.NewServeMux()
+	Handle(mux, query.NewHandler(s, query.Options{Timeout: time.Minute, MemoryLimit: 256 << 20}))
+	web.HandleTheme(mux)
+	listener := web.Listener{Server: confighttp.NewDefaultServerConfig()}
+	listener.Server.NetAddr.Endpoint = "127.0.0.1:0"
+	server, err := listener.Serve(t.Context(), componenttest.NewNopHost(), componenttest.NewNopTelemetrySettings(), mux)
+	require.NoError(t, err)
+	t.Cleanup(func() {
+		assert.NoError(t, server.Close())
+		assert.NoError(t, s.Close())
+	})
+	return &site{server, t, s, "http://" + server.Address.String() + "/"}
+}
+
+func (s *site) append(pd pprofile.Profiles) {
+	_, err := s.store.Append(s.t.Context(), pd)
+	require.NoError(s.t, err)
+}
+
+// repeat stores a profile for each of so many intervals, the last of which has just ended.
+func (s *site) repeat(intervals int, p storetest.Profile) {
+	now := time.Now()
+	for i := range intervals {
+		p.Start = now.Add(-time.Duration(intervals-i) * storetest.Interval)
+		s.append(storetest.Message(p))
+	}
+}
+
+func (s *site) get(path string) string {
+	response, err := http.Get(s.url + path)
+	require.NoError(s.t, err)
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	require.NoError(s.t, err)
+	require.Equal(s.t, http.StatusOK, response.StatusCode, string(body))
+	return string(body)
+}
+
+// shop has api on one core for two minutes, and db on a tenth of one for the second of them.
+func shop(t testing.TB) *site {
+	s := serve(t)
+	s.repeat(12, storetest.Profile{Service: "api", Samples: []storetest.Sample{
+		{Stack: "main;serve;parse;parse;sys_read", Value: 6 * second, Thread: "http"},
+		{Stack: "main;serve", Value: 1 * second, Thread: "http"},
+		{Stack: "main;load;parse", Value: 3 * second},
+	}})
+	s.repeat(6, storetest.Profile{Service: "db", Samples: []storetest.Sample{{Stack: "main;serve", Value: second / 2}, {Stack: "main;?", Value: second / 2}}})
+	return s
+}

@@ -1,0 +1,174 @@
+// Draws a tree as a flame graph on a canvas, for the mouse and for the keyboard.
+import { make } from "./dom.js";
+import { palette } from "./palette.js";
+
+/** @typedef {import("./tree.js").Branch} Branch */
+/** @typedef {{branch: Branch, x: number, width: number}} Box */
+
+const rowHeight = 20;
+const narrowest = 0.5;
+// Browsers refuse a canvas that is taller, in device pixels.
+const tallest = 32000;
+const help = "Click zooms; right-click shows callers and callees. Keys: arrows move, Enter zooms, Escape resets, C shows callers and callees.";
+
+export class Flame {
+  canvas = make("canvas", { tabIndex: 0 });
+  detail = make("div", { className: "detail" });
+  element = make("div", { className: "flame" }, this.detail, this.canvas);
+  /** @type {Box[][]} by depth, from left to right */
+  rows = [];
+  /** @type {boolean[] | null} */
+  matches = null;
+  /** @type {Box | undefined} the one that the keys are at */
+  current;
+  /** @type {(path: string[]) => void} */
+  onZoom = () => {};
+  /** @type {(name: string) => void} */
+  onCalls = () => {};
+
+  /**
+   * @param {import("./tree.js").Tree} tree
+   * @param {string} id
+   */
+  constructor(tree, id) {
+    this.tree = tree;
+    this.zoom = tree.root;
+    const { canvas } = this;
+    canvas.id = id;
+    canvas.setAttribute("role", "application");
+    canvas.setAttribute("aria-label", `Flame graph. ${help}`);
+    this.detail.setAttribute("aria-live", "polite");
+    canvas.onpointermove = (event) => this.#describe(this.#at(event));
+    canvas.onpointerleave = () => this.#describe(this.current);
+    canvas.onclick = (event) => this.#zoomTo(this.#at(event));
+    canvas.oncontextmenu = (event) => !this.#showCalls(this.#at(event));
+    canvas.onkeydown = (event) => this.#press(event);
+  }
+
+  /** @param {MouseEvent} event */
+  #at({ offsetX, offsetY }) {
+    return this.rows[Math.floor(offsetY / rowHeight)]?.find((box) => box.x <= offsetX && offsetX < box.x + box.width);
+  }
+
+  /** @param {Box} [box] */
+  #zoomTo(box) {
+    if (!box) return;
+    this.current = box;
+    this.onZoom(this.tree.path(box.branch));
+  }
+
+  /** @param {Box} [box] */
+  #showCalls(box) {
+    if (box?.branch.parent) this.onCalls(this.tree.name(box.branch));
+    return Boolean(box?.branch.parent);
+  }
+
+  /** @param {KeyboardEvent} event */
+  #press(event) {
+    if (event.ctrlKey || event.metaKey || event.altKey) return;
+    const box = this.current ?? this.rows[0][0];
+    const { depth, parent } = box.branch;
+    const row = this.rows[depth];
+    const move = (/** @type {Box | undefined} */ to) => {
+      this.current = to ?? box;
+      this.draw();
+      const top = this.canvas.getBoundingClientRect().top + this.current.branch.depth * rowHeight;
+      scrollBy(0, Math.max(0, top + 2 * rowHeight - innerHeight) + Math.min(0, top - this.detail.offsetHeight));
+    };
+    /** @type {Record<string, () => void>} */
+    const actions = {
+      ArrowLeft: () => move(row[row.indexOf(box) - 1]),
+      ArrowRight: () => move(row[row.indexOf(box) + 1]),
+      ArrowUp: () => move(this.rows[depth - 1]?.find((above) => above.branch === parent)),
+      ArrowDown: () => move(this.rows[depth + 1]?.find((below) => below.branch.parent === box.branch)),
+      Enter: () => this.#zoomTo(box),
+      Escape: () => this.#zoomTo(this.rows[0][0]),
+      c: () => this.#showCalls(box),
+    };
+    const action = actions[event.key] ?? actions[event.key.toLowerCase()];
+    if (action) {
+      event.preventDefault();
+      action();
+    }
+  }
+
+  /** @param {Box} [box] */
+  #describe(box) {
+    const { tree } = this;
+    const { branch } = box ?? { branch: this.zoom };
+    const frame = tree.profile.frames[branch.frame];
+    const self = frame && tree.direction > 0 ? `, self ${tree.measure.describe(tree.rest(branch))}` : "";
+    const origin = frame && frame.kind !== "other" ? [frame.kind, frame.file].filter(Boolean).join(", ") : "";
+    this.canvas.title = box ? tree.name(branch) : "";
+    this.detail.replaceChildren(
+      make("div", {}, make("strong", {}, tree.name(branch)), " ", make("span", { className: "quiet" }, origin)),
+      make("div", {}, `total ${tree.measure.describe(branch.total)}${self}`, !box && make("span", { className: "quiet" }, ` · ${help}`)),
+    );
+  }
+
+  /**
+   * @param {number} width
+   * @param {number} mostRows
+   */
+  #layOut(width, mostRows) {
+    this.rows = [];
+    for (let branch = /** @type {Branch | null} */ (this.zoom); branch; branch = branch.parent) this.rows[branch.depth] = [{ branch, x: 0, width }];
+    const scale = width / this.zoom.weight;
+    while (this.rows.length < mostRows) {
+      /** @type {Box[]} */
+      const row = [];
+      for (let { branch, x } of this.rows[this.rows.length - 1]) {
+        for (const child of this.tree.children(branch)) {
+          if (!(child.weight * scale >= narrowest)) break;
+          row.push({ branch: child, x, width: child.weight * scale });
+          x += child.weight * scale;
+        }
+      }
+      if (!row.length) break;
+      this.rows.push(row);
+    }
+    this.current = this.rows[this.current?.branch.depth ?? -1]?.find((box) => box.branch === this.current?.branch);
+  }
+
+  /** Draws at the width that the page gives it now. */
+  draw() {
+    const { canvas } = this;
+    const [width, context] = [this.element.clientWidth, canvas.getContext("2d")];
+    if (!context) return;
+    this.#layOut(width, tallest / rowHeight / devicePixelRatio);
+    canvas.style.height = `${this.rows.length * rowHeight}px`;
+    [canvas.width, canvas.height] = [width * devicePixelRatio, this.rows.length * rowHeight * devicePixelRatio];
+    context.scale(devicePixelRatio, devicePixelRatio);
+    context.font = "12px ui-monospace, monospace";
+    const letterWidth = context.measureText("m").width;
+    const [colourOf, textColour] = [palette(this.tree, this.matches), getComputedStyle(canvas).color];
+    for (const { branch, x, width } of this.rows.flat()) {
+      const y = branch.depth * rowHeight;
+      context.globalAlpha = branch.depth < this.zoom.depth ? 0.55 : 1;
+      context.fillStyle = colourOf(branch);
+      context.fillRect(x, y, width > 3 ? width - 1 : width, rowHeight - 1);
+      const room = Math.floor((width - 7) / letterWidth);
+      if (room < 3) continue;
+      context.fillStyle = textColour;
+      context.fillText(shorten(this.tree.name(branch), room), x + 3, y + 14, width - 6);
+    }
+    if (this.current) {
+      [context.globalAlpha, context.strokeStyle, context.lineWidth] = [1, textColour, 1.5];
+      context.strokeRect(this.current.x + 1, this.current.branch.depth * rowHeight + 1, Math.max(1, this.current.width - 3), rowHeight - 3);
+    }
+    this.#describe(this.current);
+  }
+}
+
+/**
+ * A package's path goes first, and then the package or namespace, since the functions next to it have them too.
+ * @param {string} name
+ * @param {number} room
+ */
+function shorten(name, room) {
+  let brief = name;
+  for (const prefix of [/^[\w.~/-]*\/(?=\w)/, /^(\w+::)+|^\w+\.(\(\*?\w+\)\.)?(?![\w.]*\+0x|(isra|part|cold|constprop)\b)/]) {
+    if (brief.length > room) brief = brief.replace(prefix, "");
+  }
+  return brief.length > room ? `${brief.slice(0, room - 1)}…` : brief;
+}

@@ -1,0 +1,24 @@
+// Package viewer is the page that shows what a store holds, and the routes that it reads.
+package viewer
+
+import (
+	"embed"
+	"net/http"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/query"
+)
+
+//go:embed static
+var static embed.FS
+
+var jsonHeader = map[string]string{"Content-Type": "application/json"}
+
+// Handle adds the page at the root. It needs web.HandleTheme too.
+func Handle(mux *http.ServeMux, queries *query.Handler) {
+	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, r *http.Request) { http.ServeFileFS(w, r, static, "static/index.html") })
+	mux.Handle("GET /static/{file}", http.FileServerFS(static))
+	mux.Handle("GET /folded", queries.As(foldedFormat))
+	mux.Handle("GET /viewer/stacks", queries.As(stacksFormat))
+	mux.Handle("GET /viewer/timelines", queries.As(timelinesFormat))
+	mux.Handle("GET /viewer/types", queries.As(typesFormat))
+}
