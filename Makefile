@@ -17,7 +17,7 @@ AS_ROOT = $(if $(SUDO),-exec 'sudo -H env "PATH=$(PATH)" "GOMODCACHE=$(shell go 
 export RAPID_SEED ?= 1
 FUZZTIME ?= 20s
 
-.PHONY: build image run test test-root e2e test-kernels bench fuzz generate check-generated check-portable lint
+.PHONY: build image run test test-root e2e test-kernels screenshots bench fuzz generate check-generated check-portable check-types lint
 
 build:
 	go build -o $(BINARY) ./cmd/otelcol-perf
@@ -29,7 +29,7 @@ image:
 	go run ./tools/image -name $(IMAGE) -certificates $(CA_CERTIFICATES) -o bin/otelcol-perf.tar $(ARCHS:%=bin/linux-%/otelcol-perf)
 
 run: build
-	@echo "In ten seconds, try: go tool pprof -top http://localhost:4319/pprof"
+	@echo "Open http://localhost:4319. The first profiles take ten seconds."
 	$(SUDO) env OTELCOL_PERF_PPROF_TARGETS="$$OTELCOL_PERF_PPROF_TARGETS" $(BINARY) --config builtin:local $(ARGS)
 
 test:
@@ -47,6 +47,9 @@ e2e: $(HELM)
 test-kernels:
 	test/kernels/run.sh
 	test/kernels/unit.sh
+
+screenshots:
+	go test -exec '$(SUDO) env "PATH=$(PATH)" SCREENSHOTS=$(CURDIR)/docs/images' -count 1 -run '^TestWalkThroughs$$' ./test/distribution
 
 bench:
 	go test $(AS_ROOT) -p 1 -run '^$$' -bench . -timeout 60m ./...
@@ -69,6 +72,9 @@ check-portable:
 	@set -e; for system in linux/arm64 darwin/arm64 windows/amd64; do \
 		echo "$$system"; GOOS=$${system%/*} GOARCH=$${system#*/} go build $$(go list ./receiver/* ./processor/* ./exporter/* ./provider/*); \
 	done
+
+check-types:
+	tsc --project .
 
 lint: $(LINT)
 	$(LINT) run

@@ -70,3 +70,9 @@ func Copy(t testing.TB, from, to string) {
 	require.NoError(t, os.MkdirAll(filepath.Dir(to), 0o755))
 	require.NoError(t, os.WriteFile(to, data, 0o755))
 }
+
+// Shop builds ./shop.
+func Shop(t testing.TB) string {
+	t.Helper()
+	return buildGo(t, "internal/testbed/shop", t.TempDir(), "CGO_ENABLED=0", nil)
+}
