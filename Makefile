@@ -40,8 +40,9 @@ test-root:
 	go test $(AS_ROOT) ./...
 
 e2e: $(HELM)
-	go test $(AS_ROOT) -p 1 -tags e2e -count 1 -v -run '^TestCompleteStacks' ./receiver/perfreceiver
 	test/e2e/fetch.sh
+	go test -count 1 ./internal/language/cpython
+	go test $(AS_ROOT) -tags e2e -count 1 -v -timeout 30m -run '^Test(CompleteStacks|Versions)' ./receiver/perfreceiver
 	go test $(AS_ROOT) -tags e2e -count 1 -v -timeout 30m ./test/e2e
 
 test-kernels:

@@ -24,6 +24,8 @@ const (
 	Kernel
 	// KernelProgram is a BPF program or trampoline, known by its name. Addresses are offsets into it.
 	KernelProgram
+	// Interpreted is one function that its runtime has named. Addresses are its lines.
+	Interpreted
 )
 
 // Module is a body of code.
@@ -32,6 +34,27 @@ type Module struct {
 	Name string
 	// File is nil if a UserFile could not be opened.
 	File *objfile.File
+	// Function is set if the module is Interpreted.
+	Function *Function
+}
+
+// Function is code that is in no object file. It never changes once made.
+type Function struct {
+	Name, File string
+	StartLine  int64
+	// FrameType is a value of profile.frame.type.
+	FrameType string
+}
+
+// Bytes is the memory that it holds.
+func (f *Function) Bytes() int { return int(unsafe.Sizeof(*f)) + len(f.Name) + len(f.File) }
+
+// Labels is what a program has said of the work in hand. It never changes once made.
+type Labels struct {
+	Pairs [][2]string
+	// Trace and Span are zero if there is no link.
+	Trace [16]byte
+	Span  [8]byte
 }
 
 // Frame is one address in one module.
@@ -61,6 +84,8 @@ type Task struct {
 	PID        uint32
 	ThreadName [16]byte
 	Executable string
+	// Labels is nil if there are none.
+	Labels *Labels
 }
 
 // Stack is the samples of one task with one list of frames.
@@ -79,13 +104,15 @@ type Limits struct {
 	Stacks int
 	// Frames limits distinct frames, and Depth the sum of all stacks' depths.
 	Frames, Depth int
+	// Text limits the bytes of interpreted functions.
+	Text int
 }
 
-// Within gives each limit a third of a number of bytes.
+// Within gives each limit a third of a number of bytes. Text gets as much again, since the runtimes' own caches hold most of it too.
 func Within(bytes int) Limits {
 	// With their indices and the room that slices and maps keep spare. A stack may be a task of its own.
 	const stackBytes, frameBytes, depthBytes = 224, 80, 5
-	return Limits{Stacks: bytes / 3 / stackBytes, Frames: bytes / 3 / frameBytes, Depth: bytes / 3 / depthBytes}
+	return Limits{Stacks: bytes / 3 / stackBytes, Frames: bytes / 3 / frameBytes, Depth: bytes / 3 / depthBytes, Text: bytes / 3}
 }
 
 // Table is one interval's samples.
@@ -98,6 +125,7 @@ type Table struct {
 	Unopened map[uint32]error
 
 	limits Limits
+	text   int
 	frames []uint32
 	byHash map[uint64]uint32
 	hash   func([]uint32) uint64
@@ -117,6 +145,7 @@ func (t *Table) Load() float64 {
 		float64(len(t.Stacks))/float64(t.limits.Stacks),
 		float64(len(t.Frames.Items))/float64(t.limits.Frames),
 		float64(len(t.frames))/float64(t.limits.Depth),
+		float64(t.text)/float64(max(t.limits.Text, 1)),
 	)
 }
 
@@ -141,6 +170,16 @@ func (t *Table) Add(task Task, frames []uint32, samples uint32, value uint64) {
 	}
 }
 
+// Line returns the frame at a line of an interpreted function, or at 0 if the line is not known.
+func (t *Table) Line(f *Function, line uint64) uint32 {
+	known := len(t.Modules.Items)
+	module := t.Modules.Index(Module{Kind: Interpreted, Function: f})
+	if int(module) == known {
+		t.text += f.Bytes() + 3*int(unsafe.Sizeof(Module{}))
+	}
+	return t.Frames.Index(Frame{Module: uint64(module), Address: line})
+}
+
 // FramesOf returns a stack's indices into Frames, leaf first.
 func (t *Table) FramesOf(s Stack) []uint32 { return t.frames[s.from:s.to] }
 
@@ -149,7 +188,7 @@ func (t *Table) Reset() {
 	t.Modules.reset()
 	t.Frames.reset()
 	t.Tasks.reset()
-	t.Stacks, t.frames = t.Stacks[:0], t.frames[:0]
+	t.Stacks, t.frames, t.text = t.Stacks[:0], t.frames[:0], 0
 	clear(t.byHash)
 	clear(t.Unopened)
 }

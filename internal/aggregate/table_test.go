@@ -35,11 +35,11 @@ func TestTasksWithOneStackStayApart(t *testing.T) {
 }
 
 func TestEachLimitFillsTheTable(t *testing.T) {
-	for _, limits := range []Limits{{3, 99, 99}, {99, 3, 99}, {99, 99, 9}} {
+	for _, limits := range []Limits{{3, 99, 99, 999}, {99, 3, 99, 999}, {99, 99, 9, 999}, {99, 99, 99, 500}} {
 		table := NewTable(limits)
 		for n := range 3 {
 			assert.Less(t, table.Load(), 1.0)
-			table.Frames.Index(Frame{Address: uint64(n)})
+			table.Line(&Function{}, 1)
 			table.Add(Task{}, path(n), 1, 1)
 		}
 		assert.GreaterOrEqual(t, table.Load(), 1.0)

@@ -35,17 +35,31 @@ type kernelCgroupEvent struct {
 }
 
 type kernelDraft struct {
-	_        structs.HostLayout
-	Address  uint64
-	End      uint64
-	Offset   uint64
-	Urgent   uint32
-	InSecond uint32
-	Policy   kernelPolicy
-	Sample   struct {
+	_         structs.HostLayout
+	Address   uint64
+	End       uint64
+	Offset    uint64
+	Urgent    uint32
+	InSecond  uint32
+	Slot      uint32
+	_         [4]byte
+	Goroutine uint64
+	Walk      struct {
+		_             structs.HostLayout
+		ThreadPointer uint64
+		Interpreter   uint64
+		Thread        uint64
+		Frame         uint64
+		Entries       uint64
+		Places        uint64
+		Text          [8]uint64
+		Object        [264]uint8
+	}
+	Policy kernelPolicy
+	Sample struct {
 		_      structs.HostLayout
 		Header kernelSampleHeader
-		Words  [270]uint64
+		Words  [1550]uint64
 	}
 }
 
@@ -54,6 +68,18 @@ type kernelHints struct {
 	GoroutineOffset int32
 	RunsGo          uint16
 	DeepStacks      uint16
+	LabelsOffset    uint16
+	LabelsInMap     uint16
+	_               [4]byte
+	Python          kernelPython
+}
+
+type kernelLabel struct {
+	_           structs.HostLayout
+	KeyLength   uint32
+	ValueLength uint32
+	Key         [64]uint8
+	Value       [128]uint8
 }
 
 type kernelPace struct {
@@ -68,6 +94,43 @@ type kernelPolicy struct {
 	OffCpuFrequency uint16
 	OffCpuSampler   uint16
 	ExcludesSubtree uint16
+}
+
+type kernelPython struct {
+	_                  structs.HostLayout
+	Interpreters       uint64
+	CodeType           uint64
+	InterpreterNext    uint16
+	InterpreterThreads uint16
+	ThreadNext         uint8
+	ThreadId           uint8
+	ThreadFrame        uint8
+	HasCframe          uint8
+	CframeFrame        uint8
+	FrameSize          uint8
+	FramePrevious      uint8
+	FrameCode          uint8
+	FrameInstruction   uint8
+	FrameDetail        uint8
+	ObjectType         uint8
+	CodeSize           uint8
+	CodeName           uint8
+	CodeFile           uint8
+	CodeLines          uint8
+	CodeFirstLine      uint8
+	StringLength       uint8
+	StringState        uint8
+	AsciiData          uint8
+	CompactData        uint8
+}
+
+type kernelPythonFrame struct {
+	_           structs.HostLayout
+	Address     uint64
+	Code        uint64
+	Fingerprint uint64
+	Instruction uint64
+	Detail      uint64
 }
 
 type kernelRecordKind uint32
@@ -105,6 +168,10 @@ type kernelSampleHeader struct {
 	UserFrameCount   uint16
 	NewProgram       uint8
 	Sampler          uint8
+	ExtraWords       uint16
+	ExtrasLeft       uint16
+	_                [4]byte
+	PythonCframe     uint64
 	ProcessKey       uint64
 	Hints            kernelHints
 	Segments         [2]struct {
@@ -169,6 +236,7 @@ const (
 	kernelMapPaces             = "paces"
 	kernelMapPolicies          = "policies"
 	kernelMapProcessHints      = "process_hints"
+	kernelMapPythonThreads     = "python_threads"
 	kernelMapRecords           = "records"
 	kernelMapScratch           = "scratch"
 	kernelMapSeen              = "seen"
@@ -187,6 +255,8 @@ const (
 	kernelVarTickNs            = "tick_ns"
 	kernelVarUndecided         = "undecided"
 	kernelVarUnusedCgroupEvent = "unused_cgroup_event"
+	kernelVarUnusedLabel       = "unused_label"
+	kernelVarUnusedPythonFrame = "unused_python_frame"
 	kernelVarUnusedResumption  = "unused_resumption"
 )
 
@@ -243,16 +313,17 @@ type kernelProgramSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type kernelMapSpecs struct {
-	Activities   *ebpf.MapSpec `ebpf:"activities"`
-	Counters     *ebpf.MapSpec `ebpf:"counters"`
-	Paces        *ebpf.MapSpec `ebpf:"paces"`
-	Policies     *ebpf.MapSpec `ebpf:"policies"`
-	ProcessHints *ebpf.MapSpec `ebpf:"process_hints"`
-	Records      *ebpf.MapSpec `ebpf:"records"`
-	Scratch      *ebpf.MapSpec `ebpf:"scratch"`
-	Seen         *ebpf.MapSpec `ebpf:"seen"`
-	Sleepers     *ebpf.MapSpec `ebpf:"sleepers"`
-	Streams      *ebpf.MapSpec `ebpf:"streams"`
+	Activities    *ebpf.MapSpec `ebpf:"activities"`
+	Counters      *ebpf.MapSpec `ebpf:"counters"`
+	Paces         *ebpf.MapSpec `ebpf:"paces"`
+	Policies      *ebpf.MapSpec `ebpf:"policies"`
+	ProcessHints  *ebpf.MapSpec `ebpf:"process_hints"`
+	PythonThreads *ebpf.MapSpec `ebpf:"python_threads"`
+	Records       *ebpf.MapSpec `ebpf:"records"`
+	Scratch       *ebpf.MapSpec `ebpf:"scratch"`
+	Seen          *ebpf.MapSpec `ebpf:"seen"`
+	Sleepers      *ebpf.MapSpec `ebpf:"sleepers"`
+	Streams       *ebpf.MapSpec `ebpf:"streams"`
 }
 
 // kernelVariableSpecs contains global variables before they are loaded into the kernel.
@@ -267,6 +338,8 @@ type kernelVariableSpecs struct {
 	TickNs            *ebpf.VariableSpec `ebpf:"tick_ns"`
 	Undecided         *ebpf.VariableSpec `ebpf:"undecided"`
 	UnusedCgroupEvent *ebpf.VariableSpec `ebpf:"unused_cgroup_event"`
+	UnusedLabel       *ebpf.VariableSpec `ebpf:"unused_label"`
+	UnusedPythonFrame *ebpf.VariableSpec `ebpf:"unused_python_frame"`
 	UnusedResumption  *ebpf.VariableSpec `ebpf:"unused_resumption"`
 }
 
@@ -290,16 +363,17 @@ func (o *kernelObjects) Close() error {
 //
 // It can be passed to loadKernelObjects or ebpf.CollectionSpec.LoadAndAssign.
 type kernelMaps struct {
-	Activities   *ebpf.Map `ebpf:"activities"`
-	Counters     *ebpf.Map `ebpf:"counters"`
-	Paces        *ebpf.Map `ebpf:"paces"`
-	Policies     *ebpf.Map `ebpf:"policies"`
-	ProcessHints *ebpf.Map `ebpf:"process_hints"`
-	Records      *ebpf.Map `ebpf:"records"`
-	Scratch      *ebpf.Map `ebpf:"scratch"`
-	Seen         *ebpf.Map `ebpf:"seen"`
-	Sleepers     *ebpf.Map `ebpf:"sleepers"`
-	Streams      *ebpf.Map `ebpf:"streams"`
+	Activities    *ebpf.Map `ebpf:"activities"`
+	Counters      *ebpf.Map `ebpf:"counters"`
+	Paces         *ebpf.Map `ebpf:"paces"`
+	Policies      *ebpf.Map `ebpf:"policies"`
+	ProcessHints  *ebpf.Map `ebpf:"process_hints"`
+	PythonThreads *ebpf.Map `ebpf:"python_threads"`
+	Records       *ebpf.Map `ebpf:"records"`
+	Scratch       *ebpf.Map `ebpf:"scratch"`
+	Seen          *ebpf.Map `ebpf:"seen"`
+	Sleepers      *ebpf.Map `ebpf:"sleepers"`
+	Streams       *ebpf.Map `ebpf:"streams"`
 }
 
 func (m *kernelMaps) Close() error {
@@ -309,6 +383,7 @@ func (m *kernelMaps) Close() error {
 		m.Paces,
 		m.Policies,
 		m.ProcessHints,
+		m.PythonThreads,
 		m.Records,
 		m.Scratch,
 		m.Seen,
@@ -329,6 +404,8 @@ type kernelVariables struct {
 	TickNs            *ebpf.Variable `ebpf:"tick_ns"`
 	Undecided         *ebpf.Variable `ebpf:"undecided"`
 	UnusedCgroupEvent *ebpf.Variable `ebpf:"unused_cgroup_event"`
+	UnusedLabel       *ebpf.Variable `ebpf:"unused_label"`
+	UnusedPythonFrame *ebpf.Variable `ebpf:"unused_python_frame"`
 	UnusedResumption  *ebpf.Variable `ebpf:"unused_resumption"`
 }
 

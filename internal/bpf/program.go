@@ -191,7 +191,10 @@ func (p *Program) DeletePolicy(key uint64) error { return p.objects.Policies.Del
 // SetHints applies hints to later samples with this Sample.ProcessKey.
 func (p *Program) SetHints(key uint64, hints Hints) error {
 	bit := map[bool]uint16{true: 1}
-	return p.objects.ProcessHints.Put(key, kernelHints{GoroutineOffset: hints.GoroutineOffset, RunsGo: bit[hints.RunsGo], DeepStacks: bit[hints.DeepStacks]})
+	return p.objects.ProcessHints.Put(key, kernelHints{
+		GoroutineOffset: hints.GoroutineOffset, RunsGo: bit[hints.RunsGo], DeepStacks: bit[hints.DeepStacks],
+		LabelsOffset: hints.LabelsOffset, LabelsInMap: bit[hints.LabelsInMap], Python: hints.Python,
+	})
 }
 
 // DeleteHints frees a process's place.

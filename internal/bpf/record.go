@@ -4,6 +4,7 @@ package bpf
 
 import (
 	"bytes"
+	"encoding/binary"
 	"fmt"
 	"unsafe"
 
@@ -65,6 +66,7 @@ type Sample struct {
 	ProcessKey uint64
 	// Hints are those that the stacks were found with.
 	Hints Hints
+	Extras
 }
 
 // HasUserStack is false for a kernel thread, and for a process in exec or exit.
@@ -98,6 +100,21 @@ type Hints struct {
 	GoroutineOffset int32
 	// DeepStacks makes it copy as much as it may of a stack whose top it cannot find.
 	DeepStacks bool
+	// LabelsOffset is where a goroutine keeps its pprof labels, or zero to leave them.
+	LabelsOffset uint16
+	LabelsInMap  bool
+	// Python is zero in a process that runs none.
+	Python PythonLayout
+}
+
+// Load reads a word from the copies of the stacks.
+func (s *Sample) Load(address uint64) (word uint64, copied bool) {
+	for _, stack := range s.Stacks {
+		if len(stack.Data) >= 8 && address-stack.Start <= uint64(len(stack.Data)-8) {
+			return binary.LittleEndian.Uint64(stack.Data[address-stack.Start:]), true
+		}
+	}
+	return 0, false
 }
 
 // Read fills in the next record, and reports false if there is none yet.
@@ -133,7 +150,8 @@ func (r *Record) decode(data []byte) error {
 
 	kernelAt := int(header.CgroupCount)
 	userAt := kernelAt + int(header.KernelFrameCount)
-	end := userAt + int(header.UserFrameCount)
+	extrasAt := userAt + int(header.UserFrameCount)
+	end := extrasAt + int(header.ExtraWords)
 	body := data[sampleHeaderSize:]
 	if needed := 8*end + int(header.Segments[0].Size) + int(header.Segments[1].Size); len(body) < needed {
 		return fmt.Errorf("BPF sample needs %d bytes and has %d", needed, len(body))
@@ -142,9 +160,13 @@ func (r *Record) decode(data []byte) error {
 	r.Sample = Sample{
 		Time: header.Time, StartTime: header.StartTime, Sampler: int(header.Sampler), Weight: header.Weight, Sleeper: header.Sleeper, PolicyKey: header.PolicyKey,
 		PID: header.Pid, TID: header.Tid, ExecCount: header.ExecCount, NewProgram: header.NewProgram != 0,
-		Cgroups: unsafe.Slice((*cgroup.ID)(unsafe.Pointer(&body[0])), kernelAt), Kernel: words[kernelAt:userAt], User: words[userAt:],
+		Cgroups: unsafe.Slice((*cgroup.ID)(unsafe.Pointer(&body[0])), kernelAt), Kernel: words[kernelAt:userAt], User: words[userAt:extrasAt],
 		Registers: header.Registers[:], ProcessKey: header.ProcessKey,
-		Hints: Hints{RunsGo: header.Hints.RunsGo != 0, GoroutineOffset: header.Hints.GoroutineOffset, DeepStacks: header.Hints.DeepStacks != 0},
+		Hints: Hints{
+			RunsGo: header.Hints.RunsGo != 0, GoroutineOffset: header.Hints.GoroutineOffset, DeepStacks: header.Hints.DeepStacks != 0,
+			LabelsOffset: header.Hints.LabelsOffset, LabelsInMap: header.Hints.LabelsInMap != 0, Python: header.Hints.Python,
+		},
+		Extras: extrasOf(header, words[extrasAt:]),
 	}
 	body = body[8*end:]
 	for i, segment := range header.Segments {

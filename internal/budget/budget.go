@@ -19,7 +19,7 @@ const (
 	// A side-band ring of the usual size holds the records of about 400 execs.
 	minSideBand, usualSideBand = 32 << 10, 256 << 10
 	// The other BPF maps, and what each CPU has besides its ring.
-	fixedMaps, perCPU = mib, 16 << 10
+	fixedMaps, perCPU = 5 * mib / 4, 40 << 10
 	// What off-CPU sampling adds to those.
 	offCPUMaps, offCPUPerCPU = 384 << 10, 32 << 10
 )
@@ -43,6 +43,8 @@ type Plan struct {
 	// Table is for each of the two intervals that can be held at once.
 	Table                         int
 	Processes, Cgroups, OpenFiles int
+	// These are the names of Python functions and of generated code, and Go's labels.
+	Python, JIT, GoLabels int
 
 	// These are zero where they are not needed, and the symbols then have their shares.
 	Sleepers, Metrics, Counters, ProcessMetrics int
@@ -61,11 +63,12 @@ func Divide(totalMiB int, needs Needs) (Plan, error) {
 		return Plan{}, fmt.Errorf("memory_budget_mib: %d is too little for %d CPUs: give at least %d", totalMiB, cpus, 6*(cpus*minSideBand+maps)/mib+1)
 	}
 	percent := (total - p.Kernel) / 100
-	p.UnwindRules, p.Table = 12*percent, 10*percent
-	p.Processes, p.Cgroups, p.OpenFiles = 14*percent, 7*percent, 5*percent
+	p.UnwindRules, p.Table = 10*percent, 10*percent
+	p.Python, p.JIT, p.GoLabels = 3*percent, 8*percent, percent
+	p.Processes, p.Cgroups, p.OpenFiles = 12*percent, 6*percent, 4*percent
 	p.Sleepers, p.Metrics = when(needs.OffCPU, 2*percent), when(needs.Metrics, 8*percent)
 	p.Counters, p.ProcessMetrics = when(needs.Counters, 4*percent), when(needs.ProcessMetrics, 4*percent)
-	p.Symbols = 42*percent - p.Sleepers - p.Metrics - p.Counters - p.ProcessMetrics
+	p.Symbols = 36*percent - p.Sleepers - p.Metrics - p.Counters - p.ProcessMetrics
 	return p, nil
 }
 

@@ -117,19 +117,6 @@ func linksTo(link, path string) bool {
 	return err == nil && TrimDeleted(destination) == path
 }
 
-// openInRoot resolves a path as if root were /, so that no symlink leads out of it.
-func openInRoot(root, path string) (int, error) {
-	dir, err := unix.Open(root, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return -1, err
-	}
-	defer unix.Close(dir)
-	return unix.Openat2(dir, path, &unix.OpenHow{
-		Flags:   unix.O_PATH | unix.O_CLOEXEC,
-		Resolve: unix.RESOLVE_IN_ROOT | unix.RESOLVE_NO_MAGICLINKS,
-	})
-}
-
 func (s Source) matches(st *unix.Stat_t, filesystem int64) bool {
 	switch filesystem {
 	case unix.OVERLAYFS_SUPER_MAGIC:
@@ -154,17 +141,10 @@ func openIf(reference int, accept func(st *unix.Stat_t, filesystem int64) bool) 
 	if st.Mode&unix.S_IFMT != unix.S_IFREG || !accept(&st, filesystem) {
 		return located{}, ErrNotFound
 	}
-	// O_NONBLOCK refuses to wait for a lease. It is then cleared, or os.NewFile
-	// would add the file to the runtime's poller, where a hung FUSE mount stops the agent.
-	fd, err := unix.Open(fmt.Sprintf("/proc/self/fd/%d", reference), unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+	disk, err := reopen(reference)
 	if err != nil {
 		return located{}, err
 	}
-	if err := unix.SetNonblock(fd, false); err != nil {
-		_ = unix.Close(fd)
-		return located{}, err
-	}
-	disk := os.NewFile(uintptr(fd), "mapped file")
 	file, err := readDiskFile(disk)
 	if err != nil {
 		_ = disk.Close()

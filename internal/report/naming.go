@@ -84,6 +84,8 @@ func (r *Reporter) nameModule(module aggregate.Module, frames []*namedFrame) err
 	}
 	whole := &mapping{file: module.Name, limit: unknownExtent}
 	switch module.Kind {
+	case aggregate.Interpreted:
+		nameInterpreted(module.Function, whole, frames)
 	case aggregate.UserFile:
 		return r.nameFile(module.File, whole, frames)
 	case aggregate.Kernel:
@@ -97,6 +99,14 @@ func (r *Reporter) nameModule(module aggregate.Module, frames []*namedFrame) err
 		*frames[0] = namedFrame{mapping: whole, function: module.Name, frameType: frameNative}
 	}
 	return nil
+}
+
+func nameInterpreted(f *aggregate.Function, whole *mapping, frames []*namedFrame) {
+	whole.file = "[" + f.FrameType + "]"
+	function := &symbolize.Function{Name: f.Name, File: f.File, StartLine: uint32(f.StartLine)}
+	for _, frame := range frames {
+		*frame = namedFrame{mapping: whole, frameType: f.FrameType, lines: []symbolize.Line{{Function: function, Number: uint32(frame.address)}}}
+	}
 }
 
 // nameFile turns file offsets into virtual addresses. One outside the file's

@@ -59,7 +59,7 @@ func TestOneResourceForEachTarget(t *testing.T) {
 
 	all := messages(t, newReporter(filecache.Within(32<<20)), table)
 	require.Len(t, all, 1)
-	assert.Equal(t, []Part{{db, 1, nil}, {web, 2, &FileError{"/lib/gone.so", objfile.ErrNotFound}}}, all[0].Parts)
+	assert.Equal(t, []Part{{db, 1, 0, nil}, {web, 2, 1, &FileError{"/lib/gone.so", objfile.ErrNotFound}}}, all[0].Parts)
 	require.Equal(t, 2, all[0].Profiles.ResourceProfiles().Len())
 
 	profile := all[0].Profiles.ResourceProfiles().At(1).ScopeProfiles().At(0).Profiles().At(0)

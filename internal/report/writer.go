@@ -23,7 +23,8 @@ import (
 
 // Upper bounds on encoded sizes, besides text.
 const (
-	sampleBytes   = 48
+	sampleBytes   = 56
+	labelBytes    = 4
 	resourceBytes = 192
 	profileBytes  = 96
 )
@@ -57,6 +58,8 @@ type writer struct {
 	sampler    *perf.Sampler
 	samples    pprofile.SampleSlice
 	bytes      int
+	// labels are the current target's.
+	labels map[string]string
 
 	// The dictionary's indices for what is in this message already; zero is none yet.
 	locations []int32
@@ -84,7 +87,8 @@ func (w *writer) size() int { return w.bytes + w.dictionary.Size() }
 func (w *writer) startTarget(t *target.Target, err error) {
 	w.message.Parts = append(w.message.Parts, Part{Target: t, Err: err})
 	profiles := w.message.Profiles.ResourceProfiles().AppendEmpty()
-	w.bytes += resourceBytes + resource.Put(profiles.Resource().Attributes(), t.Labels())
+	w.labels = t.Labels()
+	w.bytes += resourceBytes + resource.Put(profiles.Resource().Attributes(), w.labels)
 
 	scope := profiles.ScopeProfiles().AppendEmpty()
 	scope.Scope().SetName(w.reporter.Scope)
@@ -133,6 +137,10 @@ func (w *writer) addStack(stack aggregate.Stack) {
 	sample.Values().Append(int64(stack.Value))
 	sample.AttributeIndices().Append(w.taskAttributes(stack.Task)...)
 	w.bytes += sampleBytes
+	if labels := w.table.Tasks.Items[stack.Task].Labels; labels != nil {
+		sample.SetLinkIndex(w.dictionary.Link(labels.Trace, labels.Span))
+		w.bytes += labelBytes * len(labels.Pairs)
+	}
 	part := &w.message.Parts[len(w.message.Parts)-1]
 	part.Samples += uint64(stack.Samples)
 	// A stack that stops short ends in a mark, which is in no file.
@@ -222,6 +230,11 @@ func (w *writer) taskAttributes(index uint32) []int32 {
 		}
 		attributes = w.appendText(attributes, semconv.ThreadNameKey, string(bytes.TrimRight(task.ThreadName[:], "\x00")))
 		attributes = w.appendText(attributes, stateKey, stateNames[task.State])
+		if task.Labels != nil {
+			for _, pair := range task.Labels.Pairs {
+				attributes = w.appendText(attributes, attribute.Key(labelKey(pair[0], w.labels)), pair[1])
+			}
+		}
 		w.tasks[index] = attributes
 	}
 	return attributes

@@ -74,11 +74,14 @@ func (p *Pool) take(s *bpf.Sample) {
 		}
 		return
 	}
-	stack := p.walker.Walk(s)
+	stack := p.languages.Extend(s, p.walker.Walk(s), interval.Table)
+	for _, note := range stack.Notes {
+		p.member(c.Target).note(note, s.Time)
+	}
 	if stack.Hints != s.Hints {
 		p.hints.learn(s.ProcessKey, stack.Process, stack.Hints)
 	}
-	task := aggregate.Task{Target: c.Target, Sampler: uint8(s.Sampler), PID: s.PID, ThreadName: s.ThreadName, Executable: stack.Executable}
+	task := aggregate.Task{Target: c.Target, Sampler: uint8(s.Sampler), PID: s.PID, ThreadName: s.ThreadName, Executable: stack.Executable, Labels: stack.Labels}
 	if s.Sleeper != 0 {
 		p.follow(s, task, c, stack.End)
 		return

@@ -3,6 +3,8 @@
 package sampler
 
 import (
+	"cmp"
+
 	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
 	"github.com/otelcol-perf/otelcol-perf/internal/process"
 )
@@ -28,6 +30,10 @@ func (hs *hints) learn(key uint64, p *process.Process, wanted bpf.Hints) {
 	wanted.DeepStacks = wanted.DeepStacks || old.hints.DeepStacks
 	if old.hints.RunsGo {
 		wanted.RunsGo, wanted.GoroutineOffset = true, old.hints.GoroutineOffset
+	}
+	wanted.Python = cmp.Or(wanted.Python, old.hints.Python)
+	if old.hints.LabelsOffset != 0 {
+		wanted.LabelsOffset, wanted.LabelsInMap = old.hints.LabelsOffset, old.hints.LabelsInMap
 	}
 	if old.hints == wanted {
 		return

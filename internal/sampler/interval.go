@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/aggregate"
+	"github.com/otelcol-perf/otelcol-perf/internal/language"
 	"github.com/otelcol-perf/otelcol-perf/internal/perf"
 	"github.com/otelcol-perf/otelcol-perf/internal/unwind"
 )
@@ -28,8 +29,10 @@ type Interval struct {
 	Throttles uint64
 	// Stride is what the rates were divided by at the end, to keep to the CPU budget.
 	Stride int
-	// These are the memory that unwind rules, processes and sampled sleeps held at the end.
-	RuleBytes, ProcessBytes, SleeperBytes int
+	// LanguageDrops is what runtimes left out of samples that are in the table.
+	LanguageDrops map[language.Drop]uint64
+	// These are the memory that unwind rules, processes, sampled sleeps and languages held at the end.
+	RuleBytes, ProcessBytes, SleeperBytes, LanguageBytes int
 	// Err is the first reason why sampling was not whole.
 	Err error
 
@@ -89,6 +92,7 @@ func (p *Pool) Collect() *Interval {
 	interval.ProcessRecordsDropped = stats.Dropped - p.processStats.Dropped
 	p.processStats = stats
 	interval.RuleBytes, interval.ProcessBytes, interval.SleeperBytes = p.rules.Trim(interval.End), p.processes.Bytes(), p.sleeperBytes
+	interval.LanguageDrops, interval.LanguageBytes = p.languages.EndInterval()
 
 	if !p.stopped && len(p.samplers) > 0 {
 		interval.fail(p.events.FollowCPUs())

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/event"
+	"github.com/otelcol-perf/otelcol-perf/internal/language"
 	"github.com/otelcol-perf/otelcol-perf/internal/perf"
 	"github.com/otelcol-perf/otelcol-perf/internal/target"
 )
@@ -16,9 +17,37 @@ type member struct {
 	lastProfile time.Time
 	lastErr     error
 	stacks      Stacks
+	notes       []noted
 	// samplers has a bit for each that takes the target, as its attributes were at revision.
 	samplers uint16
 	revision uint64
+}
+
+// noted is the latest note on one runtime, whose names are few.
+type noted struct {
+	language.Note
+	time uint64
+}
+
+// A lack hides the good news of the target's other processes for lackLasts, and any note goes after noteLasts.
+const lackLasts, noteLasts = uint64(10 * time.Second), uint64(10 * time.Minute)
+
+func (m *member) note(note language.Note, time uint64) {
+	i := slices.IndexFunc(m.notes, func(n noted) bool { return n.Runtime == note.Runtime })
+	if i < 0 {
+		m.notes = append(m.notes, noted{note, time})
+	} else if note.Lack != "" || m.notes[i].Lack == "" || time > m.notes[i].time+lackLasts {
+		m.notes[i] = noted{note, time}
+	}
+}
+
+func (m *member) recentNotes() (notes []language.Note) {
+	for _, n := range m.notes {
+		if perf.Now() < n.time+noteLasts {
+			notes = append(notes, n.Note)
+		}
+	}
+	return notes
 }
 
 func (m *member) takes(sampler int) bool { return m.samplers>>sampler&1 != 0 }
@@ -48,6 +77,7 @@ type Status struct {
 	Stacks
 	Labels   map[string]string
 	Samplers []perf.Sampler
+	Runtimes []language.Note
 	// LastProfile is the end of its last delivered profile, or zero.
 	LastProfile time.Time
 	// LastError is what went wrong with its latest profile, if anything.
@@ -132,7 +162,7 @@ func (p *Pool) Status() []Status {
 	defer p.mu.Unlock()
 	statuses := make([]Status, 0, len(p.members))
 	for t, m := range p.members {
-		statuses = append(statuses, Status{Target: t, Stacks: m.stacks, Labels: t.Labels(), Samplers: p.samplersOf(m), LastProfile: m.lastProfile, LastError: m.lastErr})
+		statuses = append(statuses, Status{Target: t, Stacks: m.stacks, Labels: t.Labels(), Samplers: p.samplersOf(m), Runtimes: m.recentNotes(), LastProfile: m.lastProfile, LastError: m.lastErr})
 	}
 	slices.SortFunc(statuses, func(a, b Status) int { return cmp.Compare(a.Labels[target.CgroupPath], b.Labels[target.CgroupPath]) })
 	return statuses

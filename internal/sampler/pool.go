@@ -12,6 +12,7 @@ import (
 	"github.com/otelcol-perf/otelcol-perf/internal/budget"
 	"github.com/otelcol-perf/otelcol-perf/internal/filecache"
 	"github.com/otelcol-perf/otelcol-perf/internal/guard"
+	"github.com/otelcol-perf/otelcol-perf/internal/language"
 	"github.com/otelcol-perf/otelcol-perf/internal/objfile"
 	"github.com/otelcol-perf/otelcol-perf/internal/perf"
 	"github.com/otelcol-perf/otelcol-perf/internal/process"
@@ -31,7 +32,8 @@ type Options struct {
 	Discovery *target.Discovery
 	Memory    budget.Plan
 	// Cores is the CPU budget. Zero is no limit.
-	Cores float64
+	Cores     float64
+	Languages []language.Language
 	// SafeMode and OldKernel are as in bpf.Options.
 	SafeMode, OldKernel bool
 }
@@ -51,6 +53,7 @@ type Pool struct {
 	processes *process.Table
 	files     *objfile.Files
 	walker    *unwind.Walker
+	languages *language.Set
 	rules     *filecache.Cache
 	policies  policies
 	hints     hints
@@ -99,6 +102,7 @@ func Start(options Options) (_ *Pool, err error) {
 	p.files = objfile.NewFiles(options.Proc, options.Memory.OpenFiles)
 	p.rules = filecache.New(filecache.Within(options.Memory.UnwindRules))
 	p.walker = unwind.NewWalker(p.processes, p.files, p.rules)
+	p.languages = language.NewSet(options.Languages, p.rules, p.files.Guard())
 	p.hints = hints{program: p.program, set: map[uint64]hinted{}}
 	p.policies = policies{program: p.program, v1: v1, set: map[uint64]decision{}, samplersOf: func(t *target.Target) uint16 { return p.member(t).samplers }}
 

@@ -26,8 +26,16 @@ type Target struct {
 	LastProfile time.Time         `json:"last_profile,omitzero"`
 	LastError   string            `json:"last_error,omitempty"`
 	// CompleteStacks is the share of all its samples so far whose stacks reach their entry point.
-	CompleteStacks *float64 `json:"complete_stacks,omitempty"`
+	CompleteStacks *float64  `json:"complete_stacks,omitempty"`
+	Runtimes       []Runtime `json:"runtimes,omitempty"`
 	Vitals
+}
+
+// Runtime is one that a target's recent samples went through.
+type Runtime struct {
+	Name string `json:"name"`
+	// Lack says what is not read of it, and what to do.
+	Lack string `json:"lack,omitempty"`
 }
 
 // Vitals cover the last interval. What is not known is nil.

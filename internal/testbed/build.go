@@ -76,3 +76,13 @@ func Shop(t testing.TB) string {
 	t.Helper()
 	return buildGo(t, "internal/testbed/shop", t.TempDir(), "CGO_ENABLED=0", nil)
 }
+
+// Labeller builds testdata/labels, stripped.
+func Labeller(t testing.TB) string {
+	t.Helper()
+	flags := []string{"-ldflags=-s -w"}
+	if InGuest() {
+		flags = nil
+	}
+	return buildGo(t, "internal/testbed/testdata/labels", t.TempDir(), "CGO_ENABLED=0", flags)
+}

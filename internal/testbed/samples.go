@@ -60,6 +60,9 @@ func FromOTLP(profiles pprofile.Profiles) Samples {
 		}
 		for kind, s := range samplesOf(resource) {
 			sample := Sample{Type: text(kind), Labels: attributes(maps.Clone(labels), s.AttributeIndices()), CPU: time.Duration(s.Values().At(0))}
+			if link := d.LinkTable().At(int(s.LinkIndex())); s.LinkIndex() != 0 {
+				sample.Labels["link"] = link.TraceID().String() + " " + link.SpanID().String()
+			}
 			for _, i := range d.StackTable().At(int(s.StackIndex())).LocationIndices().All() {
 				location := d.LocationTable().At(int(i))
 				mapping := d.MappingTable().At(int(location.MappingIndex()))

@@ -11,11 +11,6 @@ import (
 	"github.com/otelcol-perf/otelcol-perf/internal/process"
 )
 
-type entered struct {
-	module  uint32
-	mapping *process.Mapping
-}
-
 // Kept is a stack that outlives its table. It holds no file: those are reached
 // again through their mappings, as a new sample's would be.
 type Kept struct {
@@ -29,10 +24,9 @@ type Kept struct {
 }
 
 type keptModule struct {
-	// mapping is nil for code that is known by its kind and name alone.
+	// mapping is nil for code that is in no file.
 	mapping *process.Mapping
-	kind    aggregate.ModuleKind
-	name    string
+	module  aggregate.Module
 }
 
 // Bytes is the memory that it holds.
@@ -49,9 +43,9 @@ func (w *Walker) Keep(s *bpf.Sample) Kept {
 		own := slices.Index(inTable, frame.Module)
 		if own < 0 {
 			module := w.table.Modules.Items[frame.Module]
-			kept := keptModule{kind: module.Kind, name: module.Name}
-			if e := slices.IndexFunc(w.entered, func(e entered) bool { return uint64(e.module) == frame.Module }); e >= 0 {
-				kept.mapping = w.entered[e].mapping
+			kept := keptModule{module: aggregate.Module{Kind: module.Kind, Name: module.Name, Function: module.Function}}
+			if e := slices.IndexFunc(w.stack.Code, func(c Code) bool { return uint64(c.module) == frame.Module }); e >= 0 {
+				kept.mapping = w.stack.Code[e].Mapping
 			}
 			own, inTable, k.modules = len(inTable), append(inTable, frame.Module), append(k.modules, kept)
 		}
@@ -68,7 +62,7 @@ func (w *Walker) Restore(k *Kept) []uint32 {
 		if m.mapping != nil {
 			inTable = append(inTable, w.moduleOf(m.mapping, &sample, k.process).index)
 		} else {
-			inTable = append(inTable, w.table.Modules.Index(aggregate.Module{Kind: m.kind, Name: m.name}))
+			inTable = append(inTable, w.table.Modules.Index(m.module))
 		}
 	}
 	w.stack.Frames = w.stack.Frames[:0]

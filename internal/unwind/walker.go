@@ -54,6 +54,26 @@ type Stack struct {
 	Process *process.Process
 	// Hints is what later samples of the process should be taken with.
 	Hints bpf.Hints
+	// Native describes the user frames, which begin at Frames[FirstUser]. Code lists their mappings, again each time that one is entered.
+	Native    []Native
+	FirstUser int
+	Code      []Code
+}
+
+// Native is where a user frame was in its process.
+type Native struct {
+	// SP is zero where the kernel walked the stack.
+	Address, SP uint64
+	// Code is an index into Stack.Code.
+	Code int
+}
+
+// Code is a mapping that a stack goes through.
+type Code struct {
+	Mapping *process.Mapping
+	// File is nil if there is none, or it could not be opened.
+	File   *objfile.File
+	module uint32
 }
 
 // Walker adds samples' frames to one table at a time.
@@ -63,8 +83,6 @@ type Walker struct {
 	steps     steps
 	thread    thread
 	stack     Stack
-	// entered lists the mappings of the last walk.
-	entered []entered
 
 	table  *aggregate.Table
 	kernel uint64
@@ -94,9 +112,9 @@ func (w *Walker) Use(table *aggregate.Table) {
 // Walk returns a sample's stack, which is valid until the next call.
 func (w *Walker) Walk(s *bpf.Sample) *Stack {
 	stack := &w.stack
-	*stack = Stack{Frames: stack.Frames[:0], Hints: s.Hints}
-	w.entered = w.entered[:0]
+	*stack = Stack{Frames: stack.Frames[:0], Hints: s.Hints, Native: stack.Native[:0], Code: stack.Code[:0]}
 	w.walkKernel(s.Kernel)
+	stack.FirstUser = len(stack.Frames)
 	switch {
 	case !s.HasUserStack():
 		stack.Executable = w.processes.Executable(s.PID, s.StartTime)
@@ -165,14 +183,15 @@ type place struct {
 
 // enter adds the frame at an address, unless no code is mapped there. Then the
 // address was not a return address, and nothing further can be trusted.
-func (w *Walker) enter(at *place, address uint64) (frame uint32, ok bool) {
+func (w *Walker) enter(at *place, address, sp uint64) (frame uint32, ok bool) {
 	if m := at.mapping; m == nil || address < m.Start || address >= m.End {
 		if at.mapping = at.process.Find(address); at.mapping == nil {
 			return 0, false
 		}
 		at.module = w.moduleOf(at.mapping, at.sample, at.process)
-		w.entered = append(w.entered, entered{at.module.index, at.mapping})
+		w.stack.Code = append(w.stack.Code, Code{at.mapping, at.module.file, at.module.index})
 	}
+	w.stack.Native = append(w.stack.Native, Native{address, sp, len(w.stack.Code) - 1})
 	var offset uint64
 	if at.frames++; at.module.hasOffsets {
 		offset = address - at.mapping.Start + at.mapping.Offset
@@ -182,7 +201,7 @@ func (w *Walker) enter(at *place, address uint64) (frame uint32, ok bool) {
 
 func (w *Walker) walkListed(at *place) End {
 	for i := range at.sample.User {
-		if _, ok := w.enter(at, callSite(at.sample.User, i)); !ok {
+		if _, ok := w.enter(at, callSite(at.sample.User, i), 0); !ok {
 			return Unchecked
 		}
 	}
@@ -196,7 +215,7 @@ func (w *Walker) walkCopy(at *place) End {
 	t, hints := &w.thread, &w.stack.Hints
 	t.start(at.sample)
 	for at.frames < MaxFrames {
-		frame, ok := w.enter(at, t.address())
+		frame, ok := w.enter(at, t.address(), t.registers[t.sp])
 		if !ok && at.frames > 0 && t.atStartOfProcess() {
 			return Complete
 		} else if !ok {

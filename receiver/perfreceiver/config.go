@@ -41,6 +41,8 @@ type Config struct {
 	Attributes map[string]string `mapstructure:"attributes"`
 	// Identity says where workloads' names come from.
 	Identity IdentityConfig `mapstructure:"identity"`
+	// Languages says which runtimes are shown in their own terms.
+	Languages LanguagesConfig `mapstructure:"languages"`
 	// Debuginfod lists servers of debug files. There are none by default.
 	Debuginfod DebuginfodConfig `mapstructure:"debuginfod"`
 	// MemoryBudgetMiB bounds the receiver's caches, tables and BPF maps together.
@@ -89,7 +91,7 @@ func (c *Config) Validate() error {
 			errs = append(errs, fmt.Errorf("attributes: %q: neither a name nor its value may be empty", key))
 		}
 	}
-	errs = append(errs, c.Debuginfod.check(), c.Processes.check(), c.Identity.check())
+	errs = append(errs, c.Debuginfod.check(), c.Processes.check(), c.Identity.check(), c.Languages.check())
 	_, filterErr := c.filter()
 	_, samplerErr := c.rules()
 	_, counterErr := c.Counters.groups()

@@ -31,6 +31,7 @@ func createDefaultConfig() component.Config {
 		Samplers:           []SamplerConfig{{Event: event.CPUClock.Name, Frequency: defaultFrequency}},
 		Processes:          ProcessesConfig{Limit: defaultProcesses},
 		Identity:           defaultIdentity(),
+		Languages:          LanguagesConfig{Python: LanguageConfig{Enabled: true}, JIT: LanguageConfig{Enabled: true}, GoLabels: GoLabelsConfig{Enabled: true}},
 		Debuginfod:         DebuginfodConfig{MaxSizeMiB: defaultDebuginfodMiB},
 		Status:             status.DefaultConfig(),
 	}

@@ -34,7 +34,7 @@ attributes:
     name_override: part
     description: What holds the memory. The kernel's part is the rings and the BPF maps.
     type: string
-    enum: [kernel, symbols, unwind_rules, processes, cgroups, sleepers, metrics, process_metrics]
+    enum: [kernel, symbols, unwind_rules, processes, cgroups, sleepers, languages, metrics, process_metrics]
   metrics_kind:
     name_override: kind
     description: What was left out.
@@ -44,7 +44,7 @@ attributes:
     name_override: kind
     description: What was dropped.
     type: string
-    enum: [cgroup_event, side_band_overflow, process, sleep_end, sleeper, name]
+    enum: [cgroup_event, side_band_overflow, process, sleep_end, sleeper, name, python_frames, jit_file, jit_entry, go_label]
   stack_end:
     name_override: end
     description: Whether the stack reached its entry point, passed a limit, broke off, or was walked by frame pointer in the kernel.

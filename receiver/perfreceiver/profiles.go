@@ -80,7 +80,7 @@ func (r *perfReceiver) collect(running, ctx context.Context) error {
 	r.pool.Charge(interval, func() { result = r.deliver(ctx, interval) })
 	r.telemetry.record(interval, result, targets, map[string]int{
 		"kernel": r.plan.Kernel, "symbols": r.reporter.Symbolizer.Trim(), "unwind_rules": interval.RuleBytes,
-		"processes": interval.ProcessBytes, "cgroups": r.discovery.Bytes(), "sleepers": interval.SleeperBytes,
+		"processes": interval.ProcessBytes, "cgroups": r.discovery.Bytes(), "sleepers": interval.SleeperBytes, "languages": interval.LanguageBytes,
 	})
 	return interval.Err
 }

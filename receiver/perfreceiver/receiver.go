@@ -105,7 +105,7 @@ func (r *perfReceiver) start() error {
 	}
 	if r.pool, err = sampler.Start(sampler.Options{
 		Root: r.config.RootPath, Proc: m.Proc, Rules: rules, Discovery: r.discovery,
-		Memory: r.plan, Cores: r.config.CPUBudgetPercent / 100 * float64(len(cpus)),
+		Languages: r.languages(m.Proc), Memory: r.plan, Cores: r.config.CPUBudgetPercent / 100 * float64(len(cpus)),
 	}); err != nil {
 		return fmt.Errorf("cannot profile this machine: %w", err)
 	}

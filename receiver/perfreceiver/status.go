@@ -31,6 +31,9 @@ func (r *perfReceiver) describe(report *status.Report) {
 		for _, sampler := range s.Samplers {
 			t.Samplers = append(t.Samplers, sampler.String())
 		}
+		for _, note := range s.Runtimes {
+			t.Runtimes = append(t.Runtimes, status.Runtime{Name: note.Runtime, Lack: note.Lack})
+		}
 		if s.LastError != nil {
 			t.LastError = s.LastError.Error()
 		}

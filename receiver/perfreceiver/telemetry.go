@@ -16,6 +16,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/guard"
+	"github.com/otelcol-perf/otelcol-perf/internal/language"
 	"github.com/otelcol-perf/otelcol-perf/internal/monitor"
 	"github.com/otelcol-perf/otelcol-perf/internal/naming"
 	"github.com/otelcol-perf/otelcol-perf/internal/objfile"
@@ -129,6 +130,9 @@ func (t *telemetry) record(interval *sampler.Interval, d delivery, targets int, 
 	add(t.metrics.PerfRecordsDropped, "kind", "process", interval.ProcessRecordsDropped)
 	add(t.metrics.PerfRecordsDropped, "kind", "sleep_end", interval.SleepEndsLost)
 	add(t.metrics.PerfRecordsDropped, "kind", "sleeper", interval.SleepersThinned)
+	for _, kind := range language.Drops {
+		add(t.metrics.PerfRecordsDropped, "kind", string(kind), interval.LanguageDrops[kind])
+	}
 	t.metrics.PerfTargets.Record(ctx, int64(targets), own)
 	for part, bytes := range memory {
 		t.recordMemory(part, bytes)

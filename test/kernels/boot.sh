@@ -9,6 +9,8 @@ trap 'rm -rf "$work"' EXIT
 
 mkdir -p "$work"/root/{bin,dev,modules,proc,sys,tmp}
 cp "$debian/bin/busybox" "$work/root/bin/"
+tar -C "$debian/python" --exclude={include,share,gconv,etc,'*.a'} -c . | tar -C "$work/root" -x
+ln -s python3.11 "$work/root/usr/bin/python3"
 cp "$here/init.sh" "$work/root/init"
 cp -r "$payload" "$work/root/payload"
 find "$debian" \( -name 'overlay.ko*' -o -name 'fuse.ko*' -o -name 'loop.ko*' \) -exec cp {} "$work/root/modules/" \;

@@ -13,12 +13,14 @@ export CGO_ENABLED=0
 failed=()
 for guest in "${guests[@]}"; do
   IFS=/ read -r arch version cgroups pmu <<< "$guest"
-  GOARCH=$arch go build -o "$payload/" ./internal/testbed/workload
+  GOARCH=$arch go build -o "$payload/" ./internal/testbed/workload ./internal/testbed/testdata/labels
   cc=$([ "$arch" = arm64 ] && echo aarch64 || echo x86_64)-linux-gnu-gcc
   $cc -O2 -fomit-frame-pointer -static -pthread -w -o "$payload/stacks" internal/testbed/testdata/stacks.c
   GOARCH=$arch CGO_ENABLED=1 CC=$cc go build -ldflags=-extldflags=-static -o "$payload/" ./internal/testbed/testdata/cgo
   GOARCH=$arch go test -c -o "$payload/" ./receiver/perfreceiver ./internal/sampler
-  cp receiver/perfreceiver/metadata.yaml "$payload/"
+  headers=$(test/kernels/fetch.sh "$arch" "$version")/python/usr/include
+  $cc -O2 -shared -fPIC -I "$headers" -I "$headers/python3.11" -o "$payload/extension.so" receiver/perfreceiver/testdata/extension.c
+  cp -r receiver/perfreceiver/{metadata.yaml,testdata} "$payload/"
   cat > "$payload/run" <<RUN
 export TESTBED_GUEST=1 TESTBED_PMU=$pmu
 status=0

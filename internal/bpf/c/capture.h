@@ -2,33 +2,15 @@
 //
 // Takes a sample of the running task: who it is, and its stacks.
 #pragma once
+#include "labels.h"
+#include "python.h"
 #include "send.h"
 
 #define MAX_PID_LEVELS 8
 #define YOUNG_NS 2000000000ULL
-#define SEEN_BUCKETS 2048
-#define SEEN_WAYS 4
 
 // The inode of the agent's pid namespace, or zero if that is the first one.
 volatile const u32 pid_namespace;
-
-// An event can interrupt a context switch, so each has a draft of its own.
-enum draft_slot : u32 { DRAFT_OF_EVENT, DRAFT_OF_SWITCH, DRAFT_COUNT };
-
-struct {
-	MAP_NUMBER(type, MAP_PERCPU_ARRAY);
-	MAP_NUMBER(max_entries, DRAFT_COUNT);
-	MAP_TYPE(key, u32);
-	MAP_TYPE(value, struct draft);
-} scratch SEC(".maps");
-
-// What the reader has been woken for. It takes no lock and may forget: that only costs a wake-up.
-struct {
-	MAP_NUMBER(type, MAP_ARRAY);
-	MAP_NUMBER(max_entries, SEEN_BUCKETS);
-	MAP_TYPE(key, u32);
-	MAP_TYPE(value, u64[SEEN_WAYS]);
-} seen SEC(".maps");
 
 // Returns the task's id as the agent sees it, or zero if the task is outside its pid namespace.
 INLINE u32 visible_id(struct task_struct *task)
@@ -42,19 +24,6 @@ INLINE u32 visible_id(struct task_struct *task)
 			return READ(number, nr);
 	}
 	return 0;
-}
-
-INLINE bool first_sight(u64 hash, u64 time)
-{
-	u32 bucket = hash % SEEN_BUCKETS;
-	u64 *ways = bpf_map_lookup_elem(&seen, &bucket);
-	if (!ways)
-		return false;
-	for (int i = 0; i < SEEN_WAYS; i++)
-		if (ways[i] == hash)
-			return false;
-	ways[mix(hash, time) % SEEN_WAYS] = hash;
-	return true;
 }
 
 // The reader must open a process's files before it is gone, so a new process
@@ -98,10 +67,9 @@ INLINE void read_task(struct task_struct *task, struct sample_header *header)
 	header->tid = pid_namespace ? visible_id(task) : ids;
 	bpf_get_current_comm(header->thread_name, sizeof(header->thread_name));
 	header->kernel_frame_count = header->user_frame_count = header->new_program = 0;
+	header->extra_words = header->extras_left = 0;
 	header->segments[0].size = header->segments[1].size = 0;
 }
-
-INLINE struct draft *draft_in(enum draft_slot slot) { return bpf_map_lookup_elem(&scratch, &slot); }
 
 // Completes and sends a draft that has its cgroups, time and weight. `interrupted` is the context again, if it is an event's.
 INLINE bool capture(void *context, struct sample_context *interrupted, struct task_struct *task, struct draft *draft)
@@ -121,10 +89,16 @@ INLINE bool capture(void *context, struct sample_context *interrupted, struct ta
 		draft->urgent = is_news(mm, sample);
 		FORGET();
 		// A process outside the pid namespace cannot be unwound, so its stack is not worth copying.
-		if (!safe_mode && header->pid && read_user_registers(interrupted, task, header->registers))
-			find_stacks(task, mm, header);
-		else
+		if (!safe_mode && header->pid && read_user_registers(interrupted, task, header->registers)) {
+			find_stacks(task, mm, draft);
+			FORGET();
+			if (header->hints.python.interpreters)
+				append_python_frames(task, draft);
+			else if (header->hints.labels_offset && draft->goroutine)
+				append_labels(draft);
+		} else {
 			header->user_frame_count = append_stack(context, sample, header->cgroup_count + header->kernel_frame_count, STACK_USER);
+		}
 	}
 	FORGET();
 	bool sent = send(draft);

@@ -11,6 +11,8 @@ char program_license[] SEC("license") = "Dual BSD/GPL";
 // bpf2go emits a Go type only for what the object's BTF mentions.
 const struct cgroup_event *unused_cgroup_event;
 const struct resumption *unused_resumption;
+const struct python_frame *unused_python_frame;
+const struct label *unused_label;
 
 SEC("perf_event")
 int take_sample(struct sample_context *context)

@@ -5,7 +5,7 @@
 #include "stack.h"
 
 #define PAGE 4096
-#define LARGEST_RECORD (MAX_STACK + PAGE)
+#define LARGEST_RECORD (MAX_STACK + 4 * PAGE)
 
 // Reserving takes a size that the verifier knows, so there are a few to choose from.
 INLINE u64 size_class(u64 size)
@@ -52,7 +52,7 @@ INLINE void copy_stacks(struct draft *draft, void *record, u64 class, u64 larges
 INLINE bool send(struct draft *draft)
 {
 	struct sample_header *header = &draft->sample.header;
-	u64 words = (u64)header->cgroup_count + header->kernel_frame_count + header->user_frame_count;
+	u64 words = (u64)header->cgroup_count + header->kernel_frame_count + header->user_frame_count + header->extra_words;
 	u64 size = offsetof(struct sample, words) + words * sizeof(u64);
 	OPAQUE(size);
 	if (size > sizeof(struct sample))

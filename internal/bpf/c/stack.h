@@ -107,8 +107,9 @@ INLINE bool runs_on(struct goroutine *g, u64 sp) { return g->low <= sp && sp < g
 
 // Go runs its runtime, C code and the vDSO on the thread's own stack, with the
 // callers left on the goroutine's. Reports whether it has set the first segment.
-INLINE bool find_go_stacks(struct task_struct *task, struct sample_header *header, u64 sp)
+INLINE bool find_go_stacks(struct task_struct *task, struct draft *draft, u64 sp)
 {
+	struct sample_header *header = &draft->sample.header;
 	u64 running = 0, candidates[2];
 	struct goroutine g;
 	if (header->hints.goroutine_offset)
@@ -126,6 +127,7 @@ INLINE bool find_go_stacks(struct task_struct *task, struct sample_header *heade
 
 	bpf_probe_read_user(candidates, sizeof(candidates), thread + GO_THREAD_GOROUTINE);
 	if (candidates[0] == running || candidates[1] == running) {
+		draft->goroutine = running;
 		if (!found) { // in the vDSO, which is called without saving the stack pointer
 			u64 size = MIN(g.high - g.low, header->hints.deep_stacks ? MAX_STACK : GUESSED_STACK);
 			set_segment(&header->segments[0], sp, 1024, STACK_END_TOP);
@@ -136,21 +138,24 @@ INLINE bool find_go_stacks(struct task_struct *task, struct sample_header *heade
 	for (int i = 0; i < 2; i++) {
 		if (candidates[i] && bpf_probe_read_user(&g, sizeof(g), candidates[i]) == 0 && g.thread == thread && runs_on(&g, g.saved_sp)) {
 			set_segment(&header->segments[1], g.saved_sp, g.high - g.saved_sp, STACK_END_TOP);
+			draft->goroutine = candidates[i];
 			break;
 		}
 	}
 	return found;
 }
 
-INLINE void find_stacks(struct task_struct *task, struct mm_struct *mm, struct sample_header *header)
+INLINE void find_stacks(struct task_struct *task, struct mm_struct *mm, struct draft *draft)
 {
+	struct sample_header *header = &draft->sample.header;
+	draft->goroutine = 0;
 	struct hints *hints = bpf_map_lookup_elem(&process_hints, &header->process_key);
 	header->hints = hints ? *hints : (struct hints){};
 	FORGET();
 
 	u64 sp = header->registers[REGISTER_SP];
 	struct segment *segment = &header->segments[0];
-	if (header->hints.runs_go && find_go_stacks(task, header, sp))
+	if (header->hints.runs_go && find_go_stacks(task, draft, sp))
 		return;
 	FORGET();
 

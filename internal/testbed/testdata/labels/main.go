@@ -1,0 +1,59 @@
+// Command labels works under pprof labels, and builds with any Go from 1.21. It prints "waiting", and reads a byte first.
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"runtime/pprof"
+	"strconv"
+	"strings"
+)
+
+var sink int
+
+// unit is less on an emulated CPU.
+var unit = map[bool]int{true: 400000, false: 30000}[os.Getenv("TESTBED_GUEST") == ""]
+
+//go:noinline
+func spin(units int) {
+	for i := 0; i < unit*units; i++ {
+		sink += i
+	}
+}
+
+func under(work func(), labels ...string) {
+	pprof.Do(context.Background(), pprof.Labels(labels...), func(context.Context) { work() })
+}
+
+//go:noinline
+func split() {
+	under(func() { spin(5); spin(5); spin(5) }, "tenant", "large", "route", "/cart")
+	under(func() { spin(5) }, "tenant", "small", "route", "/cart")
+}
+
+//go:noinline
+func unlabelled() { spin(1) }
+
+//go:noinline
+func traced() {
+	under(func() { spin(1) }, "trace_id", "0123456789abcdef0123456789abcdef", "span_id", "00f067aa0ba902b7")
+}
+
+//go:noinline
+func awkward(round int) {
+	under(func() { spin(2) }, "request", strconv.Itoa(round), "service.name", "other", "long", strings.Repeat("x", 1000), strings.Repeat("k", 65), "v",
+		"a", "1", "b", "2", "c", "3", "d", "4", "e", "5")
+}
+
+func main() {
+	fmt.Println("waiting")
+	_, _ = os.Stdin.Read(make([]byte, 1))
+	rounds, _ := strconv.Atoi(os.Args[1])
+	for round := 0; round < rounds; round++ {
+		split()
+		unlabelled()
+		traced()
+		awkward(round)
+	}
+}
