@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -16,6 +17,9 @@ import (
 
 // maxRunning is how many queries run at once. Others wait, within their timeout.
 const maxRunning = 2
+
+// nowParameter lets the requests of one view agree on what a relative time means.
+const nowParameter = "view.now"
 
 var (
 	errBusy    = errors.New("the server is busy")
@@ -80,7 +84,11 @@ func (h *Handler) As(format Format) http.HandlerFunc {
 
 // answer writes nothing if it returns an error.
 func (h *Handler) answer(w http.ResponseWriter, r *http.Request, format Format) (Outcome, error) {
-	q, err := Parse(r.URL.RawQuery, time.Now(), slices.Concat(h.options.Ignore, format.Parameters)...)
+	now := time.Now()
+	if milliseconds, err := strconv.ParseInt(r.URL.Query().Get(nowParameter), 10, 64); err == nil {
+		now = time.UnixMilli(milliseconds)
+	}
+	q, err := Parse(r.URL.RawQuery, now, slices.Concat(h.options.Ignore, format.Parameters, []string{nowParameter})...)
 	if err != nil {
 		return "", err
 	}

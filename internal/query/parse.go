@@ -17,6 +17,8 @@ import (
 
 const (
 	basePrefix = "base."
+	// attributePrefix reaches an attribute that has a parameter's name.
+	attributePrefix = "attr."
 	// maxQueryLength bounds the work that matching globs can take.
 	maxQueryLength = 16 << 10
 	defaultRange   = 15 * time.Minute
@@ -90,6 +92,10 @@ func Parse(rawQuery string, now time.Time, ignore ...string) (Query, error) {
 		delete(main, "seconds")
 	}
 	maps.Copy(main, overrides)
+	// No glob matches an attribute that is absent, so this is how the base does without a filter.
+	maps.DeleteFunc(main, func(key string, _ parameter) bool {
+		return isFilter(key) && slices.Equal(overrides[key].values, []string{""})
+	})
 	base, err := parseSide(main, now)
 	if err != nil {
 		// An inherited parameter was right until the overrides came.
@@ -100,6 +106,10 @@ func Parse(rawQuery string, now time.Time, ignore ...string) (Query, error) {
 	}
 	q.Base = &base
 	return q, nil
+}
+
+func isFilter(key string) bool {
+	return key != "type" && key != "from" && key != "to" && key != "seconds"
 }
 
 func (p parameters) has(key string) bool { return len(p[key].values) > 0 }
@@ -125,15 +135,16 @@ func parseSide(p parameters, now time.Time) (Side, error) {
 		return Side{}, err
 	}
 	for _, key := range slices.Sorted(maps.Keys(p)) {
-		if key == "type" || key == "from" || key == "to" || key == "seconds" {
+		if !isFilter(key) {
 			continue
 		}
 		match, err := glob.Compile(p[key].values)
 		if err != nil {
 			return Side{}, &ParameterError{p[key].name, err}
 		}
-		side.Globs[key] = p[key].values
-		side.Filters = append(side.Filters, store.Filter{Key: key, Match: match})
+		attribute := strings.TrimPrefix(key, attributePrefix)
+		side.Globs[attribute] = p[key].values
+		side.Filters = append(side.Filters, store.Filter{Key: attribute, Match: match})
 	}
 	return side, nil
 }

@@ -13,7 +13,7 @@ import (
 // foldedFormat has a line for each stack: its frames, outermost first, then the base's value if there is a base, and its own.
 var foldedFormat = query.Format{
 	Header:     map[string]string{"Content-Type": "text/plain; charset=utf-8", "Content-Disposition": `attachment; filename="profile.folded"`},
-	Parameters: []string{splitParameter},
+	Parameters: []string{splitParameter, foldParameter},
 	Render: func(ctx context.Context, r query.Request, w io.Writer) (bool, error) {
 		s, err := selectStacks(ctx, r)
 		if err != nil {

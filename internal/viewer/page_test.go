@@ -79,6 +79,7 @@ func TestByKeyboardAlone(t *testing.T) {
 	assert.Contains(t, names(tab, "zoom"), "serve")
 	tab.Press("", kb.ArrowDown+"c")
 	assert.Equal(t, "Callers of main", tab.Text("#content h2"))
+	assert.Equal(t, "callers", browser.Eval[string](tab, "document.activeElement.id"))
 	tab.Press("", "/")
 	assert.Equal(t, "search", browser.Eval[string](tab, "document.activeElement.id"))
 	tab.Press("#from", kb.End+strings.Repeat(kb.Backspace, 4)+"-35s"+kb.Enter)
@@ -102,6 +103,37 @@ func TestADragSelectsARangeAndComparisonsArePerSecond(t *testing.T) {
 	assert.Equal(t, "+40.0% 10.0% 50.0% -20.0% 70.0% 50.0% serve", cells(tab, ".top tbody"))
 	tab.Choose("by", "total")
 	assert.Regexp(t, `^-9 s 12 s 3 s`, cells(tab, ".top tbody"))
+}
+
+func TestWorkThatComesInBurstsIsComparedOverItsRanges(t *testing.T) {
+	s, tab := serve(t), browser.New(t)
+	s.repeat(1, storetest.Profile{Service: "other", Samples: []storetest.Sample{{Stack: "main", Value: 1}}})
+	for service, minutes := range map[string][]time.Duration{"other": {40}, "cron": {20, 12, 3}} {
+		for _, ago := range minutes {
+			s.append(storetest.Message(storetest.Profile{Service: service, Start: time.Now().Add(-ago * time.Minute), Samples: []storetest.Sample{{Stack: "job", Value: 9 * second}}}))
+		}
+	}
+	tab.Open(s.url + "?service.name=cron&base.to=-15m#view=top")
+	assert.Regexp(t, `^\+0.010 cores 0.010 cores 0.020 cores`, cells(tab, ".top tbody"))
+	tab.Drag("#selection .timeline", 0.5, 1)
+	assert.Empty(t, tab.Text(".empty"), "the baseline keeps the range that it had by default")
+}
+
+func TestAShortRangeHasTheSameMeanAndABaselineCanDropAFilter(t *testing.T) {
+	s, tab := shop(t), browser.New(t)
+	tab.Open(s.url + "?from=-27s&to=-25s")
+	assert.Regexp(t, `^api \S+ 1.00 cores`, cells(tab, ".targets tbody"))
+	tab.Open(s.url + "?service.name=api&thread.name=http&base.from=-15m#view=flame")
+	tab.Click(`[id="base.selection"] button[title$="thread.name"]`, "")
+	assert.Contains(t, tab.Text(".detail"), "1.00 cores → 0.70 cores")
+}
+
+func TestAnAttributeMayHaveAParametersName(t *testing.T) {
+	s, tab := serve(t), browser.New(t)
+	s.repeat(1, storetest.Profile{Service: "api", Attributes: map[string]string{"type": "read"}, Samples: []storetest.Sample{{Stack: "main", Value: second}}})
+	tab.Open(s.url + "#group=type")
+	tab.Click(".targets a", "read")
+	assert.Contains(t, tab.Text(".detail"), "total 1 s")
 }
 
 func TestGaugesAreAveraged(t *testing.T) {
@@ -173,4 +205,14 @@ func TestTheThemeIsRemembered(t *testing.T) {
 	tab.Open(tab.URL())
 	assert.Less(t, tab.Labels("zoom")["main"].Colour, light)
 	assert.Equal(t, "rgb(20, 23, 28)", browser.Eval[string](tab, "getComputedStyle(document.body).backgroundColor"))
+}
+
+func TestInterpretedFramesHaveTheirOwnColourAndCanStandAlone(t *testing.T) {
+	s, tab := serve(t), browser.New(t)
+	s.repeat(1, storetest.Profile{Service: "api", Samples: []storetest.Sample{{Stack: "main;eval;py_view;call;eval;py_query;compress;sys_write", Value: second}}})
+	tab.Open(s.url + "#view=flame")
+	assert.Equal(t, "native kernel interpreted", cells(tab, ".legend"))
+	assert.NotEqual(t, tab.Labels("zoom")["py_view"].Colour, tab.Labels("zoom")["eval"].Colour)
+	tab.Click("#fold", "")
+	assert.Equal(t, []string{"all", "compress", "py_query", "py_view", "sys_write"}, names(tab, "zoom"))
 }

@@ -11,17 +11,21 @@ import (
 	"path"
 	"slices"
 	"strconv"
-	"time"
 
 	"go.opentelemetry.io/collector/pdata/pprofile"
 	semconv "go.opentelemetry.io/otel/semconv/v1.43.0"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/otlpprofile"
 	"github.com/otelcol-perf/otelcol-perf/internal/query"
+	"github.com/otelcol-perf/otelcol-perf/internal/store"
 )
 
-// splitParameter names an attribute whose value becomes each stack's outermost frame.
-const splitParameter = "view.split"
+const (
+	// splitParameter names an attribute whose value becomes each stack's outermost frame.
+	splitParameter = "view.split"
+	// foldParameter leaves out the native frames that have an interpreted one below them.
+	foldParameter = "view.fold"
+)
 
 // The kinds of frame.
 const (
@@ -50,6 +54,7 @@ type stacks struct {
 
 	numbers   map[frame]uint64
 	locations map[int32][]byte
+	fold      bool
 }
 
 func selectStacks(ctx context.Context, r query.Request) (*stacks, error) {
@@ -63,7 +68,7 @@ func selectStacks(ctx context.Context, r query.Request) (*stacks, error) {
 	}
 	s := &stacks{
 		Result: result, tables: otlpprofile.Tables{ProfilesDictionary: result.Profiles.Dictionary()},
-		frames: []frame{}, values: map[string][2]int64{}, numbers: map[frame]uint64{}, locations: map[int32][]byte{},
+		frames: []frame{}, values: map[string][2]int64{}, numbers: map[frame]uint64{}, locations: map[int32][]byte{}, fold: r.Values.Get(foldParameter) != "",
 	}
 	var key []byte
 	for side, p := range s.sides() {
@@ -93,14 +98,33 @@ func (s *stacks) appendStack(key []byte, sample pprofile.Sample, split string) [
 	if stack.Len() == 0 {
 		return s.appendFrame(key, frame{Name: "[no stack]", Kind: kindOther})
 	}
-	for i := stack.Len() - 1; i >= 0; i-- {
-		index := stack.At(i)
-		if s.locations[index] == nil {
-			s.locations[index] = s.framesOf(s.tables.Location(index))
+	foldFrom := stack.Len()
+	for i := 0; s.fold && i < foldFrom; i++ {
+		if s.kindAt(stack.At(i)) == kindInterpreted {
+			foldFrom = i
 		}
-		key = append(key, s.locations[index]...)
+	}
+	for i := stack.Len() - 1; i >= 0; i-- {
+		if i < foldFrom || s.kindAt(stack.At(i)) != kindNative {
+			key = append(key, s.location(stack.At(i))...)
+		}
 	}
 	return key
+}
+
+// location gives the numbers of a location's frames, as varints.
+func (s *stacks) location(index int32) []byte {
+	key := s.locations[index]
+	if key == nil {
+		key = s.framesOf(s.tables.Location(index))
+		s.locations[index] = key
+	}
+	return key
+}
+
+func (s *stacks) kindAt(index int32) string {
+	number, _ := binary.Uvarint(s.location(index))
+	return s.frames[number].Kind
 }
 
 func (s *stacks) framesOf(location pprofile.Location) (key []byte) {
@@ -162,16 +186,13 @@ func (s *stacks) all() iter.Seq2[[]int64, [2]int64] {
 }
 
 // stacksFormat is static/api.js's Stacks.
-var stacksFormat = query.Format{Header: jsonHeader, Parameters: []string{splitParameter}, Render: func(ctx context.Context, r query.Request, w io.Writer) (bool, error) {
+var stacksFormat = query.Format{Header: jsonHeader, Parameters: []string{splitParameter, foldParameter}, Render: func(ctx context.Context, r query.Request, w io.Writer) (bool, error) {
 	s, err := selectStacks(ctx, r)
 	if err != nil {
 		return false, err
 	}
-	var seconds []float64
-	for _, p := range s.sides() {
-		seconds = append(seconds, time.Duration(p.DurationNano()).Seconds())
-	}
 	sampleType := s.tables.ValueType(s.sides()[0].SampleType())
+	seconds := covered(r, s.sides(), holdingOf(r.Store, store.SampleType{Name: sampleType.Type, Unit: sampleType.Unit}))
 	head, err := json.Marshal(map[string]any{
 		"type": sampleType.Type, "unit": sampleType.Unit, "averaged": s.Averaged, "seconds": seconds, "notes": append([]string{}, s.Notes...), "frames": s.frames,
 	})

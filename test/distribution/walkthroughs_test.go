@@ -116,7 +116,7 @@ func TestWalkThroughs(t *testing.T) {
 	tab.Screenshot("regression")
 	tab.Click("#tabs a", "Top functions")
 	tab.Press("#search", "validateAfresh")
-	assert.Regexp(t, `\+0\.\d+ cores\s+0\.000 cores\s+0\.\d+ cores\s+main.validateAfresh`, tab.Text(".top tbody"))
+	assert.Regexp(t, `\+0\.\d+ cores\s+0 cores\s+0\.\d+ cores\s+main.validateAfresh`, tab.Text(".top tbody"))
 
 	t.Log("a goroutine leak")
 	tab.Open(whole)

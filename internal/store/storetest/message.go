@@ -34,7 +34,7 @@ type Profile struct {
 // Sample describes a sample.
 type Sample struct {
 	// Stack is folded, root first: "main;read;sys_read". Names that start with
-	// "sys_" are in the kernel, and "?" is an address with no name.
+	// "sys_" are in the kernel, with "py_" in Python, and "?" is an address with no name.
 	Stack  string
 	Value  int64
 	Thread string
@@ -105,6 +105,8 @@ func location(d *otlpprofile.Dictionary, service, name string) int32 {
 	file, frameType := "/opt/"+service, "native"
 	if strings.HasPrefix(name, "sys_") {
 		file, frameType = "[kernel.kallsyms]", "kernel"
+	} else if strings.HasPrefix(name, "py_") {
+		file, frameType = "[cpython]", "cpython"
 	}
 	l := otlpprofile.Location{
 		Address:    0x1000 + uint64(len(name)),

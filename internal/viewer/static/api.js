@@ -2,6 +2,7 @@
 import { Profile } from "./profile.js";
 
 /** @typedef {{name: string, unit: string, start: number, end: number}} Holding  times are Unix milliseconds */
+/** @typedef {{now: number, holdings: Holding[]}} Contents */
 /** @typedef {{value: string, attributes: Record<string, string> | null, mean: number, points: (number | null)[]}} Line */
 /**
  * @typedef {{type: string, unit: string, averaged: boolean, from: number, to: number, step: number,
@@ -58,15 +59,25 @@ export function sweep() {
   }
 }
 
-/** @returns {Promise<Holding[]>} */
-export const types = () => get("viewer/types");
+/** The moment that relative times count from, so that the timeline, the stacks and the downloads agree. */
+let now = "";
+
+/** @param {URLSearchParams} query */
+export const pinned = (query) => `${query}&view.now=${now}`;
+
+/**
+ * Must come before other requests. The moment moves on when the ranges change, and once the answer has been swept.
+ * @param {string[]} ranges
+ * @returns {Promise<Holding[]>}
+ */
+export const holdings = (ranges) => get(`viewer/types#${ranges}`, (/** @type {Contents} */ contents) => ((now = String(contents.now)), contents.holdings));
 
 /**
  * @param {URLSearchParams} selection
  * @param {string} group
  * @returns {Promise<Timelines>}
  */
-export const timelines = (selection, group = "") => get(`viewer/timelines?${selection}&${new URLSearchParams({ "view.group": group })}`);
+export const timelines = (selection, group = "") => get(`viewer/timelines?${pinned(selection)}&${new URLSearchParams({ "view.group": group })}`);
 
 /** @param {URLSearchParams} query */
-export const profile = (query) => get(`viewer/stacks?${query}`, (stacks) => new Profile(stacks));
+export const profile = (query) => get(`viewer/stacks?${pinned(query)}`, (stacks) => new Profile(stacks));

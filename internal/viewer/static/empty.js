@@ -2,7 +2,7 @@
 import { Refusal } from "./api.js";
 import { make } from "./dom.js";
 import { localTime } from "./format.js";
-import { instant, Place } from "./place.js";
+import { fixedTime, instant, Place } from "./place.js";
 
 /**
  * @param {string} title
@@ -28,13 +28,18 @@ export function noMatch(place, holdings, text = "") {
   if (!holdings.length) return empty("No profiles yet", "The first arrive one collection interval after the start, and this page will show them. The status page says how the receivers are doing.");
   const held = holdings.find(({ name, unit }) => [name, `${name}/${unit}`].includes(typeOf(place)));
   if (!held) return empty(`The store has no ${typeOf(place)} profiles`, "It has these:", holdings.slice(0, 20).map(({ name, unit }) => [name, place.with({ type: `${name}/${unit}` })]));
+  const side = text.startsWith("the base") ? "base." : "";
+  const [from, to] = place.range(side).map(fixedTime);
   /** @type {[string, Place][]} */
-  const ways = [["Show all that time", place.withRange("", instant(held.start - 1000), instant(held.end + 1000))]];
-  if (place.filters("").length) ways.push(["Remove the filters", place.with(Object.fromEntries(place.filters("").map(([key]) => [key, null])))]);
+  const ways = [["Show all that time", place.withRange(side, instant(held.start - 1000), instant(held.end + 1000))]];
+  if (to - from < 60e3) {
+    ways.unshift(["Widen the range, since a profile counts where it ends", place.withRange(side, instant(from), instant(to + 15e3), place.view.getAll(`${side}span`))]);
+  }
+  if (place.filters(side).length) ways.push(["Remove the filters", place.with(Object.fromEntries(place.filters(side).map(([key]) => [side + key, side ? [""] : null])))]);
   if (place.compares) ways.push(["Stop comparing", place.withoutBase()]);
   const range = `The store has ${held.name} profiles from ${localTime(held.start)} to ${localTime(held.end)}.`;
   const values = text.split("\n").filter((line) => /^(Values|Attributes) /.test(line));
-  return empty(text.startsWith("the base") ? "Nothing matches the baseline" : "Nothing matches", [range, ...values].join("\n"), ways);
+  return empty(side ? "Nothing matches the baseline" : "Nothing matches", [range, ...values].join("\n"), ways);
 }
 
 /**

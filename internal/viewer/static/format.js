@@ -29,7 +29,7 @@ export function amount(value, unit) {
 export function level(value, of) {
   if (of.averaged) return amount(value, of.unit);
   if (of.type !== "cpu" || of.unit !== "nanoseconds") return `${amount(value, of.unit)}/s`;
-  return `${(value / 1e9).toFixed(Math.abs(value) < 1e8 ? 3 : 2)} cores`;
+  return `${value && (Math.abs(value) < 1e8 ? (value / 1e9).toPrecision(2) : (value / 1e9).toFixed(2))} cores`;
 }
 
 /** @param {number} share */

@@ -55,7 +55,7 @@ function legend(place, measure) {
     const count = matches.filter(Boolean).length;
     entries.push(["match", count ? `${count} matching: ${measure.describe(profile.find(matches).total)}` : "no function matches"]);
   }
-  const remarks = [profile.compares && "Widths cover both selections.", profile.about.averaged && "Values are means over the range."].filter(Boolean);
+  const remarks = [profile.compares && "Widths cover both selections.", measure.remark].filter(Boolean);
   return make("div", { className: "legend row" }, ...entries.map(([kind, text]) => make("span", {}, swatch(kind), text)), make("span", { className: "quiet" }, remarks.join(" ")));
 }
 

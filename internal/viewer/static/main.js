@@ -41,6 +41,19 @@ function setBusy(busy) {
   byId("loading", HTMLElement).textContent = busy ? "Loading…" : "";
 }
 
+/**
+ * Keeps the keyboard where it was, or else takes it to the new content.
+ * @param {Element | null} before
+ */
+function restoreFocus(before) {
+  if (!before || before === document.body) return;
+  const candidates = [before, document.getElementById(before.id), document.querySelector("#content canvas"), byId("content", HTMLElement)];
+  for (const candidate of candidates) {
+    if (candidate instanceof HTMLElement) candidate.focus({ preventScroll: true });
+    if (candidate === document.activeElement) return;
+  }
+}
+
 let renders = 0;
 
 async function render() {
@@ -48,24 +61,26 @@ async function render() {
   /** @type {import("./place.js").Side[]} */
   const sides = place.compares ? ["base.", ""] : [""];
   setBusy(true);
+  const holdings = await api.holdings(sides.flatMap((side) => place.range(side))).catch(() => []);
+  if (turn !== renders) return;
   // On the opening page, the selection's timeline comes with the ranking.
   const group = viewOf(place) === "targets" && !place.view.has("span") ? groupOf(place) : "";
   const answers = Promise.all([
-    api.types().catch(() => []),
     load(place),
+    viewOf(place) !== "targets" && api.profile(stacksQuery(place)).then(({ frames }) => frames.some(({ kind }) => kind === "interpreted"), () => false),
     Promise.all(sides.map((side) => api.timelines(spanOf(place, side), side ? "" : group).catch(() => null))),
   ]);
   api.sweep();
-  const [holdings, content, timelines] = await answers;
+  const [content, interpreted, timelines] = await answers;
   if (turn !== renders) return;
 
-  const focused = document.activeElement?.id;
+  const focused = document.activeElement;
   const top = Math.max(...timelines.map((found) => (found ? peak(found.all) : 0)));
-  showToolbar(place, holdings, timelines[sides.length - 1]?.keys ?? []);
+  showToolbar(place, holdings, timelines[sides.length - 1]?.keys ?? [], interpreted);
   byId("selections", HTMLElement).replaceChildren(...sides.map((side, i) => selectionPanel(place, side, timelines[i], top)));
   byId("content", HTMLElement).replaceChildren(...content(holdings));
   drawFlames();
-  if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
+  restoreFocus(focused);
   setBusy(false);
   if (!holdings.length) setTimeout(() => turn === renders && refresh(), 2000);
 }

@@ -14,12 +14,16 @@ export class Measure {
     /** What each side's values are multiplied by. */
     this.scale = [1, 1];
     this.write = (/** @type {number} */ value) => amount(value, about.unit);
+    /** How the values came about, where that is not plain. */
+    this.remark = about.averaged ? "Values are means over the time that has profiles." : "";
     if (profile.compares && by === "share") {
       this.scale = total.map((sum) => 1 / (sum || 1));
       this.write = percent;
     } else if (profile.compares && by !== "total" && !about.averaged && about.seconds.every((seconds) => seconds > 0)) {
       this.scale = about.seconds.map((seconds) => 1 / seconds);
       this.write = (/** @type {number} */ value) => level(value, about);
+      const [selection, base] = about.seconds.map((seconds) => amount(seconds * 1e9, "nanoseconds"));
+      this.remark = `Values are means over the baseline's ${base} and the selection's ${selection}.`;
     }
   }
 

@@ -53,7 +53,9 @@ export class Place {
   selection(side) {
     const own = new URLSearchParams([...this.query].filter(([key]) => !key.startsWith("base.")));
     const keys = side ? [...this.query.keys()].filter((key) => key.startsWith(side)) : [];
-    return changed(own, Object.fromEntries(keys.map((key) => [key.slice(side.length), this.query.getAll(key)])));
+    if (side && (this.query.has("base.from") || this.query.has("base.seconds"))) ["from", "seconds"].forEach((key) => own.delete(key));
+    // An empty value drops a filter that the base would inherit.
+    return changed(own, Object.fromEntries(keys.map((key) => [key.slice(side.length), this.query.getAll(key).filter(Boolean)])));
   }
 
   /** @param {Side} side */
@@ -75,7 +77,7 @@ export class Place {
   withRange(side, from, to, span = null) {
     /** @type {Changes} */
     const changes = { [`${side}from`]: from, [`${side}to`]: to === "now" && !side ? null : to, [`${side}seconds`]: null };
-    if (!side && this.compares) [changes["base.from"], changes["base.to"]] = this.range("base.");
+    if (!side && this.compares) [changes["base.from"], changes["base.to"], changes["base.seconds"]] = [...this.range("base."), null];
     return this.with(changes, { [`${side}span`]: span });
   }
 
@@ -85,7 +87,9 @@ export class Place {
    */
   range(side) {
     const selection = this.selection(side);
-    return [selection.get("from") ?? `-${selection.has("seconds") ? `${selection.get("seconds")}s` : "15m"}`, selection.get("to") ?? "now"];
+    const [to, seconds] = [selection.get("to") ?? "now", Number(selection.get("seconds") ?? 900)];
+    const length = seconds === 900 ? "15m" : `${seconds}s`;
+    return [selection.get("from") ?? (isDate(to) ? instant(fixedTime(to) - 1000 * (seconds || 0)) : (to === "now" ? "-" : to) + length), to];
   }
 }
 
@@ -103,6 +107,21 @@ export function go(place, replace = false) {
  * @param {string} text
  */
 export const literal = (text) => text.replace(/[*?[]/g, "[$&]");
+
+/**
+ * The parameter that filters on an attribute.
+ * @param {string} key
+ */
+export const filterOn = (key) => (notFilters.includes(key) || /^(attr|base|view)\./.test(key) ? `attr.${key}` : key);
+
+/**
+ * Reads a date or Unix seconds as milliseconds. Anything else, such as a relative time, is NaN.
+ * @param {string} text
+ */
+export const fixedTime = (text) => (/^\d+(\.\d+)?$/.test(text) ? 1000 * Number(text) : /^\d{4}-\d\d-\d\d[T ]/.test(text) ? Date.parse(text) : NaN);
+
+/** @param {string} text */
+export const isDate = (text) => !Number.isNaN(new Date(fixedTime(text)).getTime());
 
 /** @param {number} milliseconds */
 export const instant = (milliseconds) => new Date(Math.round(milliseconds / 1000) * 1000).toISOString().replace(".000", "");

@@ -7,6 +7,12 @@ export class Profile {
   constructor({ rows, ...about }) {
     this.about = about;
     this.frames = about.frames;
+    // The URL knows a function by its name, which the kernel and a library can share.
+    const kinds = new Map(this.frames.filter(({ kind }) => kind === "native").map(({ name, kind }) => [name, kind]));
+    for (const frame of this.frames) {
+      if ((kinds.get(frame.name) ?? frame.kind) !== frame.kind) frame.name += ` [${frame.kind}]`;
+      else kinds.set(frame.name, frame.kind);
+    }
     this.compares = about.seconds.length > 1;
     let [count, size] = [0, 0];
     for (let i = 0; i < rows.length; i += 4 + rows[i + 3] - rows[i + 2]) {

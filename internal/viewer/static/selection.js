@@ -2,7 +2,7 @@
 import * as api from "./api.js";
 import { make, offer } from "./dom.js";
 import { clock, level, localTime } from "./format.js";
-import { go, instant, literal } from "./place.js";
+import { filterOn, fixedTime, go, instant, isDate, literal } from "./place.js";
 import { nameTarget, targetKey } from "./targets.js";
 import { timeline } from "./timeline.js";
 
@@ -11,13 +11,6 @@ import { timeline } from "./timeline.js";
 
 /** @type {[string, string][]} */
 const presets = [["-1m", "Last minute"], ["-5m", "Last 5 minutes"], ["-15m", "Last 15 minutes"], ["-1h", "Last hour"], ["-6h", "Last 6 hours"], ["-1d", "Last day"], ["-7d", "Last 7 days"]];
-
-/**
- * Reads a date or Unix seconds as milliseconds. Anything else, such as a relative time, is NaN.
- * @param {string} text
- */
-const fixedTime = (text) => (/^\d+(\.\d+)?$/.test(text) ? 1000 * Number(text) : /^\d{4}-\d\d-\d\d[T ]/.test(text) ? Date.parse(text) : NaN);
-const isDate = (/** @type {string} */ text) => !Number.isNaN(new Date(fixedTime(text)).getTime());
 
 /**
  * What a selection's timeline covers, which after a drag is more than its range.
@@ -56,8 +49,7 @@ function rangeForm(place, side) {
 function chips(place, side, timelines) {
   return place.filters(side).map(([key, value]) => {
     const others = place.selection(side).getAll(key).filter((other) => other !== value);
-    // The base cannot drop what it inherits, only widen it.
-    const without = place.with({ [side + key]: side && !others.length && place.query.has(key) ? "*" : others });
+    const without = place.with({ [side + key]: side && !others.length && place.query.has(key) ? [""] : others });
     const attributes = timelines?.all.attributes;
     const target = key === targetKey && attributes?.[key] === value ? nameTarget(attributes) : null;
     const remove = make("button", { title: `Remove the filter on ${key}`, onclick: () => go(without) }, "×");
@@ -77,15 +69,19 @@ function filterForm(place, side, keys) {
   const value = make("input", { id: `${side}value`, placeholder: "value, or a glob", title: "Value", required: true, hidden: true, autocomplete: "off" });
   const add = make("button", { hidden: true }, "Filter");
   value.setAttribute("list", values.id);
-  key.onchange = async () => {
+  key.onchange = () => {
     value.hidden = add.hidden = !key.value;
-    const selection = spanOf(place, side);
-    selection.delete(key.value);
+    values.replaceChildren();
+  };
+  value.onfocus = async () => {
+    const [selection, wanted] = [spanOf(place, side), key.value];
+    selection.delete(filterOn(wanted));
     // Without suggestions, a value can still be typed.
-    const found = await api.timelines(selection, key.value).catch(() => null);
+    const found = await api.timelines(selection, wanted).catch(() => null);
+    if (key.value !== wanted) return;
     values.replaceChildren(...(found?.groups ?? []).filter((line) => line.value).map((line) => make("option", { value: literal(line.value) })));
   };
-  const onsubmit = () => (go(place.with({ [side + key.value]: value.value })), false);
+  const onsubmit = () => (go(place.with({ [side + filterOn(key.value)]: value.value })), false);
   return make("form", { className: "row", onsubmit }, key, value, values, add);
 }
 

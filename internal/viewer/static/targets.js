@@ -1,7 +1,7 @@
 // The ranking of targets, or of the values of any other attribute.
 import { make, numberCell } from "./dom.js";
 import { level, percent } from "./format.js";
-import { go, instant, literal } from "./place.js";
+import { filterOn, go, instant, literal } from "./place.js";
 import { peak, timeline } from "./timeline.js";
 
 export const targetKey = "service.instance.id";
@@ -26,15 +26,15 @@ export function targetsView(place, timelines, key) {
   const rows = timelines.groups.map((line) => {
     const { name, detail } = key === targetKey ? nameTarget(line.attributes) : { name: "", detail: "" };
     // No glob matches an attribute that is absent.
-    const opened = place.with({ [key]: literal(line.value) }, { view: "flame", zoom: null });
+    const opened = place.with({ [filterOn(key)]: literal(line.value) }, { view: "flame", zoom: null });
     const label = [line.value ? name || line.value : `(no ${key})`, make("small", { title: detail }, detail)];
     const span = [instant(timelines.from), instant(timelines.to)];
     const chart = timeline(timelines, line, peak(line), {
       onRange: (from, to) => go((line.value ? opened : place).withRange("", instant(from), instant(to), span)),
       onClick: () => line.value && go(opened),
     });
-    const isBase = place.query.get(`base.${key}`) === literal(line.value);
-    const baseline = make("a", { href: place.with({ [`base.${key}`]: literal(line.value) }).href, title: "Then open another, to see how it differs" }, "As baseline");
+    const isBase = place.query.get(`base.${filterOn(key)}`) === literal(line.value);
+    const baseline = make("a", { href: place.with({ [`base.${filterOn(key)}`]: literal(line.value) }).href, title: "Then open another, to see how it differs" }, "As baseline");
     return make("tr", {},
       make("td", { className: "name" }, ...(line.value ? [make("a", { href: opened.href }, ...label)] : label)),
       numberCell(level(line.mean, timelines)),
@@ -44,7 +44,7 @@ export function targetsView(place, timelines, key) {
   });
   const head = make("tr", {},
     make("th", {}, key === targetKey ? "Target" : key),
-    make("th", { className: "number" }, "Mean"),
+    make("th", { className: "number", title: "Over the whole range, also for one that ran in only a part of it" }, "Mean of range"),
     make("th", { className: "number" }, "Share"),
     make("th", {}, "Timeline, each to its own scale"),
     make("th"));

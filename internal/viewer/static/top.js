@@ -32,7 +32,7 @@ export function topView(place, measure) {
     return make("tr", {}, ...cells(self), ...cells(total), make("td", { className: "name" }, swatch(frame.kind), name));
   });
   const remarks = [
-    profile.about.averaged && "Values are means over the range.",
+    measure.remark,
     functions.length > mostRows && `These are ${mostRows} of ${functions.length} functions. Search to find the others.`,
   ];
   return [
