@@ -12,7 +12,7 @@ ARCHS ?= $(if $(filter arm64,$(shell go env GOHOSTARCH)),arm64 amd64,amd64 arm64
 CA_CERTIFICATES ?= /etc/ssl/certs/ca-certificates.crt
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 # Tests are built as the user. What they build themselves goes to root's own build cache.
-AS_ROOT = $(if $(SUDO),-exec 'sudo -H env "PATH=$(PATH)" "GOMODCACHE=$(shell go env GOMODCACHE)" CI=$(CI) RAPID_SEED=$(RAPID_SEED)')
+AS_ROOT = $(if $(SUDO),-exec 'sudo -H env "PATH=$(PATH)" "GOMODCACHE=$(shell go env GOMODCACHE)" CI=$(CI) PYROSCOPE_ENDPOINT=$(PYROSCOPE_ENDPOINT) PARCA_ENDPOINT=$(PARCA_ENDPOINT) RAPID_SEED=$(RAPID_SEED)')
 # Property tests are repeatable. Try others with `make test RAPID_SEED=7`.
 export RAPID_SEED ?= 1
 FUZZTIME ?= 20s
@@ -32,18 +32,19 @@ run: build
 	@echo "Open http://localhost:4319. The first profiles take ten seconds."
 	$(SUDO) env OTELCOL_PERF_PPROF_TARGETS="$$OTELCOL_PERF_PPROF_TARGETS" $(BINARY) --config builtin:local $(ARGS)
 
-test:
-	go test ./...
+test: $(HELM)
+	go test -timeout 20m ./...
 	@$(if $(SUDO),echo "Tests that need root were skipped. Run them with: make test-root")
 
-test-root:
-	go test $(AS_ROOT) ./...
+test-root: $(HELM)
+	go test $(AS_ROOT) -timeout 20m ./...
 
 e2e: $(HELM)
 	test/e2e/fetch.sh
 	go test -count 1 ./internal/language/cpython
 	go test $(AS_ROOT) -tags e2e -count 1 -v -timeout 30m -run '^Test(CompleteStacks|Versions)' ./receiver/perfreceiver
 	go test $(AS_ROOT) -tags e2e -count 1 -v -timeout 30m ./test/e2e
+	go test $(AS_ROOT) -tags e2e -count 1 -v -timeout 30m -run '^Test(AReal|TenMinutes)' ./test/distribution
 
 test-kernels:
 	test/kernels/run.sh

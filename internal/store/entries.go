@@ -162,8 +162,8 @@ func (e *entries) series(id uint64) (s series) {
 	for f := range pprofwire.Fields(e.entry(serieses, id), &e.err) {
 		switch f.Num {
 		case seriesResource, seriesAttribute:
-			// Those under "pprof." stand for fields of pprof, such as comments.
-			if l := e.label(f.Bytes); !strings.HasPrefix(l.Key, "pprof.") {
+			// Those of a profile under "pprof." stand for fields of pprof, such as comments.
+			if l := e.label(f.Bytes); f.Num == seriesResource || !strings.HasPrefix(l.Key, "pprof.") {
 				if s.labels = append(s.labels, l); f.Num == seriesResource {
 					s.ofResource++
 				}

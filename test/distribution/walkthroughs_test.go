@@ -121,7 +121,7 @@ func TestWalkThroughs(t *testing.T) {
 	t.Log("a goroutine leak")
 	tab.Open(whole)
 	tab.Choose("type", "goroutine")
-	tab.Click(".targets a", "notifier")
+	tab.Click(".targets a", notifier)
 	tab.Drag(".selection .timeline", 0.7, 0.95)
 	tab.Click("button", "Compare")
 	tab.Drag(`[id="base.selection"] .timeline`, 0.1, 0.35)

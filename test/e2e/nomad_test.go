@@ -41,7 +41,9 @@ func TestNomad(t *testing.T) {
 	b.serve("nomad", "nomad agent -dev -config=agent.hcl")
 	b.until("nomad node status | grep ready")
 	b.run("nomad job run -detach -var sys_admin=true -var 'config=%s' %s", quick, shipped(t, "../../deploy/nomad/otelcol-perf.nomad.hcl"))
-	t.Cleanup(func() { t.Log(b.run("nomad job status otelcol-perf; nomad alloc logs -stderr -job otelcol-perf || true")) })
+	t.Cleanup(func() {
+		t.Log(b.run("nomad job status otelcol-perf; nomad alloc logs -stderr -job otelcol-perf || true"))
+	})
 	a := b.agent()
 	a.hasCapabilities(unix.CAP_SYS_ADMIN)
 

@@ -11,20 +11,28 @@ memoryMiB: 512
 # There is no CPU limit: a throttled agent loses samples, and cpu_budget_percent bounds it already.
 cpuRequest: 50m
 
-# Where each node keeps its profiles while otlp.endpoint is empty.
+# Where each node keeps its profiles while no backend has an endpoint.
 store:
   hostPath: /var/lib/otelcol-perf
   maxSizeMiB: 2048
 
+# An endpoint for one of these three sends profiles there in place of the store:
+# https://host:port, or http://host:port for no TLS.
+pyroscope:
+  endpoint: ""
+  tenant: ""
+parca:
+  endpoint: ""
+  # Sends each sampled program and library to the server, once.
+  uploadFiles: false
 otlp:
-  # Sends profiles here in place of the store: https://host:port, or http://host:port for no TLS.
   endpoint: ""
   # grpc or http.
   protocol: grpc
   # Sends metrics there too, in place of serving them for Prometheus.
   metrics: false
-  # A Secret in the release's namespace, whose key `token` is sent as a bearer token.
-  tokenSecret: ""
+# A Secret in the release's namespace, whose key `token` is sent to the backend as a bearer token.
+tokenSecret: ""
 
 # The pod labels and annotations that become attributes.
 identity:

@@ -2,11 +2,19 @@
 {{- define "otelcol-perf.config" -}}
 {{- $memory := int .Values.memoryMiB -}}
 {{- $otlp := .Values.otlp -}}
-{{- $sink := ternary "pprof" (printf "otlp_%s" $otlp.protocol) (empty $otlp.endpoint) -}}
+{{- $backend := include "otelcol-perf.backend" . -}}
+{{- $sink := "pprof" -}}
+{{- if .Values.pyroscope.endpoint }}{{ $sink = "pyroscope" }}{{ end -}}
+{{- if .Values.parca.endpoint }}{{ $sink = "parca" }}{{ end -}}
+{{- if $otlp.endpoint }}{{ $sink = printf "otlp_%s" $otlp.protocol }}{{ end -}}
 receivers:
   perf:
     root_path: /host
     memory_budget_mib: {{ div (mul $memory 2) 5 }}
+    {{- if $backend }}
+    status:
+      endpoint: localhost:4319
+    {{- end }}
     attributes:
       host.name: ${env:K8S_NODE_NAME}
     identity:
@@ -27,18 +35,26 @@ processors:
     memory_budget_mib: {{ div $memory 16 }}
 {{- end }}
 exporters:
-{{- if $otlp.endpoint }}
+{{- if $backend }}
   {{ $sink }}:
-    endpoint: {{ trimSuffix "/" $otlp.endpoint | quote }}
+    endpoint: {{ trimSuffix "/" $backend | quote }}
+    {{- if eq $sink "pyroscope" }}
+    tenant: {{ .Values.pyroscope.tenant | quote }}
+    {{- else if eq $sink "parca" }}
+    debuginfo: {upload: {{ .Values.parca.uploadFiles }}, root_path: /host}
+    {{- else }}
     tls:
-      insecure: {{ hasPrefix "http://" $otlp.endpoint }}
-    {{- if $otlp.tokenSecret }}
+      insecure: {{ hasPrefix "http://" $backend }}
+    {{- end }}
+    {{- if .Values.tokenSecret }}
     auth:
       authenticator: bearertokenauth
     {{- end }}
-    # By default a queue counts messages, and would outgrow the pod while the backend is down.
     sending_queue:
+      {{- if $otlp.endpoint }}
+      # By default it counts messages, and would outgrow the pod while the backend is down.
       sizer: bytes
+      {{- end }}
       queue_size: {{ mul $memory 32768 }}
 {{- else }}
   pprof:
@@ -56,12 +72,12 @@ extensions:
   health_check:
     http:
       endpoint: 0.0.0.0:13133
-{{- if $otlp.tokenSecret }}
+{{- if .Values.tokenSecret }}
   bearertokenauth:
     filename: /etc/otelcol-perf-token/token
 {{- end }}
 service:
-  extensions: [health_check{{ if $otlp.tokenSecret }}, bearertokenauth{{ end }}]
+  extensions: [health_check{{ if .Values.tokenSecret }}, bearertokenauth{{ end }}]
   pipelines:
     profiles:
       exporters: [{{ $sink }}]

@@ -11,3 +11,8 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{ include "otelcol-perf.selector" . }}
 app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- end }}
+
+{{- /* The backend's endpoint, or nothing if profiles stay on the node. */}}
+{{- define "otelcol-perf.backend" -}}
+{{- or .Values.pyroscope.endpoint .Values.parca.endpoint .Values.otlp.endpoint -}}
+{{- end }}

@@ -1,15 +1,17 @@
 {{- /* What values.schema.json cannot check, or could not explain. This renders nothing. */ -}}
+{{- $backend := include "otelcol-perf.backend" . }}
+{{- if gt (len (compact (list .Values.pyroscope.endpoint .Values.parca.endpoint .Values.otlp.endpoint))) 1 }}
+  {{- fail "set only one of pyroscope.endpoint, parca.endpoint and otlp.endpoint" }}
+{{- else if and $backend (not (regexMatch `^https?://[^/\s]+(/\S*)?$` $backend)) }}
+  {{- fail (printf "endpoint: %q must be https://host:port, or http://host:port for no TLS" $backend) }}
+{{- else if and .Values.tokenSecret (not (hasPrefix "https://" $backend)) }}
+  {{- fail "tokenSecret needs a backend with an https:// endpoint, or the token would be sent in the clear" }}
+{{- end }}
 {{- with .Values.otlp }}
-  {{- if not .endpoint }}
-    {{- if or .metrics .tokenSecret }}
-      {{- fail "otlp.metrics and otlp.tokenSecret need otlp.endpoint" }}
-    {{- end }}
-  {{- else if not (regexMatch `^https?://[^/\s]+(/\S*)?$` .endpoint) }}
-    {{- fail (printf "otlp.endpoint: %q must be https://host:port, or http://host:port for no TLS" .endpoint) }}
-  {{- else if and (eq .protocol "grpc") (not (regexMatch `^https?://[^/]+:[0-9]+/?$` .endpoint)) }}
+  {{- if and .metrics (not .endpoint) }}
+    {{- fail "otlp.metrics needs otlp.endpoint" }}
+  {{- else if and .endpoint (eq .protocol "grpc") (not (regexMatch `^https?://[^/]+:[0-9]+/?$` .endpoint)) }}
     {{- fail (printf "otlp.endpoint: %q must have a port and no path for gRPC, as in https://host:4317; or set otlp.protocol to http" .endpoint) }}
-  {{- else if and .tokenSecret (hasPrefix "http://" .endpoint) }}
-    {{- fail "otlp.tokenSecret needs an https:// endpoint, or the token would be sent in the clear" }}
   {{- end }}
 {{- end }}
 {{- if or (not (isAbs .Values.store.hostPath)) (eq (clean .Values.store.hostPath) "/") }}

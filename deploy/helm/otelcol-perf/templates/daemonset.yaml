@@ -99,9 +99,9 @@ spec:
             - {name: config, mountPath: /etc/otelcol-perf, readOnly: true}
             - {name: proc, mountPath: /host/proc, readOnly: true}
             - {name: sys, mountPath: /host/sys, readOnly: true}
-            {{- if not .Values.otlp.endpoint }}
+            {{- if not (include "otelcol-perf.backend" .) }}
             - {name: store, mountPath: /var/lib/otelcol-perf}
-            {{- else if .Values.otlp.tokenSecret }}
+            {{- else if .Values.tokenSecret }}
             - {name: token, mountPath: /etc/otelcol-perf-token, readOnly: true}
             {{- end }}
       volumes:
@@ -111,12 +111,12 @@ spec:
           hostPath: {path: /proc, type: Directory}
         - name: sys
           hostPath: {path: /sys, type: Directory}
-        {{- if not .Values.otlp.endpoint }}
+        {{- if not (include "otelcol-perf.backend" .) }}
         - name: store
           hostPath: {path: {{ .Values.store.hostPath | quote }}, type: DirectoryOrCreate}
-        {{- else if .Values.otlp.tokenSecret }}
+        {{- else if .Values.tokenSecret }}
         - name: token
           secret:
-            secretName: {{ .Values.otlp.tokenSecret | quote }}
+            secretName: {{ .Values.tokenSecret | quote }}
             items: [{key: token, path: token}]
         {{- end }}
