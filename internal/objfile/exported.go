@@ -39,7 +39,9 @@ func (e *ELF) Exported(name string) (Symbol, error) {
 			return Symbol{}, err
 		}
 		f := e.Fields(entry)
-		nameAt, section, symbol := f.Uint(4), uint64(0), Symbol{}
+		var symbol Symbol
+		var section uint64
+		nameAt := f.Uint(4)
 		if e.WordSize == 8 {
 			section, symbol = f.Uint(4)>>16, Symbol{f.Word(), f.Word()}
 		} else {

@@ -89,13 +89,14 @@ func (l *Language) Recognize(_ objfile.Source, file *objfile.File) (language.Pro
 // chooseLayout returns why there is none, if so.
 func (in *interpreter) chooseLayout(file *objfile.File, minor int) (lack string) {
 	var known bool
-	if in.layout, known = layoutOf(minor); !known || in.runtime == 0 || in.codeType == 0 {
+	switch in.layout, known = layoutOf(minor); {
+	case !known || in.runtime == 0 || in.codeType == 0:
 		return fmt.Sprintf("only versions 3.%d to 3.%d are read", layouts[0][minorVersion], layouts[len(layouts)-1][minorVersion])
-	} else if file.WordSize != 8 {
+	case file.WordSize != 8:
 		return "a 32-bit build is not read"
-	} else if in.language.safeMode {
+	case in.language.safeMode:
 		return "this kernel can deadlock on reading a process's memory"
-	} else if minor < 13 {
+	case minor < 13:
 		return ""
 	}
 	// Every version begins with a cookie, its own number, and whether it is free-threaded.
