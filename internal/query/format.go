@@ -5,7 +5,10 @@ import (
 	"cmp"
 	"context"
 	"io"
+	"net/http"
 	"net/url"
+	"slices"
+	"strings"
 
 	"github.com/klauspost/compress/gzip"
 
@@ -72,8 +75,10 @@ func (b *boundedBuffer) Write(p []byte) (int, error) {
 	return b.buffer.Write(p)
 }
 
-func send(w io.Writer, body io.Reader, format Format) (err error) {
-	if !format.Gzipped {
+func send(w http.ResponseWriter, r *http.Request, body io.Reader, format Format) (err error) {
+	if !format.Gzipped && slices.Contains(strings.Split(strings.ReplaceAll(r.Header.Get("Accept-Encoding"), " ", ""), ","), "gzip") {
+		w.Header().Set("Content-Encoding", "gzip")
+	} else if !format.Gzipped {
 		if body, err = gzip.NewReader(body); err != nil {
 			return err
 		}

@@ -116,7 +116,7 @@ func (h *Handler) answer(w http.ResponseWriter, r *http.Request, format Format) 
 	for name, value := range format.Header {
 		w.Header().Set(name, value)
 	}
-	if err := send(w, body, format); err != nil {
+	if err := send(w, r, body, format); err != nil {
 		return OutcomeCanceled, nil // The client is gone, and cannot be told.
 	} else if truncated {
 		return OutcomeTruncated, nil

@@ -7,6 +7,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"pgregory.net/rapid"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/testbed"
 )
 
 func TestFoldedStacks(t *testing.T) {
@@ -20,6 +22,11 @@ func TestFoldedStacks(t *testing.T) {
 	} {
 		assert.Equal(t, want, slices.Sorted(slices.Values(strings.Split(strings.TrimSuffix(s.get("folded?"+query), "\n"), "\n"))), query)
 	}
+}
+
+func TestAClientThatTakesNoGzipGetsText(t *testing.T) {
+	s := shop(t)
+	assert.Equal(t, s.get("folded"), testbed.Run(t, "curl", "--silent", s.url+"folded"))
 }
 
 func TestANameIsOneFoldedFrameWhateverItHolds(t *testing.T) {

@@ -53,7 +53,7 @@ type stacks struct {
 	values map[string][2]int64
 
 	numbers   map[frame]uint64
-	locations map[int32][]byte
+	locations [][]byte
 	fold      bool
 }
 
@@ -68,7 +68,8 @@ func selectStacks(ctx context.Context, r query.Request) (*stacks, error) {
 	}
 	s := &stacks{
 		Result: result, tables: otlpprofile.Tables{ProfilesDictionary: result.Profiles.Dictionary()},
-		frames: []frame{}, values: map[string][2]int64{}, numbers: map[frame]uint64{}, locations: map[int32][]byte{}, fold: r.Values.Get(foldParameter) != "",
+		frames: []frame{}, values: make(map[string][2]int64, result.Profiles.SampleCount()), numbers: map[frame]uint64{}, locations: make([][]byte, result.Profiles.Dictionary().LocationTable().Len()),
+		fold: r.Values.Get(foldParameter) != "",
 	}
 	var key []byte
 	for side, p := range s.sides() {

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/otelcol-perf/otelcol-perf/internal/status"
 	"github.com/otelcol-perf/otelcol-perf/internal/testbed"
 )
 
@@ -21,7 +22,9 @@ func TestEveryKeyIsOptional(t *testing.T) {
 		config, err := load(yaml)
 		require.NoError(t, err, yaml)
 		assert.Equal(t, &Config{
-			CollectionInterval: 10 * time.Second, MemoryBudgetMiB: 200, CPUBudgetPercent: 2, Identity: defaultIdentity(), Processes: ProcessesConfig{Limit: 20}, RootPath: "/", Cgroups: CgroupsConfig{Include: []string{"/**"}},
+			CollectionInterval: 10 * time.Second, MemoryBudgetMiB: 200, CPUBudgetPercent: 2, Identity: defaultIdentity(), Status: status.DefaultConfig(),
+			Languages: LanguagesConfig{Python: LanguageConfig{Enabled: true}, JIT: LanguageConfig{Enabled: true}, GoLabels: GoLabelsConfig{Enabled: true}},
+			Processes: ProcessesConfig{Limit: 20}, RootPath: "/", Cgroups: CgroupsConfig{Include: []string{"/**"}},
 			Samplers: []SamplerConfig{{Event: "cpu-clock", Frequency: 19}},
 
 			Debuginfod: DebuginfodConfig{MaxSizeMiB: 1024},

@@ -169,7 +169,8 @@ func (p python) testChurn(t *testing.T) {
 	assert.Equal(t, r.samples.In("spin").CPU(), r.samples.In("spin").Where(func(s testbed.Sample) bool {
 		return slices.Contains(s.Functions, "churn") != slices.Contains(s.Functions, cpython.IncompleteMark)
 	}).CPU(), "a stack is whole, or ends in the mark")
-	assert.Positive(t, r.count("records_dropped", "python_frames"))
+	assert.Equal(t, len(r.samples.In(cpython.IncompleteMark)) > 0, r.count("records_dropped", "python_frames") > 0, "marks are counted")
+	assert.NotEmpty(t, named)
 }
 
 func TestPythonFramesOfAKnownTree(t *testing.T) { newPython(t, debianPython).testTree(t) }

@@ -13,7 +13,7 @@ import (
 var sink int
 
 // unit is less on an emulated CPU.
-var unit = map[bool]int{true: 400000, false: 30000}[os.Getenv("TESTBED_GUEST") == ""]
+var unit = map[bool]int{true: 400000, false: 100000}[os.Getenv("TESTBED_GUEST") == ""]
 
 //go:noinline
 func spin(units int) {
