@@ -47,7 +47,8 @@ func assertHot(t *testing.T, samples testbed.Samples, frameType string, calls ..
 
 func TestNodeWithItsFlags(t *testing.T) {
 	testbed.Run(t, "node", "--version")
-	for name, flag := range map[string]string{"perf map": "--perf-basic-prof", "jitdump": "--perf-prof"} {
+	// What Node compiled during the test would not reach its jitdump in time, so there it compiles everything once.
+	for name, flag := range map[string]string{"perf map": "--perf-basic-prof", "jitdump": "--perf-prof --always-sparkplug --no-opt"} {
 		t.Run(name, func(t *testing.T) {
 			top := testbed.NewCgroup(t)
 			process := inContainer(t, top, "hot.js", "exec node --interpreted-frames-native-stack "+flag+" hot.js")
@@ -57,6 +58,7 @@ func TestNodeWithItsFlags(t *testing.T) {
 			process.Wait()
 			samples := a.finish()
 			assertHot(t, samples, "v8js", "hot", "middle", "outer")
+			require.NotEmpty(t, samples.In("hot"))
 			hot := samples.In("hot")[0]
 			assert.Equal(t, "/tmp/hot.js", hot.Frames[slices.Index(hot.Functions, "hot")].Source)
 			assert.Greater(t, samples.In("hot").Share("_start"), 0.95)

@@ -230,6 +230,7 @@ func TestV8sNamesAreTakenApart(t *testing.T) {
 		"JS:^get size node:internal/url:7:1":  "get size|node:internal/url|7",
 		"JS:~get /my app/a.js:2:1":            "get|/my app/a.js|2",
 		"JS:+ /app/page.js:4:9":               "(anonymous page.js:4)|/app/page.js|4",
+		"JS:~ :1:1":                           "(anonymous)||1",
 		"Builtin:ArrayMap":                    "Builtin:ArrayMap||0",
 	} {
 		f := engines[0].function([]byte(name))

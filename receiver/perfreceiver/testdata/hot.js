@@ -16,7 +16,8 @@ function outer(seconds) {
 
 for (let i = 0; i < 200; i++) outer(0.003);
 // Node holds back the last 2 MiB of a jitdump, so more code has to follow.
-if (process.execArgv.includes("--perf-prof")) for (let i = 0; i < 6000; i++) new Function(`return ${i}`)();
+const filler = process.execArgv.includes("--perf-prof") ? Array.from({ length: 20000 }, (_, i) => new Function(`return ${i}`)) : [];
+filler.forEach((f) => f());
 fs.writeSync(1, "waiting\n");
 fs.readSync(0, Buffer.alloc(1));
 for (const end = process.cpuUsage().user + 3e6; process.cpuUsage().user < end; ) outer(0.01);

@@ -73,6 +73,13 @@ def tree(end):
             spent[task.__qualname__] = spent.get(task.__qualname__, 0) + time.thread_time() - began
 
 
+def steady(_):
+    """Makes no system call, at which a profiler that samples by the wall clock would find it waiting for a CPU."""
+    for _ in range(int(sys.argv[2])):
+        for task in (Cart().total, Cart.größe, generate, drive, extend):
+            task()
+
+
 def worker(end):
     while time.process_time() < end:
         spin()
@@ -106,7 +113,7 @@ def churn(end):
         scope.clear()
 
 
-if sys.argv[1] in ("tree", "threads"):
+if sys.argv[1] in ("tree", "threads", "steady"):
     import extension
 print("waiting", flush=True)
 os.read(0, 1)

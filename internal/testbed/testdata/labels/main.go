@@ -8,17 +8,29 @@ import (
 	"runtime/pprof"
 	"strconv"
 	"strings"
+	"syscall"
+	"time"
+	"unsafe"
 )
 
 var sink int
 
-// unit is less on an emulated CPU.
-var unit = map[bool]int{true: 400000, false: 100000}[os.Getenv("TESTBED_GUEST") == ""]
+func cpuTime() time.Duration {
+	const processClock = 2
+	var now syscall.Timespec
+	_, _, _ = syscall.RawSyscall(syscall.SYS_CLOCK_GETTIME, processClock, uintptr(unsafe.Pointer(&now)), 0)
+	return time.Duration(now.Nano())
+}
+
+// due is the CPU time at which the last spin was to end. The next makes up for its being late, so the split is exact.
+var due time.Duration
 
 //go:noinline
-func spin(units int) {
-	for i := 0; i < unit*units; i++ {
-		sink += i
+func spin(units time.Duration) {
+	for due += units * 300 * time.Microsecond; cpuTime() < due; {
+		for i := 0; i < 10000; i++ {
+			sink += i
+		}
 	}
 }
 
@@ -28,7 +40,7 @@ func under(work func(), labels ...string) {
 
 //go:noinline
 func split() {
-	under(func() { spin(5); spin(5); spin(5) }, "tenant", "large", "route", "/cart")
+	under(func() { spin(15) }, "tenant", "large", "route", "/cart")
 	under(func() { spin(5) }, "tenant", "small", "route", "/cart")
 }
 
@@ -42,7 +54,7 @@ func traced() {
 
 //go:noinline
 func awkward(round int) {
-	under(func() { spin(2) }, "request", strconv.Itoa(round), "service.name", "other", "long", strings.Repeat("x", 1000), strings.Repeat("k", 65), "v",
+	under(func() { spin(5) }, "request", strconv.Itoa(round), "service.name", "other", "long", strings.Repeat("x", 1000), strings.Repeat("k", 65), "v",
 		"a", "1", "b", "2", "c", "3", "d", "4", "e", "5")
 }
 
@@ -50,6 +62,7 @@ func main() {
 	fmt.Println("waiting")
 	_, _ = os.Stdin.Read(make([]byte, 1))
 	rounds, _ := strconv.Atoi(os.Args[1])
+	due = cpuTime()
 	for round := 0; round < rounds; round++ {
 		split()
 		unlabelled()
