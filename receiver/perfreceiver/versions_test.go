@@ -40,7 +40,7 @@ func TestVersionsOfPython(t *testing.T) {
 // testAgainstPySpy has both profilers watch one run.
 func (p python) testAgainstPySpy(t *testing.T) {
 	top, folded := testbed.NewCgroup(t), filepath.Join(t.TempDir(), "folded")
-	process := top.Child("python").Start(p.program, p.dir+"/tree.py", "steady", "1000").Waiting()
+	process := top.Child("python").Start(p.program, p.dir+"/tree.py", "steady", "2500").Waiting()
 	a := startAgent(t, top)
 	process.Resume()
 	testbed.Run(t, fetched(t, "py-spy", "py-spy"), "record", "--pid", strconv.Itoa(process.PID), "--rate", "499", "--format", "raw", "--output", folded)

@@ -16,7 +16,7 @@ function outer(seconds) {
 
 for (let i = 0; i < 200; i++) outer(0.003);
 // Node holds back the last 2 MiB of a jitdump, so more code has to follow.
-const filler = process.execArgv.includes("--perf-prof") ? Array.from({ length: 20000 }, (_, i) => new Function(`return ${i}`)) : [];
+const filler = process.execArgv.includes("--perf-prof") ? Array.from({ length: 1500 }, (_, i) => new Function(`return ${i}`)) : [];
 filler.forEach((f) => f());
 fs.writeSync(1, "waiting\n");
 fs.readSync(0, Buffer.alloc(1));
