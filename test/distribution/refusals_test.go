@@ -27,8 +27,8 @@ func fail(t *testing.T, cmd *exec.Cmd) string {
 func TestValidateNamesTheKeyAndWhatIsAllowed(t *testing.T) {
 	testbed.Run(t, binary(t), "validate", "--config", "builtin:local")
 	for settings, want := range map[string]string{
-		`interval: 5s`:                    `unknown key "interval": the keys are collection_interval, root_path, cgroups, samplers, attributes`,
-		`samplers: [{event: cpu-clocks}]`: `samplers[0]::event: "cpu-clocks" is unknown: the events are cpu-clock`,
+		`interval: 5s`:                    `unknown key "interval": the keys are collection_interval, root_path, cgroups, samplers, counters`,
+		`samplers: [{event: cpu-clocks}]`: `samplers[0]::event: "cpu-clocks" is not an event: did you mean cpu-clock?`,
 		`samplers: [{frequency: 0}]`:      `samplers[0]::frequency: 0 is not from 1 to 1000`,
 		`cgroups: {exclude: ["/a/[b"]}`:   `cgroups::exclude[0]: "/a/[b" is not a glob on a cgroup path`,
 	} {
