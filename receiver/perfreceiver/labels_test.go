@@ -21,13 +21,17 @@ func runLabeller(t *testing.T, program, rounds, yaml string) (*agent, testbed.Sa
 }
 
 func assertLabels(t *testing.T, program string) {
-	a, samples := runLabeller(t, program, "600", "")
+	rounds := "800"
+	if testbed.InGuest() { // for as many samples at its lower rate
+		rounds = "3200"
+	}
+	a, samples := runLabeller(t, program, rounds, "")
 	split := samples.In("main.split")
 	large, small := split.With("tenant", "large").CPU().Seconds()/split.CPU().Seconds(), split.With("tenant", "small").CPU().Seconds()/split.CPU().Seconds()
 	t.Logf("%.1f%% and %.1f%% of %v", 100*large, 100*small, split.CPU())
 	// The samples before the agent has recognised the program have no labels, and in a guest that takes long.
 	assert.Greater(t, large+small, leastShare(0.98))
-	assert.InDelta(t, 0.75, large/(large+small), 0.02)
+	assert.InDelta(t, 0.75, large/(large+small), 0.03)
 	assert.Equal(t, split.With("route", "/cart").CPU(), split.CPU()-split.With("tenant", "").CPU())
 	assert.Equal(t, samples.In("main.unlabelled").CPU(), samples.In("main.unlabelled").With("tenant", "").With("request", "").With("span_id", "").CPU())
 

@@ -4,6 +4,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"math/rand"
 	"os"
 	"runtime/pprof"
 	"strconv"
@@ -25,9 +26,12 @@ func cpuTime() time.Duration {
 // due is the CPU time at which the last spin was to end. The next makes up for its being late, so the split is exact.
 var due time.Duration
 
+// unit changes with each round, so that no sampling rate keeps step with them.
+var unit time.Duration
+
 //go:noinline
 func spin(units time.Duration) {
-	for due += units * 300 * time.Microsecond; cpuTime() < due; {
+	for due += units * unit; cpuTime() < due; {
 		for i := 0; i < 10000; i++ {
 			sink += i
 		}
@@ -64,6 +68,7 @@ func main() {
 	rounds, _ := strconv.Atoi(os.Args[1])
 	due = cpuTime()
 	for round := 0; round < rounds; round++ {
+		unit = 150*time.Microsecond + time.Duration(rand.Intn(300000))
 		split()
 		unlabelled()
 		traced()
