@@ -166,7 +166,7 @@ func TestWalkThroughs(t *testing.T) {
 		if target.Labels["service.name"] == "thumbnails" {
 			assert.Equal(t, "cpu-clock at 199 Hz", target.Samplers[0])
 			assert.InDelta(t, 0.1, *target.CPU, 0.03)
-			assert.InDelta(t, 1, *target.Coverage, 0.4)
+			assert.InDelta(t, 1, *target.Coverage, 0.65, "four standard deviations of its forty samples")
 			assert.Greater(t, *target.CompleteStacks, 0.95)
 			assert.WithinDuration(t, report.Time, target.LastProfile, 30*time.Second)
 			return
