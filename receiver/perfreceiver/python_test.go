@@ -171,6 +171,9 @@ func (p python) testChurn(t *testing.T) {
 	}).CPU(), "a stack is whole, or ends in the mark")
 	assert.Equal(t, len(r.samples.In(cpython.IncompleteMark)) > 0, r.count("records_dropped", "python_frames") > 0, "marks are counted")
 	assert.NotEmpty(t, named)
+	if !testbed.InGuest() { // on an emulated CPU, each function outlives the reading of its name
+		assert.Positive(t, r.count("records_dropped", "python_frames"), "some functions were freed first, or this shows nothing")
+	}
 }
 
 func TestPythonFramesOfAKnownTree(t *testing.T) { newPython(t, debianPython).testTree(t) }
