@@ -59,7 +59,7 @@ func assertAddsUp(t *testing.T, interval *Interval, c *testbed.Cgroup) {
 		inTable += uint64(s.Samples)
 	}
 	assert.Equal(t, interval.Counted, inTable)
-	assert.InEpsilon(t, c.CPUTime(), int64(interval.Taken())*fast.UsualPeriod(), 0.15, "%+v", interval)
+	c.AssertSampled(c.CPUTime(), time.Duration(int64(interval.Taken())*fast.UsualPeriod()), 0.15)
 }
 
 func TestAFullTableCountsWhatItTurnsAwayAndAsksToBeCollected(t *testing.T) {

@@ -28,6 +28,8 @@ type Cgroup struct {
 	Joins []string
 	t     testing.TB
 	v1    bool
+
+	stolenBefore time.Duration
 }
 
 // NewCgroup makes a uniquely named cgroup at the top of the tree that defines
@@ -49,7 +51,7 @@ func NewCgroup(t testing.TB) *Cgroup {
 // Child makes a cgroup below this one.
 func (c *Cgroup) Child(name string) *Cgroup {
 	c.t.Helper()
-	child := &Cgroup{Path: c.Path + "/" + name, Dir: filepath.Join(c.Dir, name), t: c.t, v1: c.v1}
+	child := &Cgroup{Path: c.Path + "/" + name, Dir: filepath.Join(c.Dir, name), t: c.t, v1: c.v1, stolenBefore: stolen(c.t)}
 	require.NoError(c.t, os.Mkdir(child.Dir, 0o755))
 	c.t.Cleanup(child.Remove)
 	return child

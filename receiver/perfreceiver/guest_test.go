@@ -52,7 +52,7 @@ func TestHiddenKernelSymbolsCostOneWarningAndNoTime(t *testing.T) {
 	samples := a.finish()
 
 	assertMostlyIn(t, samples.In("[kernel]"), "main.main")
-	assert.InEpsilon(t, top.CPUTime(), samples.CPU(), 0.1)
+	top.AssertSampled(top.CPUTime(), samples.CPU(), 0.1)
 	warnings := a.logs.FilterLevelExact(zap.WarnLevel).All()
 	require.Len(t, warnings, 1)
 	assert.Contains(t, warnings[0].Message, "kptr_restrict")
@@ -85,7 +85,7 @@ func TestAThrottledClockKeepsItsValue(t *testing.T) {
 	t.Log(top.CPUTime(), samples.CPU(), a.count("samples_taken"), a.count("throttles"))
 	assert.Less(t, float64(a.count("samples_taken")), 997*top.CPUTime().Seconds()*0.7)
 	assert.Positive(t, a.count("throttles"))
-	assert.InEpsilon(t, top.CPUTime(), samples.CPU(), 0.1)
+	top.AssertSampled(top.CPUTime(), samples.CPU(), 0.1)
 }
 
 func TestACPUIsCountedAgainAfterItWasOffline(t *testing.T) {

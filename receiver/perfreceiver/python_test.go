@@ -65,6 +65,7 @@ func (p python) shared() []string {
 type pythonRun struct {
 	*agent
 	samples testbed.Samples
+	cgroup  *testbed.Cgroup
 	used    time.Duration
 	// spent is by the script's own clock.
 	spent map[string]float64
@@ -74,7 +75,7 @@ func (p python) run(command []string, mode, seconds string, changes ...func(*Con
 	top := testbed.NewCgroup(p.t)
 	c := top.Child("python")
 	process := c.Start(command[0], slices.Concat(command[1:], []string{p.dir + "/tree.py", mode, seconds})...).Waiting()
-	r, before := pythonRun{agent: startAgent(p.t, top, changes...), spent: map[string]float64{}}, c.CPUTime()
+	r, before := pythonRun{agent: startAgent(p.t, top, changes...), cgroup: c, spent: map[string]float64{}}, c.CPUTime()
 	for pair := range strings.FieldsSeq(process.Resume().Line()) {
 		name, value, _ := strings.Cut(pair, "=")
 		r.spent[name], _ = strconv.ParseFloat(value, 64)
@@ -125,9 +126,9 @@ func (p python) assertTree(r pythonRun) {
 		return ok
 	})
 	share, kept := right.CPU().Seconds()/r.samples.CPU().Seconds(), r.samples.CPU().Seconds()/r.used.Seconds()
-	t.Logf("%.2f%% have the right frames and lines, and %.1f%% of the CPU time is kept; the rest: %v", 100*share, 100*kept, wrong)
+	t.Logf("%.2f%% have the right frames and lines, and %.1f%% of the CPU time is kept, with %v stolen; the rest: %v", 100*share, 100*kept, r.cgroup.Stolen(), wrong)
 	assert.GreaterOrEqual(t, share, leastShare(0.99))
-	assert.InDelta(t, 1, kept, 1-leastShare(0.95))
+	r.cgroup.AssertSampled(r.used, r.samples.CPU(), 1-leastShare(0.95))
 	assert.InEpsilon(t, r.count("stacks"), r.count("stacks", "complete"), 0.01, "the native frames go on to the entry point")
 	assert.NotEmpty(t, r.samples.In("extension_spin"))
 	for _, s := range right.In("spin") {
@@ -141,7 +142,7 @@ func (p python) testTree(t *testing.T) {
 	r := p.run([]string{p.program}, "tree", "4")
 	p.assertTree(r)
 	for name, seconds := range r.spent {
-		assert.InDelta(t, seconds/r.used.Seconds(), r.samples.Share(name), 1-leastShare(0.97), name)
+		assert.InDelta(t, seconds/r.used.Seconds(), r.samples.Share(name), 1-leastShare(0.97)+r.cgroup.Stolen().Seconds()/r.used.Seconds()/2, name)
 	}
 	assert.Len(t, r.spent, 5)
 }

@@ -46,7 +46,7 @@ func TestEachBusyCgroupAddsUpToItsCPUTimeUnderItsOwnFunctions(t *testing.T) {
 	} {
 		own := samples.Of(c.cgroup.Path)
 		t.Logf("%s: profile %v, cpu.stat %v", c.service, own.CPU(), c.cpu)
-		assert.InEpsilon(t, c.cpu, own.CPU(), 0.05, c.service)
+		c.cgroup.AssertSampled(c.cpu, own.CPU(), 0.05)
 		assertMostlyIn(t, own, c.function)
 		assert.Equal(t, own.In(c.function).CPU(), samples.In(c.function).CPU(), "no other target has %s", c.function)
 

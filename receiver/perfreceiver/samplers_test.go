@@ -112,11 +112,11 @@ func TestEachTargetIsSampledAtTheRateThatMatchesIt(t *testing.T) {
 
 	for c, frequency := range map[*testbed.Cgroup]time.Duration{fast: 199, slow: 19} {
 		t.Log(used[c], samples.Of(c.Path).CPU())
-		assert.InEpsilon(t, used[c], samples.Of(c.Path).CPU(), 0.05)
+		c.AssertSampled(used[c], samples.Of(c.Path).CPU(), 0.05)
 		least := slices.MinFunc(samples.Of(c.Path), func(a, b testbed.Sample) int { return int(a.CPU - b.CPU) })
 		assert.Zero(t, least.CPU%(time.Second/frequency))
 	}
-	assert.InEpsilon(t, 199*used[fast].Seconds()+19*used[slow].Seconds(), a.count("samples_taken"), 0.05)
+	assert.InDelta(t, 199*samples.Of(fast.Path).CPU().Seconds()+19*samples.Of(slow.Path).CPU().Seconds(), a.count("samples_taken"), 1)
 	assert.Empty(t, samples.OfType("page_faults"))
 }
 
@@ -139,7 +139,8 @@ func TestCoverageIsTheShareOfCPUTimeThatWasProfiled(t *testing.T) {
 			sum += p.Value
 		}
 		t.Log(c.Path, want, sum/4)
-		assert.InDelta(t, want, sum/4, 0.1, c.Path)
+		spent := c.CPUTime()
+		c.AssertSampled(time.Duration(want*float64(spent)), time.Duration(sum/4*float64(spent)), 0.1/want)
 	}
 }
 
@@ -156,5 +157,5 @@ func TestPastTheCPUBudgetFewerSamplesWeighMore(t *testing.T) {
 	assert.Greater(t, a.count("sampling_stride"), int64(1))
 	assert.Less(t, float64(a.count("samples_taken")), (faults/20+251*top.CPUTime().Seconds())*0.6)
 	assert.InEpsilon(t, faults, int64(samples.OfType("page_faults").CPU())+20*a.count("samples_lost"), 0.05)
-	assert.InEpsilon(t, top.CPUTime(), samples.OfType("cpu").CPU(), 0.2)
+	top.AssertSampled(top.CPUTime(), samples.OfType("cpu").CPU(), 0.2)
 }

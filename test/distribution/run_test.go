@@ -55,7 +55,7 @@ func TestWhatWasDeliveredSurvivesAKillAndTheLastIntervalSurvivesAStop(t *testing
 
 	a.start(only(top))
 	assert.GreaterOrEqual(t, a.samples("service.name=killed").CPU(), stored)
-	assert.InEpsilon(t, stopped.CPUTime(), a.samples("service.name=stopped").CPU(), 0.15)
+	stopped.AssertSampled(stopped.CPUTime(), a.samples("service.name=stopped").CPU(), 0.15)
 }
 
 // disablePerfEvents stops a process's events behind its back, as a CPU that goes offline does.
