@@ -69,6 +69,8 @@ type Program struct {
 	}
 	ring            *ring
 	closers, offCPU closers
+	// tallies has room for every possible CPU's.
+	tallies []kernelTally
 }
 
 // Load loads the programs and starts reporting cgroups. Samples come after Attach, or StartOffCPU.
@@ -77,7 +79,7 @@ func Load(options Options) (_ *Program, err error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Program{samplers: options.Samplers}
+	p := &Program{samplers: options.Samplers, tallies: make([]kernelTally, ebpf.MustPossibleCPU())}
 	o := &p.objects
 	var wanted any = &o.samplingObjects
 	if slices.ContainsFunc(options.Samplers, isOffCPU) {

@@ -2,7 +2,12 @@
 
 package bpf
 
-import "fmt"
+import (
+	"fmt"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
 
 // Tally is the programs' account of themselves, since Load.
 type Tally struct {
@@ -20,12 +25,16 @@ type Tally struct {
 
 // Tally adds up the CPUs' counters.
 func (p *Program) Tally() (Tally, error) {
-	var perCPU []kernelTally
-	if err := p.objects.Counters.Lookup(uint32(0), &perCPU); err != nil {
-		return Tally{}, fmt.Errorf("cannot read the BPF programs' counters: %w", err)
+	// This is every wake-up's only look-up. A raw call leaves the Go runtime's monitor asleep.
+	lookup := struct {
+		fd         uint64
+		key, value unsafe.Pointer
+	}{uint64(uint32(p.objects.Counters.FD())), unsafe.Pointer(new(uint32)), unsafe.Pointer(&p.tallies[0])}
+	if _, _, errno := unix.RawSyscall(unix.SYS_BPF, unix.BPF_MAP_LOOKUP_ELEM, uintptr(unsafe.Pointer(&lookup)), unsafe.Sizeof(lookup)); errno != 0 {
+		return Tally{}, fmt.Errorf("cannot read the BPF programs' counters: %w", errno)
 	}
 	var t Tally
-	for _, cpu := range perCPU {
+	for _, cpu := range p.tallies {
 		t.SamplesLost += cpu.SamplesLost
 		t.CgroupEventsLost += cpu.CgroupEventsLost
 		t.ResumptionsLost += cpu.ResumptionsLost

@@ -5,6 +5,7 @@ import (
 	"os"
 	"sync"
 	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -12,9 +13,20 @@ import (
 // Now reads the clock of samples and records: the kernel's monotonic clock,
 // without the offset that a time namespace adds.
 func Now() uint64 {
+	return uint64(readClock(unix.CLOCK_MONOTONIC) - namespaceOffset())
+}
+
+// ProcessTime is the CPU time of all of this process's threads.
+func ProcessTime() time.Duration { return time.Duration(readClock(unix.CLOCK_PROCESS_CPUTIME_ID)) }
+
+// ThreadTime is the CPU time of the calling thread.
+func ThreadTime() time.Duration { return time.Duration(readClock(unix.CLOCK_THREAD_CPUTIME_ID)) }
+
+// readClock makes a raw call, since any other wakes the Go runtime's monitor.
+func readClock(clock uintptr) int64 {
 	var now unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &now) // cannot fail for this clock
-	return uint64(now.Nano() - namespaceOffset())
+	_, _, _ = unix.RawSyscall(unix.SYS_CLOCK_GETTIME, clock, uintptr(unsafe.Pointer(&now)), 0) // cannot fail for these clocks
+	return now.Nano()
 }
 
 // WallTime converts a time from Now's clock.

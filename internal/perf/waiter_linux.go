@@ -3,15 +3,23 @@ package perf
 import (
 	"errors"
 	"fmt"
+	"os"
+	"sync/atomic"
 	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
 
 // Waiter sleeps until the kernel asks for one of several rings to be read.
+//
+// It sleeps in Go's own poller. While a goroutine blocks in a system call, the
+// runtime's monitor wakes every 20 µs to look at it, which costs more than the samples do.
 type Waiter struct {
-	epoll, interrupt int
-	events           [64]unix.EpollEvent
+	epoll       int
+	file        *os.File
+	interrupted atomic.Bool
+	events      [64]unix.EpollEvent
 }
 
 // NewWaiter returns a Waiter with no rings.
@@ -20,15 +28,11 @@ func NewWaiter() (*Waiter, error) {
 	if err != nil {
 		return nil, fmt.Errorf("epoll_create: %w", err)
 	}
-	interrupt, err := unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK)
-	if err != nil {
-		_ = unix.Close(epoll)
-		return nil, fmt.Errorf("eventfd: %w", err)
-	}
-	w := &Waiter{epoll: epoll, interrupt: interrupt}
-	if err := w.Add(interrupt); err != nil {
+	err = unix.SetNonblock(epoll, true)
+	w := &Waiter{epoll: epoll, file: os.NewFile(uintptr(epoll), "rings")}
+	if err := errors.Join(err, w.file.SetReadDeadline(time.Time{})); err != nil {
 		w.Close()
-		return nil, err
+		return nil, fmt.Errorf("cannot wait for the rings: %w", err)
 	}
 	return w, nil
 }
@@ -42,22 +46,34 @@ func (w *Waiter) Add(fd int) error {
 	return nil
 }
 
-// Wait returns after a wake-up, an Interrupt or the timeout.
-func (w *Waiter) Wait(timeout time.Duration) error {
-	_, err := unix.EpollWait(w.epoll, w.events[:], int(timeout.Milliseconds()))
-	if err != nil && !errors.Is(err, unix.EINTR) {
-		return fmt.Errorf("epoll_wait: %w", err)
+// Run calls read at once, after each wake-up, and at least this often. It returns nil after an Interrupt.
+func (w *Waiter) Run(every time.Duration, read func()) error {
+	conn, err := w.file.SyscallConn()
+	// One Read lasts for many wake-ups, since starting another would forget one that came meanwhile.
+	woken := func(fd uintptr) bool {
+		_, _, _ = unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, fd, uintptr(unsafe.Pointer(&w.events)), uintptr(len(w.events)), 0, 0, 0) // only to take the events
+		if w.interrupted.Load() {
+			return true
+		}
+		read()
+		return false
 	}
-	return nil
+	for (err == nil || errors.Is(err, os.ErrDeadlineExceeded)) && !w.interrupted.Load() {
+		if err = w.file.SetReadDeadline(time.Now().Add(every)); err == nil {
+			err = conn.Read(woken)
+		}
+	}
+	if w.interrupted.Load() {
+		return nil
+	}
+	return fmt.Errorf("cannot wait for the rings: %w", err)
 }
 
-// Interrupt ends the current Wait, or else the next. It may be called from any goroutine.
+// Interrupt ends Run, and any later one. It may be called from any goroutine.
 func (w *Waiter) Interrupt() {
-	_, _ = unix.Write(w.interrupt, native.AppendUint64(nil, 1)) // a failure costs one timeout
+	w.interrupted.Store(true)
+	_ = w.file.SetReadDeadline(time.Now()) // a failure costs one timeout
 }
 
 // Close releases the Waiter.
-func (w *Waiter) Close() {
-	_ = unix.Close(w.interrupt)
-	_ = unix.Close(w.epoll)
-}
+func (w *Waiter) Close() { _ = w.file.Close() }

@@ -145,18 +145,20 @@ func (p *Pool) Lacks() []perf.Lack {
 
 func (p *Pool) read() {
 	for {
-		waitErr := p.waiter.Wait(drainEvery)
-		if waitErr != nil {
-			time.Sleep(drainEvery)
-		}
-		p.mu.Lock()
-		if p.stopped {
-			p.mu.Unlock()
+		err := p.waiter.Run(drainEvery, func() {
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			if !p.stopped {
+				p.drainWithinBudget()
+			}
+		})
+		if err == nil {
 			return
 		}
-		p.current.fail(waitErr)
-		p.drainWithinBudget()
+		p.mu.Lock()
+		p.current.fail(err)
 		p.mu.Unlock()
+		time.Sleep(drainEvery)
 	}
 }
 

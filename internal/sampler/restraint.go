@@ -8,8 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
 	"github.com/otelcol-perf/otelcol-perf/internal/budget"
 	"github.com/otelcol-perf/otelcol-perf/internal/event"
@@ -37,11 +35,17 @@ type restraint struct {
 func costOf(fn func()) time.Duration {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	var before, after unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &before) // cannot fail for this clock
+	before := perf.ThreadTime()
 	fn()
-	_ = unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &after)
-	return time.Duration(after.Nano() - before.Nano())
+	return perf.ThreadTime() - before
+}
+
+// briefCostOf is for a function that does not wait on other components. It
+// includes the goroutines that read files for it, and spares each a change of threads.
+func briefCostOf(fn func()) time.Duration {
+	start, before := time.Now(), perf.ProcessTime()
+	fn()
+	return min(perf.ProcessTime()-before, time.Since(start))
 }
 
 // Charge runs the reporting of an interval, and counts its CPU time against the budget.
@@ -55,7 +59,7 @@ func (p *Pool) Charge(interval *Interval, report func()) {
 // drainWithinBudget is drain, and then slows the samplers down or speeds them up again.
 func (p *Pool) drainWithinBudget() {
 	r := &p.restraint
-	r.reading += costOf(p.drain)
+	r.reading += briefCostOf(p.drain)
 
 	span := time.Duration(perf.Now() - r.since)
 	if span < governEvery || p.stopped {
