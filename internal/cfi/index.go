@@ -20,8 +20,7 @@ type Index struct {
 type source struct {
 	section section
 	listed  []listing
-
-	tableOffset, tableBase, tableCount uint64
+	table   table
 }
 
 type listing struct{ start, entry uint64 }
@@ -49,7 +48,7 @@ func NewIndex(e *objfile.ELF, limit uint64) (*Index, error) {
 // Bytes is the memory that the index holds.
 func (x *Index) Bytes() (total int) {
 	for _, s := range x.sources {
-		total += 128 + 16*cap(s.listed) + cap(s.section.data)
+		total += 128 + 16*cap(s.listed) + 8*cap(s.table.marks) + cap(s.section.data)
 	}
 	return total
 }
@@ -68,14 +67,15 @@ func fromHeader(e *objfile.ELF) (s source, found bool, err error) {
 	if err != nil || version != 1 || tableEncoding != relativeInt32Pairs {
 		return s, false, err
 	}
-	s.section.address, s.tableCount = c.pointer(framesEncoding), c.pointer(countEncoding)
-	s.tableBase, s.tableOffset = header.Address, header.Offset+c.address-header.Address
+	s.section.address, s.table.count = c.pointer(framesEncoding), c.pointer(countEncoding)
+	s.table.base, s.table.offset = header.Address, header.Offset+c.address-header.Address
 	offset, loaded := e.OffsetOf(s.section.address)
-	if c.failed || !loaded || offset > e.Size || s.tableCount > header.Size/8 || !e.Holds(s.tableOffset, 8*s.tableCount) {
+	if c.failed || !loaded || offset > e.Size || s.table.count > header.Size/8 || !e.Holds(s.table.offset, 8*s.table.count) {
 		return s, false, objfile.Malformed(".eh_frame_hdr is false")
 	}
-	s.section.offset, s.section.size = offset, e.Size-offset
-	return s, true, nil
+	s.section.offset, s.section.size, s.table.section = offset, e.Size-offset, s.section.address
+	err = s.table.mark(e)
+	return s, err == nil, err
 }
 
 func fromSection(e *objfile.ELF, header *objfile.Section, limit uint64) (source, error) {
@@ -136,34 +136,13 @@ func (x *Index) Find(e *objfile.ELF, address uint64) (_ Function, covered bool, 
 }
 
 // search returns the last function that starts by an address, or nil.
-func (s *source) search(e *objfile.ELF, address uint64) (before *listing, err error) {
-	// The header's table is narrowed down in the file, until one read takes the rest.
-	const block = 512
-	listed := s.listed
-	low, high := uint64(0), s.tableCount
-	for high-low > block && err == nil {
-		middle := (low + high) / 2
-		if listed, err = s.readTable(e, middle, 1); err == nil && listed[0].start <= address {
-			low = middle
-		} else {
-			high = middle + 1
-		}
+func (s *source) search(e *objfile.ELF, address uint64) (*listing, error) {
+	if s.table.count > 0 {
+		return s.table.search(e, address)
 	}
-	if high > low && err == nil {
-		listed, err = s.readTable(e, low, high-low)
+	after := sort.Search(len(s.listed), func(i int) bool { return s.listed[i].start > address })
+	if after == 0 {
+		return nil, nil
 	}
-	after := sort.Search(len(listed), func(i int) bool { return listed[i].start > address })
-	if after > 0 {
-		before = &listed[after-1]
-	}
-	return before, err
-}
-
-func (s *source) readTable(e *objfile.ELF, first, count uint64) ([]listing, error) {
-	data, err := e.Bytes(s.tableOffset+8*first, 8*count, 8*count)
-	c, listed := cursor{data: data}, make([]listing, len(data)/8)
-	for i := range listed {
-		listed[i] = listing{start: s.tableBase + uint64(c.signed(4)), entry: s.tableBase + uint64(c.signed(4)) - s.section.address}
-	}
-	return listed, err
+	return &s.listed[after-1], nil
 }

@@ -12,12 +12,13 @@ import (
 	"github.com/otelcol-perf/otelcol-perf/internal/pclntab"
 )
 
-// source reads one file's steps, a function at a time. It never changes once made.
+// source reads one file's steps, a function at a time. Only its set of steps changes.
 type source struct {
 	machine         *machine
 	native          *cfi.Index
 	golang          pclntab.Table
 	goroutineOffset int32
+	steps           *stepSet
 }
 
 // span is the steps of a range of virtual addresses.
@@ -37,7 +38,7 @@ func (s *span) add(start uint64, step *step) { s.rows = append(s.rows, row{start
 // newSource fails only if reading does. What is malformed, or does not fit in
 // limit bytes, is left out, and its code is then walked by frame pointer.
 func newSource(m *machine, file *objfile.File, limit int) (*source, error) {
-	s := &source{machine: m, native: &cfi.Index{}}
+	s := &source{machine: m, native: &cfi.Index{}, steps: &stepSet{}}
 	if file.Machine != m.elf || file.WordSize != 8 {
 		return s, nil
 	}
@@ -62,7 +63,13 @@ func newSource(m *machine, file *objfile.File, limit int) (*source, error) {
 	return s, nil
 }
 
-func (s *source) bytes() int { return s.native.Bytes() + s.golang.Bytes() }
+func (s *source) bytes() int { return s.native.Bytes() + s.golang.Bytes() + s.steps.size() }
+
+// anew is the same source, with no steps held.
+func (s source) anew() *source {
+	s.steps = &stepSet{}
+	return &s
+}
 
 // goroutineOffset is where Go's one thread-local variable lies, from the thread
 // pointer. Go's object is linked first, so the variable starts .tbss.
@@ -114,10 +121,17 @@ func (s *source) readNative(e *objfile.ELF, at site) (*span, error) {
 	}
 	if !covered {
 		inferred, err := s.machine.infer(e, at)
-		return only(at, cmp.Or(inferred, framePointerStep)), err
+		if inferred == nil {
+			return only(at, framePointerStep), err
+		}
+		return only(at, s.steps.shared(inferred)), err
 	}
-	found := &span{start: f.Start, end: f.End}
-	return found, f.Rows(func(start uint64, rule *cfi.Rule) { found.add(start, stepOf(rule)) })
+	found, room := &span{start: f.Start, end: f.End, rows: make([]row, 0, 32)}, make([]saved, 0, 12)
+	var each step
+	return found, f.Rows(func(start uint64, rule *cfi.Rule) {
+		each = stepOf(rule, room)
+		found.add(start, s.steps.shared(&each))
+	})
 }
 
 // infer makes do where there are no rules. Linkers' stubs and the signal
@@ -163,7 +177,7 @@ func (s *source) readGo(e *objfile.ELF, address uint64) (*span, error) {
 	found := &span{start: f.Start, end: f.End}
 	add := func(start uint64, step *step) {
 		step.inGo, step.goroutineOffset = true, s.goroutineOffset
-		found.add(start, step)
+		found.add(start, s.steps.shared(step))
 	}
 	if f.Outermost() {
 		add(f.Start, &step{method: outermost})

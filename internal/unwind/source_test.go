@@ -115,7 +115,7 @@ func TestDamageToAGoProgramIsSurvived(t *testing.T) {
 		}
 		source, err := newSource(m, file, 64<<20)
 		require.NoError(t, err)
-		known := fileSteps{source: source, distinct: map[string]*step{}}
+		known := fileSteps{source: source}
 		for address := text.Address; address < text.Address+text.Size; address += 10007 {
 			if known.find(address) == nil {
 				span, err := source.read(file.ELF, site{address: address})

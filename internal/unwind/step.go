@@ -45,14 +45,15 @@ var (
 	signalStep       = &step{method: bySignalFrame, signal: true}
 )
 
-func stepOf(rule *cfi.Rule) *step {
+// stepOf puts the saved registers in room, if they fit.
+func stepOf(rule *cfi.Rule, room []saved) step {
 	if rule.Registers[rule.ReturnAddress].How == cfi.Undefined {
-		return &step{method: outermost}
+		return step{method: outermost}
 	}
-	s := &step{method: byRule, signal: rule.Signal, link: rule.ReturnAddress, cfa: rule.CFA}
-	for register, recipe := range rule.Registers {
-		if recipe.How != cfi.SameValue && recipe.How != cfi.Undefined {
-			s.saved = append(s.saved, saved{uint8(register), recipe})
+	s := step{method: byRule, signal: rule.Signal, link: rule.ReturnAddress, cfa: rule.CFA, saved: room[:0]}
+	for register := range rule.Registers {
+		if recipe := &rule.Registers[register]; recipe.How != cfi.SameValue && recipe.How != cfi.Undefined {
+			s.saved = append(s.saved, saved{uint8(register), *recipe})
 		}
 	}
 	return s

@@ -17,9 +17,7 @@ type fileSteps struct {
 	// starts are the spans' starts, in order, kept apart so that a search touches little memory.
 	starts []uint64
 	spans  []*span
-	// distinct lets rows share steps, since most functions begin alike.
-	distinct map[string]*step
-	bytes    int
+	bytes  int
 }
 
 func (f *fileSteps) Bytes() int { return f.source.bytes() + f.bytes }
@@ -38,7 +36,7 @@ func (s *span) find(address uint64) *step {
 
 // insert adds the part of a span around an address that no other span covers.
 func (f *fileSteps) insert(s *span, address uint64) {
-	const spanBytes, rowBytes, stepBytes, recipeBytes = 80, 16, 160, 32
+	const spanBytes, rowBytes = 80, 16
 	i := sort.Search(len(f.starts), func(i int) bool { return f.starts[i] > address })
 	if s.start = s.rows[0].start; i > 0 {
 		s.start = max(s.start, f.spans[i-1].end)
@@ -47,15 +45,6 @@ func (f *fileSteps) insert(s *span, address uint64) {
 		s.end = min(s.end, f.starts[i])
 	}
 	s.rows = slices.Clone(s.rows)
-	var key []byte
-	for j, r := range s.rows {
-		key = r.step.appendKey(key[:0])
-		if f.distinct[string(key)] == nil {
-			f.distinct[string(key)] = r.step
-			f.bytes += stepBytes + 2*len(key) + recipeBytes*cap(r.step.saved)
-		}
-		s.rows[j].step = f.distinct[string(key)]
-	}
 	f.starts, f.spans = slices.Insert(f.starts, i, s.start), slices.Insert(f.spans, i, s)
 	f.bytes += spanBytes + rowBytes*len(s.rows)
 }
@@ -90,9 +79,11 @@ func (ss *steps) read(file *objfile.File, key filecache.Key, known *fileSteps, a
 	}
 	var had *source
 	if known != nil {
+		if known.Bytes() > ss.cache.Limit()*7/8 {
+			known = &fileSteps{source: known.source.anew()}
+		}
 		had = known.source
 	}
-	fresh := func(s *source) *fileSteps { return &fileSteps{source: s, distinct: map[string]*step{}} }
 	r, err := guard.Call(ss.guard, file.Resource, objfile.CallTimeout, func() (r result, err error) {
 		if r.source = had; had == nil {
 			if r.source, err = newSource(ss.machine, file, ss.cache.Limit()); err != nil {
@@ -103,14 +94,14 @@ func (ss *steps) read(file *objfile.File, key filecache.Key, known *fileSteps, a
 		return r, err
 	}, func(late result) {
 		if had == nil { // the next try need not start over
-			ss.cache.Put(key, fresh(late.source))
+			ss.cache.Put(key, &fileSteps{source: late.source})
 		}
 	})
 	if err != nil {
 		return nil
 	}
-	if known == nil || known.Bytes() > ss.cache.Limit()*7/8 {
-		known = fresh(r.source)
+	if known == nil {
+		known = &fileSteps{source: r.source}
 	}
 	known.insert(r.span, at.address)
 	ss.cache.Put(key, known)
