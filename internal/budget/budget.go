@@ -13,9 +13,9 @@ const (
 	// MinMiB leaves room for the kernel's symbols and a few deep stacks.
 	MinMiB = 32
 
-	// The sample ring holds ringSeconds of typical samples from every CPU, and at least a dozen of the largest.
+	// The sample ring holds ringSeconds of typical samples from every CPU, and at least seven of the largest.
 	ringSeconds, typicalSample = 2, 8 << 10
-	minRing, maxRing           = 4 * mib, 64 * mib
+	minRing, maxRing           = 2 * mib, 64 * mib
 	// A side-band ring of the usual size holds the records of about 400 execs.
 	minSideBand, usualSideBand = 32 << 10, 256 << 10
 	// The other BPF maps, and what each CPU has besides its ring.
