@@ -179,7 +179,7 @@ func (c *comparison) addCosts(name string, frequency int, p *profiler, w *worklo
 	require.Positive(c.b, found.delivered, "%s saw nothing of %s", name, w.name)
 	add("µs a sample", total.Seconds()*1e6/due)
 	add("of which BPF", s.bpf.Seconds()*1e6/due)
-	if w.recordsPerUnit > 0 {
+	if sideBand > 0 {
 		add("of which side-band", sideBand.Seconds()*1e6/due)
 	}
 	add("% of samples delivered", 100*found.delivered/due)

@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cilium/ebpf"
 	"github.com/stretchr/testify/require"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/testbed"
@@ -32,6 +33,8 @@ type profiler struct {
 	b      *testing.B
 	cgroup *testbed.Cgroup
 	dir    string
+	// earlierMap is the newest that was there before it.
+	earlierMap ebpf.MapID
 }
 
 // commandOf also returns what the profiler prints once it samples.
@@ -63,6 +66,7 @@ func (c *comparison) startProfiler(name string, frequency int) *profiler {
 	log, err := os.Create(filepath.Join(p.dir, "log"))
 	require.NoError(c.b, err)
 	defer log.Close()
+	_, p.earlierMap = mapsAfter(0)
 	command, ready := c.commandOf(name, p.dir, frequency)
 	p.Process = p.cgroup.StartLogged(log, command[0], command[1:]...)
 	testbed.WaitFor(c.b, name+" to be ready", func() bool {
@@ -91,24 +95,6 @@ func (p *profiler) read(pattern string) string {
 	return all.String()
 }
 
-// bpf adds up a field over the distinct programs or maps that the process holds.
-func (p *profiler) bpf(kind, field string) (total float64) {
-	for _, value := range p.bpfObjects(kind, field) {
-		total += value
-	}
-	return total
-}
-
-func (p *profiler) bpfObjects(kind, field string) map[string]float64 {
-	values := map[string]float64{}
-	for info := range strings.SplitSeq(p.read("fdinfo/*"), "pos:") {
-		if strings.Contains(info, "\n"+kind+"_type:") {
-			values[fmt.Sprint(numberIn(info, kind+"_id"))] = numberIn(info, field)
-		}
-	}
-	return values
-}
-
 func numberIn(text, field string) float64 {
 	_, rest, _ := strings.Cut(text, "\n"+field+":")
 	var value float64
@@ -116,16 +102,40 @@ func numberIn(text, field string) float64 {
 	return value
 }
 
-func (p *profiler) bpfTime() time.Duration { return time.Duration(p.bpf("prog", "run_time_ns")) }
+// bpfTime is the run time of the programs that the process holds. That of a tail call counts for its caller.
+func (p *profiler) bpfTime() (total time.Duration) {
+	seen := map[float64]bool{}
+	for info := range strings.SplitSeq(p.read("fdinfo/*"), "pos:") {
+		if id := numberIn(info, "prog_id"); strings.Contains(info, "\nprog_type:") && !seen[id] {
+			seen[id], total = true, total+time.Duration(numberIn(info, "run_time_ns"))
+		}
+	}
+	return total
+}
 
 func (p *profiler) anonymousBytes() float64 { return 1024 * numberIn(p.read("status"), "RssAnon") }
 
 var perfRing = regexp.MustCompile(`(?m)^(\w+)-(\w+) .*\[perf_event`)
 
-// kernelBytes is BPF maps and perf rings. A map that only another map holds is
-// not seen, which leaves out the peer's unwind tables and nothing of ours.
+// mapsAfter adds up the machine's BPF maps that are newer than one. A map that only another holds has no descriptor.
+func mapsAfter(id ebpf.MapID) (bytes float64, newest ebpf.MapID) {
+	for {
+		next, err := ebpf.MapGetNextID(id)
+		if err != nil {
+			return bytes, id
+		}
+		id = next
+		if m, err := ebpf.NewMapFromID(id); err == nil {
+			info, _ := os.ReadFile(fmt.Sprintf("/proc/self/fdinfo/%d", m.FD()))
+			bytes += numberIn(string(info), "memlock")
+			_ = m.Close()
+		}
+	}
+}
+
+// kernelBytes is BPF maps and perf rings.
 func (p *profiler) kernelBytes() float64 {
-	total := p.bpf("map", "memlock")
+	total, _ := mapsAfter(p.earlierMap)
 	for _, match := range perfRing.FindAllStringSubmatch(p.read("maps"), -1) {
 		start, _ := strconv.ParseUint(match[1], 16, 64)
 		end, _ := strconv.ParseUint(match[2], 16, 64)

@@ -20,6 +20,8 @@ func (s series) median() float64 {
 func (s series) String() string {
 	if len(s) == 0 {
 		return ""
+	} else if len(s) == 1 {
+		return fmt.Sprintf("%.4g", s[0])
 	}
 	return fmt.Sprintf("%.4g (%.4g to %.4g)", s.median(), slices.Min(s), slices.Max(s))
 }
