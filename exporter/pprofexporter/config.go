@@ -80,7 +80,7 @@ func (c *Config) listener() web.Listener {
 
 // Validate names every key whose value is wrong.
 func (c *Config) Validate() error {
-	errs := []error{c.listener().Validate()}
+	errs := []error{c.listener().Validate(), configkeys.CheckDirectory("directory", c.Directory)}
 	if c.Directory == "" {
 		errs = append(errs, errors.New("directory: must be a path, such as ./profiles"))
 	}

@@ -23,7 +23,7 @@ func TestEveryKeyIsOptional(t *testing.T) {
 }
 
 func TestEveryKeyIsRead(t *testing.T) {
-	config, err := loadConfig(`{directory: /data, endpoint: "[::1]:4319", read_timeout: 3s,
+	config, err := loadConfig(`{directory: " /data", endpoint: "[::1]:4319", read_timeout: 3s,
 		retention: {max_age: 2h, max_size_mib: 10}, query: {timeout: 5s, memory_limit_mib: 32}}`)
 	require.NoError(t, err)
 	want := createDefaultConfig().(*Config)
@@ -44,6 +44,7 @@ func TestMaxAgeTakesDays(t *testing.T) {
 func TestAWrongConfigurationNamesTheKey(t *testing.T) {
 	for yaml, want := range map[string]string{
 		`directory: ""`:                       "directory: must be a path",
+		`directory: ~/x`:                      `directory: the ~ in "~/x" is not expanded`,
 		`folder: x`:                           `unknown key "folder": the keys are directory, retention, query, `,
 		`retention: {age: 1h}`:                `unknown key "age": the keys are max_age, max_size_mib`,
 		`endpoints: x`:                        ", endpoint, ",

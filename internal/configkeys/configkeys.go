@@ -1,5 +1,5 @@
-// Package configkeys answers an unknown configuration key with the list of
-// known ones, which confmap does not.
+// Package configkeys reads a configuration as people type it. Unlike confmap, it answers
+// an unknown key with the list of known ones, and drops the spaces around a value.
 package configkeys
 
 import (
@@ -20,7 +20,10 @@ func Unmarshal[T any](conf *confmap.Conf, into *T) error {
 			return fmt.Errorf("unknown key %q: the keys are %s", key, strings.Join(known, ", "))
 		}
 	}
-	return conf.Unmarshal(into)
+	if err := conf.Unmarshal(into); err != nil {
+		return err
+	}
+	return trimFields(reflect.ValueOf(into).Elem())
 }
 
 // keysOf lists a struct's own keys before those of the structs squashed into it.

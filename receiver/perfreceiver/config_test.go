@@ -36,9 +36,10 @@ func TestAFullConfiguration(t *testing.T) {
 	config, err := load(`
 collection_interval: 1s
 root_path: /host/
-cgroups: {include: [/a/**, /b/], exclude: [/a/x]}
+cgroups: {include: [/a/**, /b/], exclude: [" /a/x "]}
+identity: {kubernetes: {endpoint: " https://api "}, mesos: {endpoint: "http://agent:5051/ "}}
 samplers:
-  - {event: CPU_Clock, frequency: 99, match: {k8s.namespace.name: "shop-*"}}
+  - {event: CPU_Clock, frequency: 99, match: {"k8s.namespace.name ": " shop-*"}}
   - {event: cpu-clock}
   - {event: page-faults, period: 1000}
   - {event: off-cpu}
@@ -49,6 +50,7 @@ attributes: {deployment.environment.name: prod, service.version: "1.10"}`)
 	require.NoError(t, err)
 	assert.Equal(t, CgroupsConfig{Include: []string{"/a/**", "/b/"}, Exclude: []string{"/a/x"}}, config.Cgroups)
 	assert.Equal(t, map[string]string{"deployment.environment.name": "prod", "service.version": "1.10"}, config.Attributes)
+	assert.Equal(t, []string{"https://api", "http://agent:5051/"}, []string{config.Identity.Kubernetes.Pods.Endpoint, config.Identity.Mesos.Client.Endpoint})
 	rules, err := config.rules()
 	require.NoError(t, err)
 	assert.Equal(t, "[cpu-clock at 99 Hz cpu-clock at 19 Hz page-faults every 1000 off-cpu at 99 Hz]", fmt.Sprint(rules.Samplers()))

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"strings"
 
 	"go.opentelemetry.io/collector/confmap"
 
@@ -31,10 +32,12 @@ type DebuginfodConfig struct {
 func (c *DebuginfodConfig) Unmarshal(conf *confmap.Conf) error { return configkeys.Unmarshal(conf, c) }
 
 func (c *DebuginfodConfig) check() error {
-	var errs []error
+	errs := []error{configkeys.CheckDirectory("debuginfod::directory", c.Directory)}
 	for i, server := range c.Servers {
 		// The text is not repeated, since it may hold a password.
-		if u, err := url.Parse(server); err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.RawQuery+u.Fragment != "" {
+		if strings.Contains(server, " ") {
+			errs = append(errs, fmt.Errorf("debuginfod::servers[%d]: has a space in it: give each URL as an item of the list", i))
+		} else if u, err := url.Parse(server); err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.RawQuery+u.Fragment != "" {
 			errs = append(errs, fmt.Errorf("debuginfod::servers[%d]: not an http or https URL without a query, such as https://debuginfod.example.com", i))
 		}
 	}
