@@ -11,7 +11,7 @@ import (
 
 // Rule picks out cumulative profiles by their sample type.
 type Rule struct {
-	// Unit may be empty, for any.
+	// Unit may be empty, for any. Letter case is ignored in both.
 	Type, Unit string
 	// WithDuration also takes profiles that have one. From Go, those are deltas already.
 	WithDuration bool
@@ -28,6 +28,6 @@ func isCumulative(t otlpprofile.Tables, p pprofile.Profile, rules []Rule) bool {
 	}
 	sample := t.ValueType(p.SampleType())
 	return slices.ContainsFunc(rules, func(r Rule) bool {
-		return r.Type == sample.Type && (r.Unit == "" || r.Unit == sample.Unit) && (r.WithDuration || p.DurationNano() == 0)
+		return strings.EqualFold(r.Type, sample.Type) && (r.Unit == "" || strings.EqualFold(r.Unit, sample.Unit)) && (r.WithDuration || p.DurationNano() == 0)
 	})
 }

@@ -86,9 +86,13 @@ func (c *Config) Check() error {
 }
 
 func (c *Config) excluded() (func(key string) bool, error) {
-	match, err := glob.Compile(c.ExcludeAttributes)
+	globs := make([]string, len(c.ExcludeAttributes))
+	for i, pattern := range c.ExcludeAttributes {
+		globs[i] = strings.ToLower(pattern)
+	}
+	match, err := glob.Compile(globs)
 	if err != nil {
 		return nil, fmt.Errorf("exclude_attributes: %w", err)
 	}
-	return match, nil
+	return func(key string) bool { return match(strings.ToLower(key)) }, nil
 }

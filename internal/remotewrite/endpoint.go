@@ -47,7 +47,7 @@ func ParseEndpoint(endpoint string, tls *configtls.ClientConfig, example string)
 
 func isLoopback(host string) bool {
 	address, err := netip.ParseAddr(host)
-	return host == "localhost" || err == nil && address.IsLoopback()
+	return strings.EqualFold(host, "localhost") || err == nil && address.IsLoopback()
 }
 
 func namesCertificates(tls *configtls.ClientConfig) bool {

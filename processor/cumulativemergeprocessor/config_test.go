@@ -23,7 +23,7 @@ func TestAWrongKeyIsNamed(t *testing.T) {
 }
 
 func TestRulesReplaceTheDefaults(t *testing.T) {
-	for text, want := range map[string][]RuleConfig{"rules: [{type: faults}]": {{Type: "faults"}}, "rules: []": {}} {
+	for text, want := range map[string][]RuleConfig{"rules: [{type: ' faults '}]": {{Type: "faults"}}, "rules: []": {}} {
 		config := createDefaultConfig().(*Config)
 		require.NoError(t, testbed.LoadConfig(text, config))
 		assert.Equal(t, want, config.Rules)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"net/netip"
 	"sync/atomic"
 	"time"
 
@@ -37,15 +36,12 @@ type agent struct {
 
 func newAgent(f *fleet, listed mesos.Agent) *agent {
 	a := &agent{
-		fleet: f, client: mesos.Client{API: f.clients.connect(listed.URL)}, host: f.local, tasks: tasks{writer: f.writer},
+		fleet: f, client: mesos.Client{API: f.clients.connect(listed.URL)}, tasks: tasks{writer: f.writer},
 		statistics: f.telemetry.requestsTo(listed.URL, "statistics"), state: f.telemetry.requestsTo(listed.URL, "state"),
 	}
 	a.listed.Store(&listed)
 	// A remote agent's tasks are the same instances whichever collector polls them.
-	name := listed.URL.Hostname()
-	if address, err := netip.ParseAddr(name); name != "localhost" && (err != nil || !address.IsLoopback()) {
-		a.host = target.Host{Name: name}
-	}
+	a.host = f.local.Reaching(listed.URL.Hostname())
 	return a
 }
 

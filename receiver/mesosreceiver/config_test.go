@@ -12,7 +12,10 @@ import (
 
 func TestDefaultsSurviveLoading(t *testing.T) {
 	config := createDefaultConfig().(*Config)
-	require.NoError(t, testbed.LoadConfig(`agents: ["http://a:5051"]`, config))
+	require.NoError(t, testbed.LoadConfig(`agents: [" http://a:5051/ "]`, config))
+	agents, _, err := config.servers()
+	require.NoError(t, err)
+	assert.Equal(t, "http://a:5051", agents[0].URL.String())
 	assert.Equal(t, []time.Duration{15 * time.Second, 10 * time.Second}, []time.Duration{config.CollectionInterval, config.Client.Timeout})
 	assert.True(t, config.Client.Keepalive.HasValue())
 }

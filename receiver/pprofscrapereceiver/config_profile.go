@@ -49,7 +49,7 @@ type ProfileConfig struct {
 
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (c *ProfileConfig) UnmarshalText(name []byte) error {
-	*c = ProfileConfig{Name: string(name)}
+	*c = ProfileConfig{Name: strings.TrimSpace(string(name))}
 	return nil
 }
 
@@ -60,10 +60,10 @@ func (c *ProfileConfig) Unmarshal(conf *confmap.Conf) error {
 }
 
 func (c *ProfileConfig) resolve() (scrape.Profile, error) {
-	known, isKnown := knownProfiles[c.Name]
+	known, isKnown := knownProfiles[strings.ToLower(c.Name)]
 	p := scrape.Profile{
 		Name: cmp.Or(known.Name, c.Name), Path: cmp.Or(c.Path, pprofPath+"/"+known.Path),
-		Window: c.Window || known.Window, Temporality: c.Temporality,
+		Window: c.Window || known.Window, Temporality: strings.ToLower(c.Temporality),
 	}
 	u, err := url.Parse(p.Path)
 	switch {

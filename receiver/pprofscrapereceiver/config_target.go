@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net/netip"
 	"net/url"
 	"strconv"
 	"strings"
@@ -99,9 +98,7 @@ func parseEndpoint(endpoint string) (*url.URL, error) {
 
 func (c *TargetConfig) resource(endpoint *url.URL, host target.Host) map[string]string {
 	// A remote target is the same instance whichever agent scrapes it.
-	if address, err := netip.ParseAddr(endpoint.Hostname()); endpoint.Hostname() != "localhost" && (err != nil || !address.IsLoopback()) {
-		host = target.Host{Name: endpoint.Hostname()}
-	}
+	host = host.Reaching(endpoint.Hostname())
 	service := cmp.Or(c.Attributes[target.ServiceName], endpoint.Host)
 	attributes := map[string]string{
 		target.HostName:          host.Name,

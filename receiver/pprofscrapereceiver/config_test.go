@@ -38,6 +38,12 @@ func TestALocalTargetBelongsToItsNodeAndARemoteOneDoesNot(t *testing.T) {
 	assert.Equal(t, a[1].Attributes, b[1].Attributes)
 }
 
+func TestSpacesAndLetterCaseChangeNothing(t *testing.T) {
+	got := targetsOf(t, "node", `targets: [{endpoint: " http://LOCALHOST:1/ ", profiles: [{name: CPU, path: /p, temporality: Delta}, " Heap"]}]`)[0]
+	assert.Equal(t, []scrape.Profile{{Name: "cpu", Path: "/p", Window: true, Temporality: "delta"}, {Name: "heap", Path: "/debug/pprof/heap"}}, got.Profiles)
+	assert.Equal(t, []string{"node", ""}, []string{got.Attributes["host.name"], got.Endpoint.Path})
+}
+
 func TestAWrongKeyIsNamed(t *testing.T) {
 	const endpoint = `endpoint: "http://localhost:6060"`
 	for yaml, want := range map[string]string{
