@@ -3,6 +3,7 @@ package parcaexporter
 import (
 	"context"
 	"fmt"
+	"os"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -55,8 +56,12 @@ func (b *backend) Start(ctx context.Context, host component.Host) error {
 	if debuginfo := b.config.Debuginfo; debuginfo.Upload && runtime.GOOS != "linux" {
 		b.settings.Logger.Warn("debuginfo::upload works only on Linux, and is off")
 	} else if debuginfo.Upload {
+		proc := filepath.Join(debuginfo.RootPath, "proc")
+		if _, err := os.Stat(proc); err != nil {
+			b.settings.Logger.Warn("No file can be uploaded until the host's /proc is mounted below debuginfo::root_path", zap.Error(err))
+		}
 		b.uploader = parca.StartUploader(b.connection, parca.UploadOptions{
-			Proc: filepath.Join(debuginfo.RootPath, "proc"), MaxFileSize: debuginfo.MaxFileSizeMiB << 20, Report: b.reportUpload,
+			Proc: proc, MaxFileSize: debuginfo.MaxFileSizeMiB << 20, Report: b.reportUpload,
 		})
 	}
 	return nil

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"path"
 	"strings"
 	"time"
 
@@ -58,8 +59,8 @@ func (c *Config) Validate() error {
 	if c.Timeout < 0 {
 		errs = append(errs, fmt.Errorf("timeout: must not be negative; got %v", c.Timeout))
 	}
-	if c.Debuginfo.RootPath == "" {
-		errs = append(errs, errors.New("debuginfo::root_path: must be a path, such as / or /host"))
+	if root := c.Debuginfo.RootPath; !path.IsAbs(root) {
+		errs = append(errs, fmt.Errorf("debuginfo::root_path: must be a path from the root, such as / or /host; got %q", root))
 	}
 	if size := c.Debuginfo.MaxFileSizeMiB; size < 1 || size > 1<<20 {
 		errs = append(errs, fmt.Errorf("debuginfo::max_file_size_mib: must be from 1 to %d; got %d", 1<<20, size))
