@@ -42,7 +42,8 @@ func (o Options) connect() (client *apiclient.Client, node string, err error) {
 		// The pod's own token goes to its own cluster alone.
 		o.TokenFile, o.CAFile = cmp.Or(o.TokenFile, serviceAccount+"token"), cmp.Or(o.CAFile, serviceAccount+"ca.crt")
 	}
-	if node = cmp.Or(o.Node, os.Getenv(nodeVariable)); node == "" {
+	// A node's name is in lower case, whatever its host's is. The API answers any other with an empty list.
+	if node = strings.ToLower(strings.TrimSpace(cmp.Or(o.Node, os.Getenv(nodeVariable)))); node == "" {
 		return nil, "", errors.New("the node's name is not known: set node_name, or " + nodeVariable + " from spec.nodeName")
 	}
 	transport := &http.Transport{
