@@ -122,12 +122,13 @@ func (o *object) controller() (kind, name string) {
 	return "", ""
 }
 
-// attributes follows OpenTelemetry's rules for the service's name and version.
+// attributes follows OpenTelemetry's rules for the service's name and version, with Pyroscope's annotation after its own.
 func (o *object) attributes(options Options) map[string]string {
 	m := &o.Metadata
 	a := map[string]string{"k8s.namespace.name": m.Namespace, "k8s.pod.name": m.Name, identity.PodUID: m.UID, NodeName: o.Spec.NodeName}
 	owner := o.addOwners(a)
-	a[target.ServiceName] = cmp.Or(m.Annotations[resourceAnnotation+target.ServiceName], m.Labels["app.kubernetes.io/instance"], m.Labels["app.kubernetes.io/name"], owner, m.Name)
+	a[target.ServiceName] = cmp.Or(m.Annotations[resourceAnnotation+target.ServiceName], m.Annotations[PyroscopePrefix+"service_name"],
+		m.Labels["app.kubernetes.io/instance"], m.Labels["app.kubernetes.io/name"], owner, m.Name)
 	a[naming.ServiceVersion] = o.declaredVersion()
 	for _, key := range options.Labels {
 		a["k8s.pod.label."+key] = m.Labels[key]

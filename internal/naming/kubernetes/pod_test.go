@@ -19,14 +19,16 @@ func TestTheServiceIsNamedByOpenTelemetrysRules(t *testing.T) {
 	}
 	const name, instance = "app.kubernetes.io/name: name", "app.kubernetes.io/instance: instance"
 	for metadata, want := range map[string]map[string]string{
-		"annotations: {resource.opentelemetry.io/service.name: mine}, labels: {" + instance + "}": {"service.name": "mine"},
-		"labels: {" + name + "," + instance + "}":                                                 {"service.name": "instance"},
-		"labels: {" + name + "}," + owner("DaemonSet", "agent"):                                   {"service.name": "name", "k8s.daemonset.name": "agent"},
-		owner("StatefulSet", "db-main"):                                                           {"service.name": "db-main", "k8s.statefulset.name": "db-main"},
-		owner("ReplicaSet", "bare-set"):                                                           {"service.name": "bare-set", "k8s.replicaset.name": "bare-set"},
-		owner("Job", "backup-29453760"):                                                           {"service.name": "backup", "k8s.cronjob.name": "backup", "k8s.job.name": "backup-29453760"},
-		owner("Job", "migrate-20251231"):                                                          {"service.name": "migrate-20251231", "k8s.job.name": "migrate-20251231"},
-		owner("Rollout", "custom"):                                                                {"service.name": "pod"},
+		"annotations: {resource.opentelemetry.io/service.name: mine}, labels: {" + instance + "}":             {"service.name": "mine"},
+		"annotations: {resource.opentelemetry.io/service.name: mine, profiles.grafana.com/service_name: old}": {"service.name": "mine"},
+		"annotations: {profiles.grafana.com/service_name: old}, labels: {" + instance + "}":                   {"service.name": "old"},
+		"labels: {" + name + "," + instance + "}":                                                             {"service.name": "instance"},
+		"labels: {" + name + "}," + owner("DaemonSet", "agent"):                                               {"service.name": "name", "k8s.daemonset.name": "agent"},
+		owner("StatefulSet", "db-main"):                                                                       {"service.name": "db-main", "k8s.statefulset.name": "db-main"},
+		owner("ReplicaSet", "bare-set"):                                                                       {"service.name": "bare-set", "k8s.replicaset.name": "bare-set"},
+		owner("Job", "backup-29453760"):                                                                       {"service.name": "backup", "k8s.cronjob.name": "backup", "k8s.job.name": "backup-29453760"},
+		owner("Job", "migrate-20251231"):                                                                      {"service.name": "migrate-20251231", "k8s.job.name": "migrate-20251231"},
+		owner("Rollout", "custom"):                                                                            {"service.name": "pod"},
 	} {
 		pod, faults := parsePod(testbed.JSON(t, `metadata: {name: pod, uid: u, creationTimestamp: "2026-01-01T00:00:03Z", `+metadata+"}"), Options{})
 		require.Empty(t, faults)
