@@ -52,7 +52,7 @@ func TestAnEnginesContainersAreNamedAsTheyComeAndChange(t *testing.T) {
 	socket, events := startEngine(t, fmt.Sprintf(`[
 		{Id: %s, Names: [/other/alias, /shop-web-1], Image: "nginx:1.27", Command: secret, Labels: {com.docker.compose.service: web}},
 		{Id: %s, Names: [/broken], Labels: 7}]`, id("a"), id("c")))
-	n := newNode(t, map[string]naming.Source{"docker": docker.New(socket), "podman": docker.New(socket + ".absent")})
+	n := newNode(t, map[string]naming.Source{"docker": docker.New(socket), "podman": docker.Optional(socket + ".absent")})
 	assert.Equal(t, map[string]string{
 		"service.name": "web", "service.version": "1.27", "container.id": id("a"), "container.name": "shop-web-1", "container.image.name": "nginx", "container.image.tags": "1.27",
 	}, n.named(n.run("/docker/"+id("a")), "container.name"))
@@ -65,6 +65,14 @@ func TestAnEnginesContainersAreNamedAsTheyComeAndChange(t *testing.T) {
 	events <- `{Action: rename, Actor: {ID: ` + id("b") + `, Attributes: {name: renamed}}}`
 	testbed.WaitFor(t, "the new name", func() bool { return brief.Labels()["service.name"] == "renamed" })
 	assert.Equal(t, []string{`docker: container "cccccccccccc": the field "Labels" has the wrong type`}, n.logged())
+}
+
+func TestAConfiguredSocketThatIsMissingIsNamed(t *testing.T) {
+	socket := filepath.Join(t.TempDir(), "s")
+	n := newNode(t, map[string]naming.Source{"docker": docker.New(socket)})
+	n.run("/docker/" + id("a"))
+	testbed.WaitFor(t, "the warning", func() bool { return len(n.logged()) > 0 })
+	assert.Contains(t, n.logged()[0], socket+": connect: no such file or directory")
 }
 
 func TestNomadsTasksAreNamedUnderEveryDriver(t *testing.T) {

@@ -53,12 +53,13 @@ func (r *perfReceiver) sources(proc string) (map[string]naming.Source, error) {
 	if config.Kubernetes.Enabled {
 		sources["kubernetes"] = kubernetes.New(config.Kubernetes.Pods.Options())
 	}
-	if sockets := config.Docker.Sockets; config.Docker.Enabled {
+	if sockets, source := config.Docker.Sockets, docker.New; config.Docker.Enabled {
 		if len(sockets) == 0 {
 			sockets = []string{filepath.Join(r.config.RootPath, "run/docker.sock"), filepath.Join(r.config.RootPath, "run/podman/podman.sock")}
+			source = docker.Optional
 		}
 		for _, socket := range sockets {
-			sources[socket] = docker.New(socket)
+			sources[socket] = source(socket)
 		}
 	}
 	if config.Nomad.Enabled {

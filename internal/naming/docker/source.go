@@ -31,10 +31,16 @@ const (
 
 var eventFilter = url.QueryEscape(`{"type":["container"],"event":["create","start","rename","die","died","destroy","remove"]}`)
 
-type source struct{ socket string }
+type source struct {
+	socket   string
+	optional bool
+}
 
-// New returns the source for the engine at a socket, which need not be there yet.
-func New(socket string) naming.Source { return source{socket} }
+// New returns the source for the engine at a socket. It is down while that is missing.
+func New(socket string) naming.Source { return source{socket: socket} }
+
+// Optional is New for a usual place, where a missing socket only means that the node has no such engine.
+func Optional(socket string) naming.Source { return source{socket: socket, optional: true} }
 
 func (source) Claim(s naming.Subject) naming.Key {
 	if s.Pod != "" {
@@ -44,7 +50,7 @@ func (source) Claim(s naming.Subject) naming.Key {
 }
 
 func (s source) Watch(ctx context.Context, feed naming.Feed) error {
-	if _, err := os.Stat(s.socket); errors.Is(err, os.ErrNotExist) {
+	if _, err := os.Stat(s.socket); s.optional && errors.Is(err, os.ErrNotExist) {
 		return fmt.Errorf("%s: %w", s.socket, naming.ErrAbsent)
 	}
 	client := &apiclient.Client{Endpoint: "http://engine", HTTP: &http.Client{CheckRedirect: apiclient.NoRedirects, Transport: &http.Transport{
