@@ -7,7 +7,7 @@ import (
 )
 
 var (
-	containerSegment = regexp.MustCompile(`^(?:(?:docker|cri-containerd|containerd|nerdctl|crio|libpod)-)?([0-9a-f]{64})(?:\.scope)?$`)
+	containerSegment = regexp.MustCompile(`^(?:(?:docker|cri-containerd|containerd|nerdctl|crio|libpod|libpod-payload)-)?([0-9a-f]{64})(?:\.scope)?$`)
 	// A runtime with the cgroupfs driver makes "slice:runtime:id" when it is given a systemd path.
 	colonSegment  = regexp.MustCompile(`^([^:]+\.slice):[^:]+:([0-9a-f]{64})$`)
 	conmonSegment = regexp.MustCompile(`^(?:crio|libpod)-conmon-[0-9a-f]{64}(?:\.scope)?$`)
@@ -42,6 +42,12 @@ func container(above []string, segment string) (match, bool) {
 		return match{}, false
 	}
 	m.service, m.attributes[ContainerID] = id[:shortID], id
+	// Podman's split mode, which Quadlet uses, makes a service of one container. That name needs no socket.
+	if strings.HasPrefix(segment, "libpod-payload-") && strings.HasSuffix(parent(above), ".service") {
+		if unit, ok := systemdUnit(nil, parent(above)); ok {
+			m.service, m.attributes[SystemdUnit] = unit.service, unit.attributes[SystemdUnit]
+		}
+	}
 	return m, true
 }
 
