@@ -92,6 +92,10 @@ var layoutCases = []struct{ path, service, attributes string }{
 	{"/mesos/MID|/leaf", "mesos-12345678", "mesos.container.id=MID"},
 	{"/mesos/MID/mesos/CHILD|/leaf", "mesos-87654321", "mesos.container.id=CHILD"},
 	{"/mesos/framework_2013-0001_executor_web.1_tag_MID", "mesos-12345678", "mesos.container.id=MID"},
+	{"/mesos_agent2/MID", "mesos-12345678", "mesos.container.id=MID"},
+	{"/mesos-prod/tasks/MID", "mesos-12345678", "mesos.container.id=MID"},
+	{"/tasks/MID", "MID", ""},
+	{"/mesos/MID|/agent", "mesos-12345678", "mesos.container.id=MID"},
 	{"/mesos/slave", "mesos-agent", ""},
 	{"/mesos/agent|/leaf", "mesos-agent", ""},
 }

@@ -43,11 +43,14 @@ func nomad(above []string, segment string) (match, bool) {
 	return m, true
 }
 
+// IsMesosRoot reports whether a cgroup's name passes for a Mesos agent's --cgroups_root.
+func IsMesosRoot(name string) bool { return strings.HasPrefix(name, "mesos") }
+
 func mesos(above []string, segment string) (match, bool) {
-	if parent(above) != "mesos" {
+	if !slices.ContainsFunc(above, IsMesosRoot) {
 		return match{}, false
 	}
-	if segment == "slave" || segment == "agent" {
+	if IsMesosRoot(parent(above)) && (segment == "slave" || segment == "agent") {
 		return match{service: "mesos-agent", weight: unitWeight}, true
 	}
 	id := segment
