@@ -27,7 +27,10 @@ func ParseGlobs(patterns []string) (Globs, error) {
 		if strings.HasPrefix(glob+"/", "/sys/fs/cgroup/") {
 			return nil, fmt.Errorf("[%d]: %q names the mount point: give the path inside the hierarchy, as in /system.slice/**", i, pattern)
 		}
-		globs[i] = path.Clean(glob)
+		// A trailing slash is how people write "and what is in it".
+		if globs[i] = path.Clean(glob); strings.HasSuffix(glob, "/") && globs[i] != "/" && !strings.HasSuffix(globs[i], "/**") {
+			globs[i] += "/**"
+		}
 	}
 	return globs, nil
 }
@@ -41,6 +44,21 @@ func (g Globs) Match(cgroupPath string) bool {
 		}
 		return doublestar.MatchUnvalidated(glob, cgroupPath)
 	})
+}
+
+// Miscased maps each pattern that matches none of the paths, but would in another letter case, to such a path.
+func (g Globs) Miscased(paths []string) map[string]string {
+	found := map[string]string{}
+	for _, glob := range g {
+		if slices.ContainsFunc(paths, Globs{glob}.Match) {
+			continue
+		}
+		lower := Globs{strings.ToLower(glob)}
+		if i := slices.IndexFunc(paths, func(p string) bool { return lower.Match(strings.ToLower(p)) }); i >= 0 {
+			found[glob] = paths[i]
+		}
+	}
+	return found
 }
 
 // Filter selects cgroups. Exclude wins, and takes everything below a match with it.

@@ -21,6 +21,10 @@ func TestGlobs(t *testing.T) {
 		{"/*", "/a", true},
 		{"/*", "/a/b", false},
 		{"/a/", "/a", true},
+		{"/a/", "/a/b/c", true},
+		{"/a/", "/ab", false},
+		{"/", "/a", false},
+		{"/**/", "/", true},
 		{"**/*.{service,scope}", "/a/b/c.scope", true},
 		{`/system-ceph\x2dosd.slice`, `/system-ceph\x2dosd.slice`, true},
 		{`/system-ceph\\x2dosd.slice`, `/system-ceph\x2dosd.slice`, true},
@@ -30,4 +34,10 @@ func TestGlobs(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, c.want, globs.Match(c.path), "%s on %s", c.glob, c.path)
 	}
+}
+
+func TestOnlyAGlobThatFailsByItsLetterCaseIsMiscased(t *testing.T) {
+	globs := Globs{"/System.slice/**", "/*/networkmanager.service", "/system.slice/*", "/later/**", "/batch"}
+	paths := []string{"/", "/Batch", "/batch", "/system.slice", "/system.slice/NetworkManager.service"}
+	assert.Equal(t, map[string]string{"/System.slice/**": "/system.slice", "/*/networkmanager.service": "/system.slice/NetworkManager.service"}, globs.Miscased(paths))
 }

@@ -1,6 +1,7 @@
 package target
 
 import (
+	"slices"
 	"time"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/cgroup"
@@ -14,6 +15,15 @@ func (d *Discovery) Scan() error {
 	}
 	d.FindIdle(time.Time{})
 	return nil
+}
+
+// Paths lists those of the cgroups that exist, selected or not, in order.
+func (d *Discovery) Paths() (paths []string) {
+	for _, c := range d.living(func(*Cgroup) bool { return true }) {
+		paths = append(paths, c.path)
+	}
+	slices.Sort(paths)
+	return slices.Compact(paths)
 }
 
 func (d *Discovery) mirror() error {

@@ -110,6 +110,7 @@ func (r *perfReceiver) start() error {
 		return fmt.Errorf("cannot profile this machine: %w", err)
 	}
 	r.warnOfLacks(r.pool.Lacks())
+	r.warnOfMiscasedGlobs(filter)
 	r.settings.Logger.Info("Profiling", zap.Int("targets", r.sync()), zap.String("cgroups", string(m.Mounts.Mode)),
 		zap.Stringers("samplers", rules.Samplers()), zap.Duration("first_profile_in", r.config.CollectionInterval))
 

@@ -1,0 +1,19 @@
+//go:build linux && (amd64 || arm64)
+
+package perfreceiver
+
+import (
+	"go.uber.org/zap"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/target"
+)
+
+// warnOfMiscasedGlobs says nothing of other globs that match no cgroup, since theirs may come later.
+func (r *perfReceiver) warnOfMiscasedGlobs(filter target.Filter) {
+	paths := r.discovery.Paths()
+	for key, globs := range map[string]target.Globs{"include": filter.Include, "exclude": filter.Exclude} {
+		for glob, path := range globs.Miscased(paths) {
+			r.settings.Logger.Warn("A glob in cgroups::"+key+" matches no cgroup, but would in another letter case", zap.String("glob", glob), zap.String("cgroup", path))
+		}
+	}
+}
