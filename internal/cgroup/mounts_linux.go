@@ -23,12 +23,15 @@ const (
 )
 
 // Mounts are the hierarchies that define targets: the v2 tree where there is
-// one, and otherwise every v1 hierarchy.
+// one, and otherwise, or by choice, every v1 hierarchy.
 type Mounts struct {
 	Mode        Mode
 	Hierarchies []Hierarchy
 	// Controllers has the v1 hierarchy of each controller that is on one.
 	Controllers map[string]Hierarchy
+
+	// passedOver are a hybrid host's v1 hierarchies.
+	passedOver []Hierarchy
 }
 
 // IsWhole is false where only a part of the tree is mounted, as in a container.
@@ -36,8 +39,32 @@ func (m Mounts) IsWhole() bool {
 	return slices.ContainsFunc(m.Hierarchies, func(h Hierarchy) bool { return h.Root.IsTop() })
 }
 
-// IsV1 reports whether there is no v2 tree.
+// IsV1 reports whether the v1 hierarchies define targets.
 func (m Mounts) IsV1() bool { return m.Mode == V1 }
+
+// Using returns the mounts in which one version, V1 or V2, defines targets.
+func (m Mounts) Using(version Mode) (Mounts, error) {
+	switch {
+	case m.Mode == Hybrid && version == V1:
+		return Mounts{Mode: V1, Hierarchies: m.passedOver, Controllers: m.Controllers}, nil
+	case m.Mode == Hybrid || m.Mode == version:
+		return m, nil
+	}
+	return Mounts{}, fmt.Errorf("only cgroup %s is mounted, and not %s", m.Mode, version)
+}
+
+// FindPassedOver returns the directory of a wanted cgroup at the top of a v1 hierarchy that defines no targets, if there is one.
+func (m Mounts) FindPassedOver(wanted func(name string) bool) (dir string, found bool) {
+	for _, h := range m.passedOver {
+		children, _ := os.ReadDir(h.Dir)
+		for _, child := range children {
+			if child.IsDir() && wanted(child.Name()) {
+				return filepath.Join(h.Dir, child.Name()), true
+			}
+		}
+	}
+	return "", false
+}
 
 // FindMounts looks in root/sys/fs/cgroup, and then anywhere below root.
 func FindMounts(root string) (Mounts, error) {
@@ -100,11 +127,11 @@ func classify(dirs []string, table []*mountinfo.Info, membership string) Mounts 
 	}
 	switch {
 	case len(v2) == 0:
-		return Mounts{V1, v1, controllers}
+		return Mounts{V1, v1, controllers, nil}
 	case len(v1) == 0:
-		return Mounts{V2, v2[:1], nil}
+		return Mounts{V2, v2[:1], nil, nil}
 	default:
-		return Mounts{Hybrid, v2[:1], controllers}
+		return Mounts{Hybrid, v2[:1], controllers, v1}
 	}
 }
 

@@ -19,3 +19,18 @@ func TestARootWithNoCgroupsIsRefusedWithTheRemedy(t *testing.T) {
 	_, err := FindMounts(t.TempDir())
 	assert.ErrorContains(t, err, "root_path")
 }
+
+func TestAVersionCanBeChosenOnlyIfItIsMounted(t *testing.T) {
+	unified, freezer := []Hierarchy{{Dir: "/unified"}}, []Hierarchy{{Dir: "/freezer", Number: 3}}
+	controllers := map[string]Hierarchy{"freezer": freezer[0]}
+	v1, v2, hybrid := Mounts{V1, freezer, controllers, nil}, Mounts{V2, unified, nil, nil}, Mounts{Hybrid, unified, controllers, freezer}
+	for _, c := range []struct {
+		from    Mounts
+		version Mode
+		want    Mounts
+	}{{hybrid, V1, v1}, {hybrid, V2, hybrid}, {v1, V1, v1}, {v2, V2, v2}, {v1, V2, Mounts{}}, {v2, V1, Mounts{}}} {
+		got, err := c.from.Using(c.version)
+		assert.Equal(t, c.want, got)
+		assert.Equal(t, c.want.Mode == "", err != nil, "%s on %s: %v", c.version, c.from.Mode, err)
+	}
+}

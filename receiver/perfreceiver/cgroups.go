@@ -3,10 +3,30 @@
 package perfreceiver
 
 import (
+	"fmt"
+
 	"go.uber.org/zap"
 
+	"github.com/otelcol-perf/otelcol-perf/internal/cgroup"
+	"github.com/otelcol-perf/otelcol-perf/internal/identity"
 	"github.com/otelcol-perf/otelcol-perf/internal/target"
 )
+
+// chooseMounts applies cgroups::version.
+func (r *perfReceiver) chooseMounts(mounts cgroup.Mounts) (cgroup.Mounts, error) {
+	if version := r.config.Cgroups.Version; version != autoVersion {
+		chosen, err := mounts.Using(cgroup.Mode(version))
+		if err != nil {
+			return chosen, fmt.Errorf("cgroups::version: %w: leave the key out", err)
+		}
+		return chosen, nil
+	}
+	if dir, found := mounts.FindPassedOver(identity.IsMesosRoot); found {
+		r.settings.Logger.Warn("Mesos keeps its tasks in cgroup v1, but v2 defines the targets, so they are counted under the Mesos agent's own cgroup. "+
+			"Set cgroups::version to v1, or to v2 if that is meant", zap.String("found", dir))
+	}
+	return mounts, nil
+}
 
 // warnOfMiscasedGlobs says nothing of other globs that match no cgroup, since theirs may come later.
 func (r *perfReceiver) warnOfMiscasedGlobs(filter target.Filter) {

@@ -1,11 +1,13 @@
 package perfreceiver
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
 	"path"
 	"slices"
+	"strings"
 	"time"
 
 	"go.opentelemetry.io/collector/confmap"
@@ -21,6 +23,7 @@ const (
 	minInterval      = time.Second
 	maxInterval      = time.Hour
 	maxBudgetMiB     = 16384
+	autoVersion      = "auto"
 )
 
 // Config configures the perf receiver.
@@ -57,6 +60,8 @@ type Config struct {
 
 // CgroupsConfig selects cgroups by globs on their paths.
 type CgroupsConfig struct {
+	// Version says whose hierarchies define targets: v1, v2, or auto for v2 where that is mounted.
+	Version string `mapstructure:"version"`
 	// Include lists what is profiled. /a/** covers /a and everything below it.
 	Include []string `mapstructure:"include"`
 	// Exclude wins over Include, and takes everything below a match with it.
@@ -69,7 +74,14 @@ type CgroupsConfig struct {
 func (c *Config) Unmarshal(conf *confmap.Conf) error { return configkeys.Unmarshal(conf, c) }
 
 // Unmarshal implements confmap.Unmarshaler.
-func (c *CgroupsConfig) Unmarshal(conf *confmap.Conf) error { return configkeys.Unmarshal(conf, c) }
+func (c *CgroupsConfig) Unmarshal(conf *confmap.Conf) error {
+	if version := conf.Get("version"); version == 1 || version == 2 {
+		return fmt.Errorf("version: write %v as v%[1]v", version)
+	}
+	err := configkeys.Unmarshal(conf, c)
+	c.Version = cmp.Or(strings.ToLower(c.Version), autoVersion)
+	return err
+}
 
 // Validate names each wrong key, with what is allowed.
 func (c *Config) Validate() error {
@@ -85,6 +97,9 @@ func (c *Config) Validate() error {
 	}
 	if !path.IsAbs(c.RootPath) {
 		errs = append(errs, fmt.Errorf("root_path: %q is not an absolute path, such as / or /host", c.RootPath))
+	}
+	if !slices.Contains([]string{autoVersion, "v1", "v2"}, c.Cgroups.Version) {
+		errs = append(errs, fmt.Errorf("cgroups::version: %q is not auto, v1 or v2", c.Cgroups.Version))
 	}
 	for _, key := range slices.Sorted(maps.Keys(c.Attributes)) {
 		if key == "" || c.Attributes[key] == "" {

@@ -24,7 +24,7 @@ func TestEveryKeyIsOptional(t *testing.T) {
 		assert.Equal(t, &Config{
 			CollectionInterval: 10 * time.Second, MemoryBudgetMiB: 200, CPUBudgetPercent: 2, Identity: defaultIdentity(), Status: status.DefaultConfig(),
 			Languages: LanguagesConfig{Python: LanguageConfig{Enabled: true}, JIT: LanguageConfig{Enabled: true}, GoLabels: GoLabelsConfig{Enabled: true}},
-			Processes: ProcessesConfig{Limit: 20}, RootPath: "/", Cgroups: CgroupsConfig{Include: []string{"/**"}},
+			Processes: ProcessesConfig{Limit: 20}, RootPath: "/", Cgroups: CgroupsConfig{Version: "auto", Include: []string{"/**"}},
 			Samplers: []SamplerConfig{{Event: "cpu-clock", Frequency: 19}},
 
 			Debuginfod: DebuginfodConfig{MaxSizeMiB: 1024},
@@ -36,7 +36,7 @@ func TestAFullConfiguration(t *testing.T) {
 	config, err := load(`
 collection_interval: 1s
 root_path: /host/
-cgroups: {include: [/a/**, /b/], exclude: [" /a/x "]}
+cgroups: {version: V1, include: [/a/**, /b/], exclude: [" /a/x "]}
 identity: {kubernetes: {endpoint: " https://api "}, mesos: {endpoint: "http://agent:5051/ "}}
 samplers:
   - {event: CPU_Clock, frequency: 99, match: {"k8s.namespace.name ": " shop-*"}}
@@ -48,7 +48,7 @@ processes: {enabled: true}
 cpu_budget_percent: 0.5
 attributes: {deployment.environment.name: prod, service.version: "1.10"}`)
 	require.NoError(t, err)
-	assert.Equal(t, CgroupsConfig{Include: []string{"/a/**", "/b/"}, Exclude: []string{"/a/x"}}, config.Cgroups)
+	assert.Equal(t, CgroupsConfig{Version: "v1", Include: []string{"/a/**", "/b/"}, Exclude: []string{"/a/x"}}, config.Cgroups)
 	assert.Equal(t, map[string]string{"deployment.environment.name": "prod", "service.version": "1.10"}, config.Attributes)
 	assert.Equal(t, []string{"https://api", "http://agent:5051/"}, []string{config.Identity.Kubernetes.Pods.Endpoint, config.Identity.Mesos.Client.Endpoint})
 	rules, err := config.rules()
@@ -65,7 +65,9 @@ attributes: {deployment.environment.name: prod, service.version: "1.10"}`)
 func TestAWrongConfigurationNamesTheKeyAndWhatIsAllowed(t *testing.T) {
 	for yaml, want := range map[string]string{
 		"interval: 1s":                                         `unknown key "interval": the keys are collection_interval, root_path, cgroups, samplers, counters`,
-		"cgroups: {includes: [/a]}":                            `unknown key "includes": the keys are include, exclude`,
+		"cgroups: {includes: [/a]}":                            `unknown key "includes": the keys are version, include, exclude`,
+		"cgroups: {version: hybrid}":                           `cgroups::version: "hybrid" is not auto, v1 or v2`,
+		"cgroups: {version: 1}":                                "version: write 1 as v1",
 		"samplers: [{hz: 9}]":                                  `unknown key "hz": the keys are event, frequency`,
 		"collection_interval: 999ms":                           "collection_interval: 999ms is not from 1s to 1h",
 		"collection_interval: 10":                              "give a unit",

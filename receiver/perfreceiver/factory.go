@@ -27,7 +27,7 @@ func createDefaultConfig() component.Config {
 		MemoryBudgetMiB:    200,
 		CPUBudgetPercent:   2,
 		RootPath:           "/",
-		Cgroups:            CgroupsConfig{Include: []string{"/**"}},
+		Cgroups:            CgroupsConfig{Version: autoVersion, Include: []string{"/**"}},
 		Samplers:           []SamplerConfig{{Event: event.CPUClock.Name, Frequency: defaultFrequency}},
 		Processes:          ProcessesConfig{Limit: defaultProcesses},
 		Identity:           defaultIdentity(),

@@ -93,6 +93,9 @@ func (r *perfReceiver) start() error {
 	}
 
 	var err error
+	if m.Mounts, err = r.chooseMounts(m.Mounts); err != nil {
+		return err
+	}
 	if r.plan, err = budget.Divide(r.config.MemoryBudgetMiB, r.needs(len(cpus), rules.Samplers(), groups)); err != nil {
 		return err
 	}
