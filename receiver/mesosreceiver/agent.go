@@ -84,6 +84,7 @@ func (a *agent) poll(ctx context.Context) {
 			a.namesLeft = 0
 			a.tasks.end(at)
 		default:
+			a.tasks.endMissing(usage, at, a.executors)
 			a.tasks.write(usage, at, renamed, a.labels)
 		}
 	})
@@ -91,7 +92,7 @@ func (a *agent) poll(ctx context.Context) {
 
 func (a *agent) needsNames(usage mesos.Usage) bool {
 	for key, statistics := range usage.Executors {
-		if _, named := a.executors[key]; !named || a.namesLeft <= 0 || a.tasks.isNew(key, statistics) {
+		if _, named := a.executors[key]; !named || a.namesLeft <= 0 || a.tasks.mayBeNew(key, statistics) {
 			return true
 		}
 	}

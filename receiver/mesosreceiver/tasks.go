@@ -10,6 +10,10 @@ import (
 	"github.com/otelcol-perf/otelcol-perf/internal/series"
 )
 
+// An agent leaves out an executor whose statistics it failed to read. So one that is
+// missing is kept for keptPolls, or for keptPollsIfListed while the state has it.
+const keptPolls, keptPollsIfListed = 4, 240
+
 // tasks turns one agent's statistics into series.
 type tasks struct {
 	writer series.Writer
@@ -21,9 +25,12 @@ type tasks struct {
 // task is an executor's container, which is all that an agent measures.
 type task struct {
 	resource *series.Resource
-	// start is when the agent's counters began, as far as is known, and cpu is their last sum.
-	start time.Time
-	cpu   float64
+	// container is its last known id, and missed counts the replies since the last that had it.
+	container string
+	missed    int
+	// start is when the agent's counters began, as far as is known.
+	start  time.Time
+	totals totals
 
 	// The totals of perf's windows are ours, and began at eventsStart. window is the timestamp of the last one added.
 	events      []eventTotal
@@ -37,24 +44,29 @@ type eventTotal struct {
 	count, seconds  float64
 }
 
-// isNew reports whether an executor has started, or started again under the same id.
-func (ts *tasks) isNew(key mesos.Key, s *mesos.Statistics) bool {
+// mayBeNew reports whether an executor has started, or may have started again under the same id. Only the state can tell.
+func (ts *tasks) mayBeNew(key mesos.Key, s *mesos.Statistics) bool {
 	t := ts.known[key]
-	return t == nil || t.isReset(s)
+	return t == nil || t.missed > 0 || t.totals.fell(s)
 }
 
-func (t *task) isReset(s *mesos.Statistics) bool {
-	return s.CPUUser.Known && s.CPUSystem.Known && s.CPUUser.Value+s.CPUSystem.Value < t.cpu
-}
-
-// write ends the tasks that usage does not have. labels is asked for new tasks, and for all if they may be renamed.
-func (ts *tasks) write(usage mesos.Usage, at time.Time, renamed bool, labels func(mesos.Key) map[string]string) {
+// endMissing ends the series of the tasks that usage does not have.
+func (ts *tasks) endMissing(usage mesos.Usage, at time.Time, listed map[mesos.Key]mesos.Executor) {
 	for key, t := range ts.known {
-		if usage.Executors[key] == nil {
-			ts.writer.End(t.resource, at)
+		if usage.Executors[key] != nil {
+			t.missed = 0
+			continue
+		}
+		ts.writer.End(t.resource, at)
+		t.missed++
+		if _, isListed := listed[key]; t.missed > keptPollsIfListed || t.missed > keptPolls && !isListed {
 			delete(ts.known, key)
 		}
 	}
+}
+
+// write asks labels for new tasks, and for all if they may be renamed.
+func (ts *tasks) write(usage mesos.Usage, at time.Time, renamed bool, labels func(mesos.Key) map[string]string) {
 	if ts.known == nil {
 		ts.known = map[mesos.Key]*task{}
 	}
@@ -64,17 +76,13 @@ func (ts *tasks) write(usage mesos.Usage, at time.Time, renamed bool, labels fun
 	for key, s := range usage.Executors {
 		t := ts.known[key]
 		if t == nil {
-			t = &task{resource: series.NewResource(labels(key)), start: start, eventsStart: start}
+			names := labels(key)
+			t = &task{resource: series.NewResource(names), container: names[identity.MesosContainerID], start: start, eventsStart: start}
 			ts.known[key] = t
 		} else if renamed {
 			ts.rename(t, labels(key), at)
 		}
-		if t.isReset(s) {
-			t.start = start
-		}
-		if s.CPUUser.Known && s.CPUSystem.Known {
-			t.cpu = s.CPUUser.Value + s.CPUSystem.Value
-		}
+		t.totals.carry(s)
 		t.add(s.Perf)
 		points = t.appendEvents(appendStatistics(points[:0], s, t.start))
 		ts.writer.Write(t.resource, points, at)
@@ -91,9 +99,11 @@ func (ts *tasks) rename(t *task, labels map[string]string, at time.Time) {
 	if same {
 		return
 	}
-	if old, had := t.resource.Attributes.Get(identity.MesosContainerID); had && !slices.Contains([]string{"", old.Str()}, labels[identity.MesosContainerID]) {
-		t.start, t.eventsStart, t.events = ts.last, ts.last, nil
+	container := cmp.Or(labels[identity.MesosContainerID], t.container)
+	if t.container != "" && container != t.container {
+		t.start, t.totals, t.eventsStart, t.events = ts.last, totals{}, ts.last, nil
 	}
+	t.container = container
 	// Just before, since a backend that goes by job and instance may take both resources for one.
 	ts.writer.End(t.resource, at.Add(-time.Millisecond))
 	t.resource = series.NewResource(labels)
