@@ -60,7 +60,7 @@ func (e Event) SampleType() (name, unit string) {
 		return "cpu", "nanoseconds"
 	}
 	words := strings.FieldsFunc(strings.ToLower(e.Name), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
-	if e == OffCPU {
+	if e == OffCPU || e.IsClock() {
 		return strings.Join(words, "_"), "nanoseconds"
 	}
 	return strings.Join(words, "_"), "count"

@@ -102,7 +102,7 @@ func TestEventsThatFormARatioShareAGroup(t *testing.T) {
 func TestSampleTypes(t *testing.T) {
 	for text, want := range map[string]string{
 		"cpu-clock": "cpu nanoseconds", "off-cpu": "off_cpu nanoseconds", "faults": "page_faults count", "cycles:u": "cycles_u count",
-		"L1-dcache-loads": "l1_dcache_loads count", "cpu/event=0x3c/": "cpu_event_0x3c count",
+		"L1-dcache-loads": "l1_dcache_loads count", "task-clock": "task_clock nanoseconds", "cpu/event=0x3c/": "cpu_event_0x3c count",
 	} {
 		e, err := Parse(text)
 		require.NoError(t, err)
