@@ -60,7 +60,12 @@ func (k *kallsyms) Bytes() int {
 
 // parseKallsyms reads lines of "address type name", with a tab and "[owner]" outside the image.
 func parseKallsyms(r io.Reader, modules map[string]span) (*kallsyms, error) {
-	k := &kallsyms{owners: []string{KernelImage}, modules: modules}
+	// Pages that are never touched cost nothing, and growing would touch each several times.
+	const usualFunctions, usualName = 128 << 10, 24
+	k := &kallsyms{
+		owners: []string{KernelImage}, modules: modules,
+		functions: make([]kernelFunction, 0, usualFunctions), names: make([]byte, 0, usualFunctions*usualName),
+	}
 	owners := map[string]uint16{"": 0}
 	lines := bufio.NewScanner(r)
 	lines.Buffer(make([]byte, 64<<10), 64<<10)
