@@ -10,7 +10,6 @@ import (
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
-	"github.com/cilium/ebpf/features"
 	"golang.org/x/sys/unix"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/cgroup"
@@ -65,7 +64,7 @@ type Counting struct {
 
 // CanTimeEvents is false on some stable kernels, such as 6.12.122, which have lost a helper.
 func CanTimeEvents() bool {
-	return features.HaveProgramHelper(ebpf.RawTracepoint, asm.FnPerfEventReadValue) == nil
+	return hasHelper(ebpf.RawTracepoint, asm.FnPerfEventReadValue)
 }
 
 // Count loads the programs, and attaches them.
@@ -80,7 +79,7 @@ func Count(options CountOptions) (_ *Counting, err error) {
 			c.Close()
 		}
 	}()
-	if err := c.provideEvents(spec); err != nil {
+	if err := withMemlock(func() error { return c.provideEvents(spec) }); err != nil {
 		return nil, fmt.Errorf("cannot give the perf events to BPF: %w", err)
 	}
 	if err := load(spec, &c.objects); err != nil {

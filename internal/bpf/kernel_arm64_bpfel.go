@@ -54,6 +54,10 @@ type kernelDraft struct {
 		Places        uint64
 		Text          [8]uint64
 		Object        [264]uint8
+		Callee        uint64
+		WindowStart   uint64
+		WindowSize    uint64
+		Window        [1288]uint8
 	}
 	Policy kernelPolicy
 	Sample struct {
@@ -249,6 +253,7 @@ const (
 	kernelProgTaskWoken        = "task_woken"
 	kernelVarCgroupV1          = "cgroup_v1"
 	kernelVarHasTaskRegisters  = "has_task_registers"
+	kernelVarKernelStackSize   = "kernel_stack_size"
 	kernelVarPidNamespace      = "pid_namespace"
 	kernelVarSafeMode          = "safe_mode"
 	kernelVarStride            = "stride"
@@ -332,6 +337,7 @@ type kernelMapSpecs struct {
 type kernelVariableSpecs struct {
 	CgroupV1          *ebpf.VariableSpec `ebpf:"cgroup_v1"`
 	HasTaskRegisters  *ebpf.VariableSpec `ebpf:"has_task_registers"`
+	KernelStackSize   *ebpf.VariableSpec `ebpf:"kernel_stack_size"`
 	PidNamespace      *ebpf.VariableSpec `ebpf:"pid_namespace"`
 	SafeMode          *ebpf.VariableSpec `ebpf:"safe_mode"`
 	Stride            *ebpf.VariableSpec `ebpf:"stride"`
@@ -398,6 +404,7 @@ func (m *kernelMaps) Close() error {
 type kernelVariables struct {
 	CgroupV1          *ebpf.Variable `ebpf:"cgroup_v1"`
 	HasTaskRegisters  *ebpf.Variable `ebpf:"has_task_registers"`
+	KernelStackSize   *ebpf.Variable `ebpf:"kernel_stack_size"`
 	PidNamespace      *ebpf.Variable `ebpf:"pid_namespace"`
 	SafeMode          *ebpf.Variable `ebpf:"safe_mode"`
 	Stride            *ebpf.Variable `ebpf:"stride"`

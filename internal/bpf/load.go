@@ -9,19 +9,30 @@ import (
 	"slices"
 
 	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/asm"
+	"github.com/cilium/ebpf/features"
 	"github.com/cilium/ebpf/link"
 	"github.com/cilium/ebpf/rlimit"
 	"golang.org/x/sys/unix"
 )
 
-func load(spec *ebpf.CollectionSpec, into any) error {
-	// Only kernels before 5.11 charge maps to this limit, and it may be high enough already.
+// withMemlock is for whatever makes maps or programs. Only kernels before 5.11
+// charge those to RLIMIT_MEMLOCK, and it may be high enough already.
+func withMemlock(create func() error) error {
 	limitErr := rlimit.RemoveMemlock()
-	err := spec.LoadAndAssign(into, nil)
+	err := create()
 	if limitErr != nil && errors.Is(err, unix.EPERM) {
-		err = fmt.Errorf("%w (RLIMIT_MEMLOCK could not be raised: before Linux 5.11, grant CAP_SYS_RESOURCE)", err)
+		err = fmt.Errorf("%w (RLIMIT_MEMLOCK could not be raised: before Linux 5.11, lift it or grant CAP_SYS_RESOURCE)", err)
 	}
-	if err != nil {
+	return err
+}
+
+func hasHelper(kind ebpf.ProgramType, helper asm.BuiltinFunc) bool {
+	return withMemlock(func() error { return features.HaveProgramHelper(kind, helper) }) == nil
+}
+
+func load(spec *ebpf.CollectionSpec, into any) error {
+	if err := withMemlock(func() error { return spec.LoadAndAssign(into, nil) }); err != nil {
 		return fmt.Errorf("cannot load the BPF programs: %w", err)
 	}
 	return nil

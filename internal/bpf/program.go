@@ -11,7 +11,6 @@ import (
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
-	"github.com/cilium/ebpf/features"
 	"golang.org/x/sys/unix"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/event"
@@ -135,13 +134,15 @@ func configure(options Options) (*ebpf.CollectionSpec, error) {
 	// The coarse clock moves once in each tick.
 	var tick unix.Timespec
 	tickErr := unix.ClockGetres(unix.CLOCK_MONOTONIC_COARSE, &tick)
-	hasTaskRegisters := features.HaveProgramHelper(ebpf.PerfEvent, asm.FnTaskPtRegs) == nil
+	hasTaskRegisters := hasHelper(ebpf.PerfEvent, asm.FnTaskPtRegs)
 	return spec, errors.Join(
 		tickErr,
 		spec.Variables["tick_ns"].Set(uint64(tick.Nano())),
 		spec.Variables["undecided"].Set(Policy{Samplers: math.MaxUint16}.encode(options.Samplers)),
 		spec.Variables["safe_mode"].Set(options.SafeMode || NeedsSafeMode()),
 		spec.Variables["has_task_registers"].Set(hasTaskRegisters && !options.OldKernel),
+		// That holds for the usual configurations, which have no KASAN.
+		spec.Variables["kernel_stack_size"].Set(uint64(max(16<<10, os.Getpagesize()))),
 		spec.Variables["cgroup_v1"].Set(options.CgroupV1),
 		spec.Variables["pid_namespace"].Set(uint32(namespace.Ino)),
 	)

@@ -23,20 +23,30 @@ INLINE struct cgroup *parent_of(struct cgroup *cgroup)
 	return parent ? READ(parent, cgroup) : 0;
 }
 
+enum verdict { NO_POLICY, WANTS_SUBTREE, EXCLUDES_SUBTREE };
+
+// It is global, so that the verifier checks it once and not for each ancestor.
+GLOBAL enum verdict verdict_of(u64 cgroup)
+{
+	u64 id = cgroup_id((struct cgroup *)cgroup);
+	struct policy *policy = bpf_map_lookup_elem(&policies, &id);
+	return !policy ? NO_POLICY : policy->excludes_subtree ? EXCLUDES_SUBTREE : WANTS_SUBTREE;
+}
+
 // A cgroup with no policy yet is let through for user space to decide, unless
 // it is below an excluded one. The root of the mounted tree always has a
 // policy, so a cgroup with no known ancestor lies outside that tree.
-INLINE bool wanted_by_ancestors(struct css_set *set)
+GLOBAL int wanted_by_ancestors(u64 set)
 {
-	struct cgroup *cgroup = READ(set, dfl_cgrp);
+	struct cgroup *cgroup = READ((struct css_set *)set, dfl_cgrp);
+#pragma nounroll
 	for (int i = 0; i < MAX_ANCESTORS; i++) {
 		cgroup = parent_of(cgroup);
 		if (!cgroup)
 			return false;
-		u64 id = cgroup_id(cgroup);
-		struct policy *policy = bpf_map_lookup_elem(&policies, &id);
-		if (policy)
-			return !policy->excludes_subtree;
+		enum verdict verdict = verdict_of((u64)cgroup);
+		if (verdict != NO_POLICY)
+			return verdict == WANTS_SUBTREE;
 	}
 	return true;
 }
@@ -50,7 +60,7 @@ INLINE void read_cgroups(struct task_struct *task, struct draft *draft)
 	struct policy *policy = bpf_map_lookup_elem(&policies, &key);
 	if (policy)
 		draft->policy = *policy;
-	else if (cgroup_v1 || wanted_by_ancestors(set))
+	else if (cgroup_v1 || wanted_by_ancestors((u64)set))
 		draft->policy = undecided;
 	else
 		draft->policy = (struct policy){};

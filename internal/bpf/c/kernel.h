@@ -18,6 +18,8 @@ typedef _Bool bool;
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 #define offsetof __builtin_offsetof
+// The smallest that a page can be.
+#define PAGE 4096
 
 // Keeps the compiler from moving a bounds check away from where the verifier needs it.
 #define OPAQUE(variable) asm volatile("" : "+r"(variable))

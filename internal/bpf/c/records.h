@@ -9,6 +9,8 @@
 #define MAX_FRAMES 127
 #define MAX_PYTHON_FRAMES 256
 #define MAX_LABELS 16
+// How far below a Python frame its callers are read along with it.
+#define FRAME_WINDOW 1024
 
 enum record_kind : u32 { RECORD_SAMPLE, RECORD_CGROUP_CREATED, RECORD_CGROUP_REMOVED, RECORD_RESUMED };
 
@@ -132,6 +134,8 @@ struct walk {
 	u64 text[8];
 	// A field can start at any offset that fits in a byte.
 	u8 object[256 + 8];
+	u64 callee, window_start, window_size;
+	u8 window[FRAME_WINDOW + 256 + 8];
 };
 
 // A sample in the making. The copy's progress is kept in a map too, to spare the verifier.

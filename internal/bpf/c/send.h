@@ -4,7 +4,6 @@
 #pragma once
 #include "stack.h"
 
-#define PAGE 4096
 #define LARGEST_RECORD (MAX_STACK + 4 * PAGE)
 
 // Reserving takes a size that the verifier knows, so there are a few to choose from.

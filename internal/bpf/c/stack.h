@@ -15,6 +15,7 @@
 volatile const bool safe_mode;
 // Whether bpf_task_pt_regs exists, as it does from Linux 5.15.
 volatile const bool has_task_registers;
+volatile const u64 kernel_stack_size;
 
 struct {
 	MAP_NUMBER(type, MAP_HASH);
@@ -23,11 +24,11 @@ struct {
 	MAP_TYPE(value, struct hints);
 } process_hints SEC(".maps");
 
-// They are at the top of the kernel's stack, which has 16 KiB in the usual configurations.
+// They are at the top of the kernel's stack.
 INLINE u64 *saved_user_registers(struct task_struct *current)
 {
 	return has_task_registers ? bpf_task_pt_regs(bpf_get_current_task_btf())
-				  : READ(current, stack) + (16 << 10) - KERNEL_SIZEOF(struct pt_regs);
+				  : READ(current, stack) + kernel_stack_size - KERNEL_SIZEOF(struct pt_regs);
 }
 
 // Reports whether the registers are those of 64-bit user code. The context is null in a tracepoint.
@@ -75,13 +76,14 @@ enum { SIGNAL_STEP = 64, SIGNAL_FIRST = 512 + 456, SIGNAL_STACK_FIELD = 24, SIGN
 enum { SIGNAL_STEP = 16, SIGNAL_FIRST = 4688, SIGNAL_STACK_FIELD = 144, SIGNAL_SP_FIELD = 560 };
 #endif
 #define SIGNAL_STEPS 192
+#define SIGNAL_BATCH 16
 
-// Returns the stack pointer that a signal on the alternate stack interrupted, or zero.
-INLINE u64 interrupted_sp(u64 base, u64 top)
+// Tries a batch of places. It is global, so that the verifier checks it once.
+GLOBAL u64 search_signal_frames(u64 base, u64 frame)
 {
-	u64 frame = (top & -(u64)SIGNAL_STEP) - SIGNAL_FIRST, value = 0;
+	u64 value = 0;
 #pragma nounroll
-	for (int i = 0; i < SIGNAL_STEPS; i++, frame -= SIGNAL_STEP) {
+	for (int i = 0; i < SIGNAL_BATCH; i++, frame -= SIGNAL_STEP) {
 		if (bpf_probe_read_user(&value, sizeof(value), frame + SIGNAL_STACK_FIELD) != 0)
 			break;
 		if (value == base) {
@@ -90,6 +92,16 @@ INLINE u64 interrupted_sp(u64 base, u64 top)
 		}
 	}
 	return 0;
+}
+
+// Returns the stack pointer that a signal on the alternate stack interrupted, or zero.
+INLINE u64 interrupted_sp(u64 base, u64 top)
+{
+	u64 frame = (top & -(u64)SIGNAL_STEP) - SIGNAL_FIRST, sp = 0;
+#pragma nounroll
+	for (int i = 0; i < SIGNAL_STEPS / SIGNAL_BATCH && !sp; i++, frame -= SIGNAL_BATCH * SIGNAL_STEP)
+		sp = search_signal_frames(base, frame);
+	return sp;
 }
 
 // The start of Go's runtime.g, which has not changed since Go 1.5.

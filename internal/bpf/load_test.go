@@ -1,0 +1,36 @@
+//go:build linux && (amd64 || arm64)
+
+package bpf
+
+import (
+	"testing"
+
+	"github.com/cilium/ebpf"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/event"
+	"github.com/otelcol-perf/otelcol-perf/internal/perf"
+	"github.com/otelcol-perf/otelcol-perf/internal/testbed"
+)
+
+// Linux 5.10 merges fewer of its verifier's paths than later kernels do, and gives up at a million instructions.
+func TestTheProgramsAreFarFromTheVerifiersLimit(t *testing.T) {
+	testbed.NeedRoot(t)
+	for _, v1 := range []bool{false, true} {
+		p, err := Load(Options{Samplers: []perf.Sampler{{Event: event.OffCPU, Frequency: 19}}, CgroupV1: v1})
+		require.NoError(t, err)
+		for _, program := range []*ebpf.Program{p.objects.TakeSample, p.objects.TaskSwitched} {
+			info, err := program.Info()
+			require.NoError(t, err)
+			verified, known := info.VerifiedInstructions()
+			if !known {
+				p.Close()
+				t.Skip("this kernel does not say, and has loaded them")
+			}
+			t.Log(info.Name, verified)
+			assert.Less(t, verified, uint32(100_000))
+		}
+		p.Close()
+	}
+}
