@@ -18,7 +18,7 @@ import (
 )
 
 // processBytes is any process's baseline, and reportedBytes what one in the top, or a remainder, adds.
-const processBytes, reportedBytes = 80, 1280
+const processBytes, reportedBytes = 160, 1280
 
 // Processes makes the metrics of each target's top processes. It is not safe for concurrent use.
 type Processes struct {
@@ -142,7 +142,7 @@ func (g *group) write(w *series.Writer, t *target.Target, boot, now time.Time) {
 			labels := t.Labels()
 			labels[target.ServiceInstanceID] = t.InstanceID(fmt.Sprintf("%d %d", p.PID, p.Started))
 			labels[string(semconv.ProcessExecutableNameKey)] = p.Name
-			r = &reported{resource: series.NewResource(labels), started: boot.Add(p.Started)}
+			r = &reported{resource: series.NewResource(labels), started: boot.Add(p.Since)}
 			r.resource.Attributes.PutInt(string(semconv.ProcessPIDKey), int64(p.PID))
 			g.top[identityOf(p.Process)] = r
 		}

@@ -81,3 +81,20 @@ func TestTheRankingNeverInventsOrTakesBackCPUTime(t *testing.T) {
 	assert.InDelta(t, 1, r.Top[0].Load.User, 0)
 	assert.Equal(t, Usage{User: 12 * s, HasMemory: true}, r.Rest)
 }
+
+func TestANewProgramIsNotCreditedWithTheOldOnesCPUTime(t *testing.T) {
+	const s = time.Second
+	var r Ranking
+	read := func(name string, used, at time.Duration) Ranked {
+		r.Update([]Process{{PID: 1, Started: s, Name: name, Usage: Usage{User: used, System: 2 * used}}}, at, 3, 1)
+		return r.Top[0]
+	}
+	old := read("old", 50*s, 100*s)
+	assert.Equal(t, []time.Duration{s, 50 * s, 100 * s}, []time.Duration{old.Since, old.User, old.System})
+	found := read("new", 54*s, 110*s)
+	assert.Equal(t, []time.Duration{110 * s, 0, 0}, []time.Duration{found.Since, found.User, found.System})
+	assert.False(t, found.Load.Known)
+	later := read("new", 57*s, 120*s)
+	assert.Equal(t, []time.Duration{110 * s, 3 * s, 6 * s}, []time.Duration{later.Since, later.User, later.System})
+	assert.Equal(t, Load{User: 0.1, System: 0.2, Known: true}, later.Load)
+}

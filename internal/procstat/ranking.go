@@ -18,7 +18,9 @@ type Load struct {
 // Ranked is one of the top processes.
 type Ranked struct {
 	Process
-	Load Load
+	// Since is the time since boot that its CPU time counts from: its start, or the reading that found its name changed.
+	Since time.Duration
+	Load  Load
 
 	// The CPU time used since the last reading.
 	user, system time.Duration
@@ -38,7 +40,17 @@ type Ranking struct {
 	lastAt time.Duration
 }
 
-type baseline struct{ started, user, system time.Duration }
+type baseline struct {
+	started, user, system time.Duration
+	program               program
+}
+
+// program is the part of a process's life under one name. The kernel's totals run on through an exec.
+type program struct {
+	name string
+	// since is when it was first known to run, and user and system are the process's totals then.
+	since, user, system time.Duration
+}
 
 // Update takes a reading made at a time since boot.
 func (r *Ranking) Update(processes []Process, at time.Duration, cpus, limit int) {
@@ -53,12 +65,19 @@ func (r *Ranking) Update(processes []Process, at time.Duration, cpus, limit int)
 		if !known || old.started != p.Started {
 			// One that was moved here, or could not be read, used its time at some other point.
 			if old, known = (baseline{}), first || p.Started+tick >= r.lastAt; !known {
-				old = baseline{p.Started, p.User, p.System}
+				old = baseline{user: p.User, system: p.System}
 			}
+			old.program = program{name: p.Name, since: p.Started}
 		}
 		p.User, p.System = max(p.User, old.user), max(p.System, old.system)
-		ranked[i] = Ranked{Process: p, user: p.User - old.user, system: p.System - old.system}
-		if next[p.PID] = (baseline{p.Started, p.User, p.System}); known {
+		running := old.program
+		if running.name != p.Name {
+			// There is no telling which of the two used the time since the last reading.
+			running, known = program{p.Name, at, p.User, p.System}, false
+		}
+		ranked[i] = Ranked{Process: p, Since: running.since, user: p.User - old.user, system: p.System - old.system}
+		ranked[i].User, ranked[i].System = p.User-running.user, p.System-running.system
+		if next[p.PID] = (baseline{p.Started, p.User, p.System, running}); known {
 			ranked[i].Load = load(ranked[i].user, ranked[i].system)
 		}
 	}
