@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"maps"
 	"path"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -13,6 +14,7 @@ import (
 	"github.com/otelcol-perf/otelcol-perf/internal/cgstat"
 	"github.com/otelcol-perf/otelcol-perf/internal/counter"
 	"github.com/otelcol-perf/otelcol-perf/internal/event"
+	"github.com/otelcol-perf/otelcol-perf/internal/perf"
 	"github.com/otelcol-perf/otelcol-perf/internal/sampler"
 	"github.com/otelcol-perf/otelcol-perf/internal/series"
 	"github.com/otelcol-perf/otelcol-perf/internal/target"
@@ -128,6 +130,7 @@ func (m *Targets) Collect(w *series.Writer) (dropped Dropped) {
 	m.reader.End()
 	m.options.Pool.CatchUp()
 	m.end(w, gone, &span, now)
+	cpus, _ := perf.OnlineCPUs(m.options.Root) // sampling reports that failure
 	for _, s := range living {
 		if revision := s.target.Revision(); revision != s.revision {
 			w.End(s.resource, now.Add(-endBefore))
@@ -142,7 +145,7 @@ func (m *Targets) Collect(w *series.Writer) (dropped Dropped) {
 			covered = profiled[s.target.Path()].Seconds() / s.used
 			points = append(points, series.Point{ID: coverage, Value: covered})
 		}
-		m.observe(s, covered, now)
+		m.observe(s, covered, cmp.Or(len(cpus), runtime.NumCPU()), now)
 		w.Write(s.resource, points, now)
 	}
 	m.vitalsMu.Lock()

@@ -21,9 +21,13 @@ var vitalFields = [...]cgstat.Field{cgstat.CPUTotal, cgstat.CPUPeriods, cgstat.T
 // unknown stands for a figure that is not known. None can be negative.
 const unknown = -1
 
+// shortestSpan is the least that a rate is taken over: the kernel adds to a running task's time once in each tick.
+const shortestSpan = 100 * time.Millisecond
+
 // vitals is what a target did between its last two collections.
 type vitals struct {
 	at                       time.Time
+	cpus                     int
 	seconds, limit, coverage float64
 	totals, grown            [len(vitalFields)]float64
 
@@ -31,7 +35,11 @@ type vitals struct {
 	perCycle             float64
 }
 
-func (v *vitals) advance(stats *cgstat.Stats, now time.Time) {
+// advance leaves a reading that follows the last too closely to be part of the next span.
+func (v *vitals) advance(stats *cgstat.Stats, cpus int, now time.Time) {
+	if now.Sub(v.at) < shortestSpan {
+		return
+	}
 	for i, field := range vitalFields {
 		total, known := stats.Get(field)
 		if v.grown[i] = total - v.totals[i]; !known || v.at.IsZero() || v.totals[i] == unknown {
@@ -42,7 +50,7 @@ func (v *vitals) advance(stats *cgstat.Stats, now time.Time) {
 		}
 	}
 	v.limit, _ = stats.Get(cgstat.CPULimit)
-	v.at, v.seconds, v.coverage = now, now.Sub(v.at).Seconds(), unknown
+	v.at, v.cpus, v.seconds, v.coverage = now, cpus, now.Sub(v.at).Seconds(), unknown
 }
 
 // count keeps the last ratio through the pause between two windows. Rates are compared, since the two may have been counted for different times.
@@ -71,6 +79,10 @@ func (v *vitals) export() status.Vitals {
 		CPU: ratio(grown(cgstat.CPUTotal), v.seconds), Coverage: ratio(v.coverage, 1), Throttled: ratio(grown(cgstat.ThrottledPeriods), grown(cgstat.CPUPeriods)),
 		CPUPressure: ratio(grown(cgstat.CPUSome), v.seconds), MemoryPressure: ratio(grown(cgstat.MemorySome), v.seconds), IOPressure: ratio(grown(cgstat.IOSome), v.seconds),
 	}
+	// A target is read a little after the time of its collection, and by more in one than in another.
+	if out.CPU != nil {
+		*out.CPU = min(*out.CPU, float64(v.cpus))
+	}
 	if v.limit > 0 {
 		out.CPULimit = new(v.limit)
 	}
@@ -94,10 +106,10 @@ func cyclesAndInstructions(events []event.Event) (cycles, instructions int, foun
 }
 
 // observe brings a target's vitals up to a collection.
-func (m *Targets) observe(s *state, coverage float64, now time.Time) {
+func (m *Targets) observe(s *state, coverage float64, cpus int, now time.Time) {
 	m.vitalsMu.Lock()
 	defer m.vitalsMu.Unlock()
-	s.vitals.advance(&s.stats, now)
+	s.vitals.advance(&s.stats, cpus, now)
 	s.vitals.coverage = coverage
 	if cycles, instructions, found := cyclesAndInstructions(m.options.Events); found {
 		s.vitals.count(s.totals[cycles], s.totals[instructions])

@@ -3,12 +3,15 @@
 package monitor
 
 import (
+	"fmt"
+	"os"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/otelcol-perf/otelcol-perf/internal/cgroup"
 	"github.com/otelcol-perf/otelcol-perf/internal/cgstat"
 	"github.com/otelcol-perf/otelcol-perf/internal/counter"
 	"github.com/otelcol-perf/otelcol-perf/internal/event"
@@ -17,9 +20,35 @@ import (
 
 func TestWhatIsNotKnownIsAbsent(t *testing.T) {
 	var v vitals
-	for range 2 {
-		v.advance(&cgstat.Stats{}, time.Now())
+	for i := range 2 {
+		v.advance(&cgstat.Stats{}, 1, time.Unix(int64(i), 0))
 		assert.Equal(t, status.Vitals{}, v.export())
+	}
+}
+
+func TestCPUUseIsTakenOverASpanAndStaysWithinTheCPUCount(t *testing.T) {
+	const ms, cpus = time.Millisecond, 2
+	dir := t.TempDir()
+	reader := cgstat.Reader{Root: "/", Mounts: cgroup.Mounts{Mode: cgroup.V2, Hierarchies: []cgroup.Hierarchy{{Dir: dir}}}}
+	require.NoError(t, os.Mkdir(dir+"/job", 0o755))
+	var v vitals
+	for _, step := range []struct {
+		what     string
+		at, used time.Duration
+		want     *float64
+	}{
+		{"the first reading", 0, 0, nil},
+		{"a tick in a millisecond", ms, 4 * ms, nil},
+		{"the span from the first reading", 1000 * ms, 500 * ms, new(0.5)},
+		{"the last figure stands", 1001 * ms, 504 * ms, new(0.5)},
+		{"a late reading", 2000 * ms, 2600 * ms, new(float64(cpus))},
+	} {
+		require.NoError(t, os.WriteFile(dir+"/job/cpu.stat", fmt.Appendf(nil, "usage_usec %d\n", step.used.Microseconds()), 0o600))
+		reader.Begin()
+		stats := reader.Read(cgstat.NewSource("/job"))
+		reader.End()
+		v.advance(&stats, cpus, time.Unix(0, 0).Add(step.at))
+		assert.Equal(t, step.want, v.export().CPU, step.what)
 	}
 }
 
