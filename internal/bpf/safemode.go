@@ -4,10 +4,13 @@ package bpf
 
 import "github.com/cilium/ebpf/features"
 
+// KernelVersion is a variable so that a test can stand in for a kernel that is affected.
+var KernelVersion = features.LinuxVersionCode
+
 // NeedsSafeMode reports whether reading user memory from the perf interrupt
 // could deadlock this kernel. It goes by the version, since a probe could hang the node.
 func NeedsSafeMode() bool {
-	code, err := features.LinuxVersionCode()
+	code, err := KernelVersion()
 	return err != nil || mayDeadlock(code)
 }
 
