@@ -167,6 +167,22 @@ func TestAProcessWith60000MappingsIsNotReadAgainAndAgain(t *testing.T) {
 	assert.Empty(t, interval.Table.Unopened)
 }
 
+// waiting takes the records out of a stalled pool's ring, and returns copies of one process's samples.
+func (p *Pool) waiting(t *testing.T, of *testbed.Process) (samples []bpf.Sample) {
+	for {
+		var record bpf.Record
+		ok, err := p.program.Read(&record)
+		if require.NoError(t, err); !ok {
+			return samples
+		}
+		if s := record.Sample; record.Kind == bpf.Sampled && int(s.PID) == of.PID {
+			s.Cgroups, s.Kernel, s.User, s.Labels = slices.Clone(s.Cgroups), slices.Clone(s.Kernel), slices.Clone(s.User), slices.Clone(s.Labels)
+			s.Registers, s.Stacks[0].Data, s.Stacks[1].Data = slices.Clone(s.Registers), slices.Clone(s.Stacks[0].Data), slices.Clone(s.Stacks[1].Data)
+			samples = append(samples, s)
+		}
+	}
+}
+
 func TestTakingASampleAllocatesNothing(t *testing.T) {
 	top := testbed.NewCgroup(t)
 	worker := top.Start(testbed.GoWorkload(t), "wait", "varied", "500", "wait").Waiting()
@@ -174,18 +190,7 @@ func TestTakingASampleAllocatesNothing(t *testing.T) {
 	var samples []bpf.Sample
 	p.stalled(func() {
 		worker.Resume().Waiting()
-		for {
-			var record bpf.Record
-			ok, err := p.program.Read(&record)
-			if require.NoError(t, err); !ok {
-				return
-			}
-			if s := record.Sample; record.Kind == bpf.Sampled && int(s.PID) == worker.PID {
-				s.Cgroups, s.Kernel, s.User = slices.Clone(s.Cgroups), slices.Clone(s.Kernel), slices.Clone(s.User)
-				s.Registers, s.Stacks[0].Data, s.Stacks[1].Data = slices.Clone(s.Registers), slices.Clone(s.Stacks[0].Data), slices.Clone(s.Stacks[1].Data)
-				samples = append(samples, s)
-			}
-		}
+		samples = p.waiting(t, worker)
 	})
 	require.Greater(t, len(samples), 100)
 	p.Stop()
