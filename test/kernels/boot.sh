@@ -1,5 +1,5 @@
 #!/bin/bash
-# boot.sh ARCH KERNEL CGROUPS PAYLOAD [pmu]: runs PAYLOAD/run in a QEMU guest with no disk and no network.
+# boot.sh ARCH KERNEL CGROUPS PAYLOAD [pmu|sparse]: runs PAYLOAD/run in a QEMU guest with no disk and no network.
 set -euo pipefail
 arch=$1 version=$2 cgroups=$3 payload=$4
 here=$(dirname "$0")
@@ -23,8 +23,10 @@ arm64) qemu=(qemu-system-aarch64 -M virt -cpu cortex-a72) console=ttyAMA0 ;;
 esac
 # QEMU counts instructions only where they also drive its clock.
 [ "${5:-}" != pmu ] || qemu+=(-icount shift=3)
+cpus=2
+[ "${5:-}" != sparse ] || cpus=10
 # With one thread for each CPU, an x86 guest sometimes dies while it patches its own code.
-timeout 900 "${qemu[@]}" -accel tcg,thread=single -smp 2 -m 2048 -nodefaults -display none -serial stdio -nic none -no-reboot \
+timeout 900 "${qemu[@]}" -accel tcg,thread=single -smp "$cpus" -m 2048 -nodefaults -display none -serial stdio -nic none -no-reboot \
   -kernel "$debian"/boot/vmlinuz-* -initrd "$work/initrd" \
   -append "console=$console quiet panic=-1 cryptomgr.notests mitigations=off cgroups=$cgroups" < /dev/null | tee "$work/log"
 grep -q '^exit status 0' "$work/log"

@@ -1,18 +1,23 @@
 #!/bin/bash
-# run.sh [ARCH/KERNEL/CGROUPS[/pmu]]...: runs the tests that use the kernel in QEMU guests.
-# A pmu guest runs the tests of hardware events, and no others.
+# run.sh [ARCH/KERNEL/CGROUPS[/pmu|/sparse]]...: runs the tests that use the kernel in QEMU guests.
+# A pmu guest runs the tests of hardware events, and no others. A sparse guest has ten CPUs, for the test that takes some offline.
 # Needs a Debian 12 host with the packages that docs/development.md lists.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 guests=("$@")
-[ $# -gt 0 ] || guests=(amd64/6.1/v1 amd64/6.1/hybrid amd64/6.12/v2 arm64/6.1/v1 arm64/6.12/v2 arm64/6.1/v2/pmu arm64/6.12/v2/pmu)
+[ $# -gt 0 ] || guests=(amd64/6.1/v1 amd64/6.1/hybrid amd64/6.12/v2 arm64/6.1/v1 arm64/6.12/v2 arm64/6.1/v2/pmu arm64/6.12/v2/pmu amd64/6.12/v2/sparse)
 payload=$(mktemp -d)
 trap 'rm -rf "$payload"' EXIT
 export CGO_ENABLED=0
 
 failed=()
 for guest in "${guests[@]}"; do
-  IFS=/ read -r arch version cgroups pmu <<< "$guest"
+  IFS=/ read -r arch version cgroups kind <<< "$guest"
+  case $kind in
+  pmu) pmu=1 only=PMU ;;
+  sparse) pmu='' only=SparseList ;;
+  *) pmu='' only='' ;;
+  esac
   GOARCH=$arch go build -o "$payload/" ./internal/testbed/workload ./internal/testbed/testdata/labels
   cc=$([ "$arch" = arm64 ] && echo aarch64 || echo x86_64)-linux-gnu-gcc
   $cc -O2 -fomit-frame-pointer -static -pthread -w -o "$payload/stacks" internal/testbed/testdata/stacks.c
@@ -24,10 +29,10 @@ for guest in "${guests[@]}"; do
   cat > "$payload/run" <<RUN
 export TESTBED_GUEST=1 TESTBED_PMU=$pmu
 status=0
-for tests in ./*.test; do \$tests -test.v -test.run '${RUN:-${pmu:+PMU}}' || status=1; done
+for tests in ./*.test; do \$tests -test.v -test.run '${RUN:-$only}' || status=1; done
 exit \$status
 RUN
-  test/kernels/boot.sh "$arch" "$version" "$cgroups" "$payload" "$pmu" | grep -v '^=== ' || failed+=("$guest")
+  test/kernels/boot.sh "$arch" "$version" "$cgroups" "$payload" "$kind" | grep -v '^=== ' || failed+=("$guest")
 done
 [ ${#failed[@]} = 0 ] || { echo "FAILED: ${failed[*]}"; exit 1; }
 echo "ok: ${guests[*]}"
