@@ -223,13 +223,17 @@ func TestTheTopProcessesAreReportedSinglyAndTheRestSummed(t *testing.T) {
 	testbed.WaitFor(t, "its series to end", func() bool { return of(strconv.Itoa(busy.PID)).Named("process.cpu.time").Last().Ended })
 }
 
-func TestAProcessWhoseMainThreadHasEndedStillHasMemory(t *testing.T) {
+func TestAProcessWhoseMainThreadHasEndedStillHasMemoryAndCPUTime(t *testing.T) {
 	top := testbed.NewCgroup(t)
-	p := top.Start(testbed.CWorkload(t, "hot_loop"), "leave", "wait").Waiting()
+	p := top.Start(testbed.CWorkload(t, "hot_loop"), "leave", "wait", "spin", "300", "wait").Waiting()
 	testbed.WaitFor(t, "the main thread to end", func() bool {
 		_, hasMemory := kernelSays("/proc/"+strconv.Itoa(p.PID)+"/status", `^VmRSS:\s+`)
 		return !hasMemory
 	})
 	a := startPipelines(t, "metrics", top, configured(t, "processes: {enabled: true}"))
 	testbed.WaitFor(t, "its memory", func() bool { return a.reported().Named("process.memory.usage", "hot_loop").Last().Value > 0 })
+	p.Resume().Waiting()
+	used := a.cpuOf("hot_loop").Value
+	assert.Greater(t, used, 0.1)
+	assert.InDelta(t, userSeconds(t, p.PID), used, 0.015)
 }
