@@ -7,10 +7,12 @@ import (
 	"path/filepath"
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/zap"
+	"golang.org/x/sys/unix"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/testbed"
 )
@@ -98,4 +100,50 @@ func TestACPUIsCountedAgainAfterItWasOffline(t *testing.T) {
 	top.Start("taskset", "2", workload, "churn", "600000")
 	testbed.WaitFor(t, "counts from the CPU", func() bool { return counted(a.reported(), top, "page-faults") > 20000 })
 	assert.Zero(t, a.logs.FilterLevelExact(zap.ErrorLevel).Len())
+}
+
+func stepClock(t *testing.T, by time.Duration) {
+	to := unix.NsecToTimespec(time.Now().Add(by).UnixNano())
+	require.NoError(t, unix.ClockSettime(unix.CLOCK_REALTIME, &to))
+}
+
+func TestAClockThatStepsLeavesCPUFiguresPossible(t *testing.T) {
+	testbed.NeedGuest(t)
+	top := testbed.NewCgroup(t)
+	top.Start(testbed.GoWorkload(t), "wait", "alpha", "600000").Waiting().Resume()
+	a := startPipelines(t, "metrics", top, configured(t, "processes: {enabled: true}"))
+	a.clockSteps.Store(true)
+	open := func(metric string) testbed.Points {
+		return a.reported().Of(top.Path).Named(metric, "user").Where(func(p testbed.Point) bool { return !p.Ended })
+	}
+	var ahead time.Duration
+	t.Cleanup(func() { stepClock(t, -ahead) })
+	// A span of wall time would be an hour too long after the first step, and negative after the second.
+	for _, by := range []time.Duration{0, time.Hour, -2 * time.Hour} {
+		stepClock(t, by)
+		ahead += by
+		cgroups, processes := len(open("container.cpu.time")), len(open("process.cpu.utilization"))
+		testbed.WaitFor(t, "three more collections", func() bool {
+			for _, vitals := range a.monitor.Vitals() {
+				if by != 0 { // by then there has been a span
+					require.NotNil(t, vitals.CPU)
+					require.True(t, *vitals.CPU > 0.01 && *vitals.CPU <= float64(len(onlineCPUs(t))), "%v CPUs", *vitals.CPU)
+				}
+			}
+			return len(open("container.cpu.time")) >= cgroups+3 && len(open("process.cpu.utilization")) >= processes+3
+		})
+	}
+	for _, p := range open("process.cpu.utilization") {
+		assert.True(t, p.Value > 0.01 && p.Value <= 1, "%v of the machine", p.Value)
+	}
+	for _, metric := range []string{"container.cpu.time", "process.cpu.time"} {
+		assert.IsNonDecreasing(t, valuesOf(open(metric)), metric)
+	}
+}
+
+func valuesOf(points testbed.Points) (values []float64) {
+	for _, p := range points {
+		values = append(values, p.Value)
+	}
+	return values
 }

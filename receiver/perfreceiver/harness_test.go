@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -45,6 +46,8 @@ type agent struct {
 	// latest is each series' last point.
 	latest map[string]testbed.Point
 	export func(context.Context) error
+	// clockSteps is set by a test that sets the wall clock, and lifts the rules for metrics' times.
+	clockSteps atomic.Bool
 }
 
 func startAgent(t *testing.T, top *testbed.Cgroup, changes ...func(*Config)) *agent {
@@ -137,8 +140,11 @@ func (a *agent) consumeMetrics(_ context.Context, metrics pmetric.Metrics) error
 	for _, p := range testbed.FromMetrics(metrics) {
 		id := fmt.Sprint(p.Name, p.Labels)
 		last, known := a.latest[id]
-		assert.WithinRange(a.t, p.Time, a.started, time.Now(), id)
-		assert.True(a.t, p.Time.After(last.Time) && !p.Start.After(p.Time), "%s goes back in time", id)
+		if !a.clockSteps.Load() {
+			assert.WithinRange(a.t, p.Time, a.started, time.Now(), id)
+			assert.True(a.t, p.Time.After(last.Time), "%s goes back in time", id)
+		}
+		assert.False(a.t, p.Start.After(p.Time), "%s starts after its point", id)
 		assert.False(a.t, p.Ended && (!known || last.Ended), "%s ends without being open", id)
 		if p.Monotonic && !p.Ended && !last.Ended && p.Start.Equal(last.Start) {
 			assert.GreaterOrEqual(a.t, p.Value, last.Value, id)
