@@ -22,6 +22,8 @@ type Sample struct {
 	// CPU is the value, which is not a time for every Type.
 	CPU  time.Duration
 	Type string
+	// Start and End are its profile's. Only FromOTLP sets them.
+	Start, End time.Time
 }
 
 // Frame is one line of a location, with its mapping.
@@ -58,8 +60,10 @@ func FromOTLP(profiles pprofile.Profiles) Samples {
 		for key, value := range resource.Resource().Attributes().All() {
 			labels[key] = value.AsString()
 		}
-		for kind, s := range samplesOf(resource) {
-			sample := Sample{Type: text(kind), Labels: attributes(maps.Clone(labels), s.AttributeIndices()), CPU: time.Duration(s.Values().At(0))}
+		for profile, s := range samplesOf(resource) {
+			sample := Sample{Type: text(profile.SampleType().TypeStrindex()), Labels: attributes(maps.Clone(labels), s.AttributeIndices()), CPU: time.Duration(s.Values().At(0))}
+			sample.Start = profile.Time().AsTime()
+			sample.End = sample.Start.Add(time.Duration(profile.DurationNano()))
 			if link := d.LinkTable().At(int(s.LinkIndex())); s.LinkIndex() != 0 {
 				sample.Labels["link"] = link.TraceID().String() + " " + link.SpanID().String()
 			}
@@ -83,12 +87,12 @@ func FromOTLP(profiles pprofile.Profiles) Samples {
 	return samples
 }
 
-// samplesOf gives each sample with the string index of its type.
-func samplesOf(resource pprofile.ResourceProfiles) iter.Seq2[int32, pprofile.Sample] {
-	return func(yield func(int32, pprofile.Sample) bool) {
+// samplesOf gives each sample with its profile.
+func samplesOf(resource pprofile.ResourceProfiles) iter.Seq2[pprofile.Profile, pprofile.Sample] {
+	return func(yield func(pprofile.Profile, pprofile.Sample) bool) {
 		for _, p := range resource.ScopeProfiles().At(0).Profiles().All() {
 			for _, s := range p.Samples().All() {
-				if !yield(p.SampleType().TypeStrindex(), s) {
+				if !yield(p, s) {
 					return
 				}
 			}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -17,6 +18,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
+	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
+	"github.com/otelcol-perf/otelcol-perf/internal/language"
 	"github.com/otelcol-perf/otelcol-perf/internal/testbed"
 )
 
@@ -210,6 +213,7 @@ func TestABackendThatNeverAnswersDoesNotHoldUpShutdown(t *testing.T) {
 	a.setExport(func(ctx context.Context) error {
 		blocked <- struct{}{}
 		<-ctx.Done()
+		assert.ErrorIs(t, ctx.Err(), context.Canceled, "shutdown does not wait for an export to time out")
 		return ctx.Err()
 	})
 	<-blocked
@@ -240,4 +244,54 @@ func TestNamesThatAreNotUTF8CostOnlyThoseNames(t *testing.T) {
 	assert.Equal(t, map[string]bool{"bad\uFFFDname": true}, seen["process.executable.name"])
 	assert.Equal(t, map[string]bool{"caf\uFFFD": true}, seen["service.name"])
 	assert.Len(t, seen["service.instance.id"], 2)
+}
+
+func TestEveryTimeIsWallTimeWithinTheRunAcrossAnIdleInterval(t *testing.T) {
+	top, workload := testbed.NewCgroup(t), testbed.GoWorkload(t)
+	a := startPipelines(t, "profiles metrics", top, configured(t, "{processes: {enabled: true}, counters: {events: [faults]}}"))
+	c := top.Child("job")
+	p := c.Start(workload, "alpha", "100", "wait", "beta", "100", "wait").Waiting()
+	testbed.WaitFor(t, "the first profile", func() bool { return len(a.delivered().In("main.alpha")) > 0 })
+	testbed.WaitFor(t, "its counts", func() bool { return len(a.reported().Named("perf.event.count")) > 0 })
+	a.next(c)
+	resumed := time.Now()
+	p.Resume().Waiting()
+	a.cpuOf("workload")
+	samples := a.finish().In("main.beta")
+
+	require.NotEmpty(t, samples)
+	for _, s := range samples {
+		assert.WithinRange(t, s.Start, a.delivered().In("main.alpha")[0].End, s.End)
+		assert.WithinRange(t, s.End, resumed, time.Now())
+	}
+	// The kernel rounds a process's start down to a tick.
+	earliest, started := a.started.Add(-20*time.Millisecond), map[string]bool{}
+	for _, p := range a.reported().Of(c.Path).Where(func(p testbed.Point) bool { return p.Monotonic && !p.Ended }) {
+		assert.WithinRange(t, p.Start, earliest, p.Time, p.Name)
+		started[p.Name] = true
+	}
+	assert.Subset(t, started, map[string]bool{"container.cpu.time": true, "perf.event.count": true, "process.cpu.time": true})
+}
+
+func TestAKernelThatCouldDeadlockGetsSafeModeUnasked(t *testing.T) {
+	top, labeller := testbed.NewCgroup(t), testbed.Labeller(t)
+	testbed.Run(t, debianPython, "--version")
+	actual := bpf.KernelVersion
+	t.Cleanup(func() { bpf.KernelVersion = actual })
+	bpf.KernelVersion = func() (uint32, error) { return 6<<16 | 1<<8 | 35, nil }
+	a := startAgent(t, top)
+	top.Child("go").Start(labeller, "1000000").Waiting().Resume()
+	top.Child("python").Start(debianPython, "-c", "while True: pass")
+	testbed.WaitFor(t, "both runtimes to say why they are not read", func() bool {
+		told := 0
+		for _, status := range a.pool.Status() {
+			if slices.ContainsFunc(status.Runtimes, func(n language.Note) bool { return strings.Contains(n.Lack, "deadlock") }) {
+				told++
+			}
+		}
+		return told == 2 && len(a.delivered().In("main.split")) > 0
+	})
+	samples := a.finish()
+	assert.Len(t, samples.With("tenant", ""), len(samples))
+	assert.Equal(t, a.count("stacks"), a.count("stacks", "unchecked"), "no stack was copied")
 }
