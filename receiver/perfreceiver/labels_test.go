@@ -59,3 +59,23 @@ func TestAnAllowListNarrowsGoLabels(t *testing.T) {
 	assert.Len(t, samples.With("route", "").With("request", ""), len(samples))
 	assert.Less(t, len(samples.With("link", "")), len(samples))
 }
+
+func TestOfAThousandGoLabelsNoneButTheChosenIsExportedAndTheUnreadAreCounted(t *testing.T) {
+	top := testbed.NewCgroup(t)
+	p := top.Start(testbed.Labeller(t), "crowd").Waiting()
+	a := startAgent(t, top, configured(t, "languages: {go_labels: {keys: [many000, many999]}}"))
+	p.Resume()
+	testbed.WaitFor(t, "labelled samples", func() bool { return len(a.delivered().With("many000", "x")) > 0 })
+	p.Kill()
+	samples := a.finish()
+
+	// The last is chosen too, but only a goroutine's first 16 are read.
+	for _, s := range samples {
+		for key := range s.Labels {
+			assert.True(t, key == "many000" || !strings.Contains(key, "many"), key)
+		}
+	}
+	const unread = 1000 - 16
+	dropped := a.count("records_dropped", "go_label")
+	assert.True(t, dropped > 0 && dropped%unread == 0, "%d dropped", dropped)
+}

@@ -62,9 +62,22 @@ func awkward(round int) {
 		"a", "1", "b", "2", "c", "3", "d", "4", "e", "5")
 }
 
+// crowd works under a thousand labels, for ever.
+func crowd() {
+	var labels []string
+	for i := 0; i < 1000; i++ {
+		labels = append(labels, fmt.Sprintf("many%03d", i), "x")
+	}
+	unit = time.Hour
+	under(func() { spin(1000) }, labels...)
+}
+
 func main() {
 	fmt.Println("waiting")
 	_, _ = os.Stdin.Read(make([]byte, 1))
+	if os.Args[1] == "crowd" {
+		crowd()
+	}
 	rounds, _ := strconv.Atoi(os.Args[1])
 	due = cpuTime()
 	for round := 0; round < rounds; round++ {
