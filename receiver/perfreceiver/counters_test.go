@@ -8,9 +8,11 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"unsafe"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/testbed"
 )
@@ -154,4 +156,24 @@ func TestAnEventThatTheMachineLacksGivesOneWarningAndNoSeries(t *testing.T) {
 		return p.Labels["perf.event.name"] != "" && p.Labels["perf.event.name"] != "software/config=2/"
 	}))
 	assert.Greater(t, counted(a.reported(), top, "software/config=2/"), 1000.0, "which is page faults")
+}
+
+func TestWithoutHardwareCountersCyclesCostOneWarningAndNothingElse(t *testing.T) {
+	top, workload := testbed.NewCgroup(t), testbed.GoWorkload(t)
+	cycles := unix.PerfEventAttr{Type: unix.PERF_TYPE_HARDWARE, Config: unix.PERF_COUNT_HW_CPU_CYCLES, Size: uint32(unsafe.Sizeof(unix.PerfEventAttr{}))}
+	if fd, err := unix.PerfEventOpen(&cycles, 0, -1, -1, unix.PERF_FLAG_FD_CLOEXEC); err == nil {
+		require.NoError(t, unix.Close(fd))
+		t.Skip("this machine counts cycles; the amd64 guests of `make test-kernels` do not")
+	}
+	a := startPipelines(t, "profiles metrics", top, configured(t, "{counters: {events: [cycles, faults]}, samplers: [{event: cycles}, {frequency: 99}]}"))
+	p := top.Start(workload, "churn", "600000")
+	testbed.WaitFor(t, "counts and profiles", func() bool {
+		return counted(a.reported(), top, "page-faults") > 1000 && len(a.delivered().In("main.churn")) > 0
+	})
+	p.Kill()
+	samples := a.finish()
+
+	assert.Len(t, samples.OfType("cpu"), len(samples))
+	assert.Empty(t, a.reported().Named("perf.event.count", "cycles"))
+	assert.Equal(t, []string{"This machine lacks the event cycles, so it has no series and no profiles"}, a.warnings())
 }

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -120,11 +121,42 @@ func TestInsideAPIDNamespaceOnlyProcessesBelowItAreNamed(t *testing.T) {
 
 	outside.Run(workload, "beta", "500")
 	// One namespace further down, so that the workload has three pids.
-	inside.Run("nsenter", "-t", strconv.Itoa(agentPID), "-p", "unshare", "-p", "-f", workload, "alpha", "500")
+	inner := inside.Start("nsenter", "-t", strconv.Itoa(agentPID), "-p", "unshare", "-p", "-f", workload, "alpha", "500", "wait").Waiting()
+	procs, err = os.ReadFile(inside.Dir + "/cgroup.procs")
+	require.NoError(t, err)
+	var seenByAgent string
+	for pid := range strings.FieldsSeq(string(procs)) {
+		status, _ := os.ReadFile("/proc/" + pid + "/status")
+		if match := regexp.MustCompile(`NSpid:\t\d+\t(\d+)\t1\n`).FindSubmatch(status); match != nil {
+			seenByAgent = string(match[1])
+		}
+	}
+	inner.Resume().Wait()
+	require.NotEmpty(t, seenByAgent)
 	testbed.WaitFor(t, "the profiles", func() bool { return a.samples("").In("main.alpha").CPU() > 400*time.Millisecond })
 
 	assert.Greater(t, a.samples("service.name=outside").Share("[other pid namespace]"), 0.9)
 	assert.Empty(t, a.samples("service.name=outside").In("main.*"))
 	assert.Empty(t, a.samples("service.name=outside&process.pid=[0-9]*"))
-	assert.NotEmpty(t, a.samples("service.name=inside&process.pid=[0-9]*"))
+	// More may arrive between the two queries.
+	named := a.samples("service.name=inside").In("main.alpha").CPU()
+	assert.Positive(t, named)
+	assert.GreaterOrEqual(t, a.samples("service.name=inside&process.pid="+seenByAgent).In("main.alpha").CPU(), named)
+}
+
+func TestWithoutTracefsOrSysResourceNothingIsMissingAndNothingIsSaid(t *testing.T) {
+	top, workload := testbed.NewCgroup(t), testbed.GoWorkload(t)
+	// The mounts are the agent's own. Off-CPU samples and counters are what use tracepoints.
+	const deprive = `for dir in /sys/kernel/tracing /sys/kernel/debug; do [ ! -d $dir ] || mount -t tmpfs none $dir || exit; done
+		ulimit -l 64 && exec setpriv --bounding-set -sys_resource --inh-caps -sys_resource "$@"`
+	settings := strings.Replace(only(top), "samplers: [", "counters: {events: [faults]}, samplers: [{event: off-cpu}, ", 1)
+	a := newAgent(t).start(settings, "unshare", "-m", "sh", "-c", deprive, "sh")
+	top.Child("shop.service").Start(workload, "alpha", "300", "nap", "1000000", "20")
+	testbed.WaitFor(t, "profiles and counts", func() bool {
+		_, metrics := get(a.targets, "/metrics")
+		return len(a.samples("service.name=shop").In("main.alpha")) > 0 && strings.Contains(metrics, "perf_event_count")
+	})
+	testbed.WaitFor(t, "sleeps", func() bool { return len(a.samples("service.name=shop&type=off_cpu").In("main.nap")) > 0 })
+	assert.NotRegexp(t, `\t(warn|error)\t`, a.log())
+	assert.Contains(t, a.log(), "\tinfo\t", "the log has levels in that form")
 }
