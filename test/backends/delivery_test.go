@@ -104,7 +104,9 @@ func TestABackendThatHangsCostsABoundedQueueAndHoldsUpNoShutdown(t *testing.T) {
 			}
 		}
 		testbed.WaitFor(t, "a request", func() bool { return server.Requests.Load() > 0 })
+		stopping := time.Now()
 		r.stop()
+		assert.Less(t, time.Since(stopping), 30*time.Second, "Kubernetes would have killed it")
 		assert.EqualValues(t, 3000, r.count("enqueue_failed_profile_samples")+r.count("send_failed_profile_samples"))
 	})
 }

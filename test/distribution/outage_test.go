@@ -74,7 +74,7 @@ func TestTenMinutesOfBackendsThatHangCostFlatMemoryAndCountedDrops(t *testing.T)
 	stopping := time.Now()
 	require.NoError(t, syscall.Kill(a.PID, syscall.SIGTERM))
 	a.Wait()
-	t.Logf("shutdown took %v", time.Since(stopping))
+	assert.Less(t, time.Since(stopping), 30*time.Second, "Kubernetes would have killed it")
 }
 
 func TestTenMinutesOfBackendsThatAreDownLoseNothingWithAPersistentQueue(t *testing.T) {
