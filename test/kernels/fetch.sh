@@ -5,20 +5,43 @@ set -euo pipefail
 arch=$1 version=$2
 cache=$(realpath -m "$(dirname "$0")/../../.cache/kernels")
 out=$cache/$arch-$version
-if [ ! -d "$out/python" ]; then
-  rm -rf "$out"
-  state=$cache/apt-$arch
+
+# use_suite NAME: sets apt's options for a suite of Debian's, or with "host" for this machine's own.
+use_suite() {
+  local state=$cache/apt-$arch-$1
   mkdir -p "$state"/{lists/partial,cache/archives/partial}
   : > "$state/status"
   apt=(-o "APT::Architecture=$arch" -o "APT::Architectures::=$arch" -o "Dir::State::Lists=$state/lists"
     -o "Dir::State::status=$state/status" -o "Dir::Cache=$state/cache" -o "APT::Sandbox::User=$(id -un)")
+  if [ "$1" != host ]; then
+    echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg target=Packages] http://deb.debian.org/debian $1 main" > "$state/sources.list"
+    apt+=(-o "Dir::Etc::SourceList=$state/sources.list" -o Dir::Etc::SourceParts=/dev/null)
+  fi
   apt-get "${apt[@]}" -qq update >&2
-  image=$(apt-cache "${apt[@]}" pkgnames "linux-image-$version." | grep -E "[0-9]-cloud-$arch\$" | sort -V | tail -n 1)
+}
+
+# unpack DIRECTORY PACKAGE...
+unpack() {
+  (cd "$work" && apt-get "${apt[@]}" -qq download "${@:2}" >&2 && for deb in *.deb; do dpkg -x "$deb" "$1" && rm "$deb"; done)
+}
+
+if [ ! -d "$out/python" ]; then
+  rm -rf "$out"
+  mkdir -p "$cache"
   work=$(mktemp -d -p "$cache")
-  (cd "$work" && apt-get "${apt[@]}" -qq download "$image" "busybox-static:$arch" >&2 && for deb in *.deb; do dpkg -x "$deb" root; done)
-  mkdir "$work/python"
-  (cd "$work/python" && apt-get "${apt[@]}" -qq download {python3.11-minimal,libpython3.11-{minimal,dev},libc6,libexpat1,zlib1g}:"$arch" >&2 &&
-    for deb in *.deb; do dpkg -x "$deb" ../root/python; done)
+  series=$version.
+  case $version in
+  5.10) use_suite bullseye ;;
+  testing) series='' && use_suite testing ;;
+  *) use_suite host ;;
+  esac
+  image=$(apt-cache "${apt[@]}" pkgnames "linux-image-$series" | grep -E "^linux-image-[0-9.]+.*[0-9]-cloud-$arch\$" | sort -V | tail -n 1)
+  # Newer kernels come in parts.
+  mapfile -t parts < <(apt-cache "${apt[@]}" depends "$image" | grep -oE 'linux-(binary|modules)-[0-9][^ ]*')
+  unpack root "$image" "${parts[@]}"
+  use_suite host
+  unpack root "busybox-static:$arch"
+  unpack root/python {python3.11-minimal,libpython3.11-{minimal,dev},libc6,libexpat1,zlib1g}:"$arch"
   mv "$work/root" "$out"
   rm -r "$work"
 fi

@@ -5,7 +5,10 @@
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 guests=("$@")
-[ $# -gt 0 ] || guests=(amd64/6.1/v1 amd64/6.1/hybrid amd64/6.12/v2 arm64/6.1/v1 arm64/6.12/v2 arm64/6.1/v2/pmu arm64/6.12/v2/pmu amd64/6.12/v2/sparse)
+[ $# -gt 0 ] || guests=(
+  amd64/{5.10/v1,5.10/v2,6.1/v1,6.1/hybrid,6.12/v2,testing/v2} arm64/{5.10/v2,6.1/v1,6.12/v2,testing/v2}
+  arm64/{6.1,6.12}/v2/pmu amd64/6.12/v2/sparse
+)
 payload=$(mktemp -d)
 trap 'rm -rf "$payload"' EXIT
 export CGO_ENABLED=0
