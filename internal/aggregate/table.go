@@ -59,7 +59,7 @@ type Labels struct {
 
 // Frame is one address in one module.
 type Frame struct {
-	// Module is an index into Table.Modules, as wide as Address so that frames hash quickly.
+	// Module is an index into Table.Modules.
 	Module  uint64
 	Address uint64
 }
@@ -118,7 +118,7 @@ func Within(bytes int) Limits {
 // Table is one interval's samples.
 type Table struct {
 	Modules Set[Module]
-	Frames  Set[Frame]
+	Frames  FrameSet
 	Tasks   Set[Task]
 	Stacks  []Stack
 	// Unopened says why a UserFile has no File, by its index in Modules.
@@ -126,15 +126,17 @@ type Table struct {
 
 	limits Limits
 	text   int
-	frames []uint32
-	byHash map[uint64]uint32
-	hash   func([]uint32) uint64
+	// interpreted has the index in Modules of each function, which is quicker to hash than a Module.
+	interpreted map[*Function]uint32
+	frames      []uint32
+	byHash      map[uint64]uint32
+	hash        func([]uint32) uint64
 }
 
 // NewTable returns an empty table.
 func NewTable(limits Limits) *Table {
 	seed := maphash.MakeSeed()
-	return &Table{Unopened: map[uint32]error{}, limits: limits, byHash: map[uint64]uint32{}, hash: func(frames []uint32) uint64 {
+	return &Table{Unopened: map[uint32]error{}, limits: limits, interpreted: map[*Function]uint32{}, byHash: map[uint64]uint32{}, hash: func(frames []uint32) uint64 {
 		return maphash.Bytes(seed, unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(frames))), 4*len(frames)))
 	}}
 }
@@ -172,9 +174,10 @@ func (t *Table) Add(task Task, frames []uint32, samples uint32, value uint64) {
 
 // Line returns the frame at a line of an interpreted function, or at 0 if the line is not known.
 func (t *Table) Line(f *Function, line uint64) uint32 {
-	known := len(t.Modules.Items)
-	module := t.Modules.Index(Module{Kind: Interpreted, Function: f})
-	if int(module) == known {
+	module, known := t.interpreted[f]
+	if !known {
+		module = t.Modules.Index(Module{Kind: Interpreted, Function: f})
+		t.interpreted[f] = module
 		t.text += f.Bytes() + 3*int(unsafe.Sizeof(Module{}))
 	}
 	return t.Frames.Index(Frame{Module: uint64(module), Address: line})
@@ -190,5 +193,6 @@ func (t *Table) Reset() {
 	t.Tasks.reset()
 	t.Stacks, t.frames, t.text = t.Stacks[:0], t.frames[:0], 0
 	clear(t.byHash)
+	clear(t.interpreted)
 	clear(t.Unopened)
 }
