@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 //
-// Takes a sample of the running task: who it is, and its stacks.
+// Takes a sample of the running task: who it is, and its stacks. The stages are
+// global functions, which the verifier checks once and not for each path to them.
 #pragma once
 #include "labels.h"
 #include "python.h"
@@ -90,18 +91,18 @@ INLINE bool capture(void *context, struct sample_context *interrupted, struct ta
 		FORGET();
 		// A process outside the pid namespace cannot be unwound, so its stack is not worth copying.
 		if (!safe_mode && header->pid && read_user_registers(interrupted, task, header->registers)) {
-			find_stacks(task, mm, draft);
+			find_stacks(draft->slot);
 			FORGET();
 			if (header->hints.python.interpreters)
-				append_python_frames(task, draft);
+				append_python_frames(draft->slot);
 			else if (header->hints.labels_offset && draft->goroutine)
-				append_labels(draft);
+				append_labels(draft->slot);
 		} else {
 			header->user_frame_count = append_stack(context, sample, header->cgroup_count + header->kernel_frame_count, STACK_USER);
 		}
 	}
 	FORGET();
-	bool sent = send(draft);
+	bool sent = send(draft->slot);
 	if (!sent)
 		COUNT(samples_lost, 1);
 	COUNT(nanoseconds, bpf_ktime_get_ns() - header->time);

@@ -53,12 +53,15 @@ GLOBAL int append_label(enum draft_slot slot, u64 entries, u64 i)
 	return 0;
 }
 
-INLINE void append_labels(struct draft *draft)
+GLOBAL int append_labels(enum draft_slot slot)
 {
+	struct draft *draft = draft_in(slot);
+	if (!draft)
+		return 0;
 	struct sample_header *header = &draft->sample.header;
 	u64 labels = user_word(draft->goroutine + header->hints.labels_offset), entries, places;
 	if (!labels)
-		return;
+		return 0;
 	if (header->hints.labels_in_map) {
 		struct go_map map;
 		bpf_probe_read_user(&map, sizeof(map), user_word(labels));
@@ -80,4 +83,5 @@ INLINE void append_labels(struct draft *draft)
 		append_label(draft->slot, draft->walk.entries, i);
 		FORGET();
 	}
+	return 0;
 }

@@ -167,14 +167,18 @@ GLOBAL int append_python_frame(enum draft_slot slot)
 
 BATCH_OF(append_python_batch, append_python_frame)
 
-INLINE void append_python_frames(struct task_struct *task, struct draft *draft)
+GLOBAL int append_python_frames(enum draft_slot slot)
 {
+	struct draft *draft = draft_in(slot);
+	if (!draft)
+		return 0;
+	struct task_struct *task = bpf_get_current_task();
 	struct sample_header *header = &draft->sample.header;
 	struct walk *walk = &draft->walk;
-	u32 slot = mix(header->process_key, header->tid) % THREAD_SLOTS;
-	u64 *remembered = bpf_map_lookup_elem(&python_threads, &slot);
+	u32 place = mix(header->process_key, header->tid) % THREAD_SLOTS;
+	u64 *remembered = bpf_map_lookup_elem(&python_threads, &place);
 	if (!remembered)
-		return;
+		return 0;
 	walk->frame = walk->callee = walk->window_size = 0;
 	walk->thread_pointer = THREAD_POINTER(task);
 	walk->interpreter = user_word(header->hints.python.interpreters);
@@ -193,4 +197,5 @@ INLINE void append_python_frames(struct task_struct *task, struct draft *draft)
 	header->extras_left = walk->frame != 0;
 	if (header->extras_left) // the state may have been freed, and so is not to be tried again
 		*remembered = 0;
+	return 0;
 }

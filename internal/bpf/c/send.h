@@ -48,8 +48,11 @@ INLINE void copy_stacks(struct draft *draft, void *record, u64 class, u64 larges
 	}
 }
 
-INLINE bool send(struct draft *draft)
+GLOBAL int send(enum draft_slot slot)
 {
+	struct draft *draft = draft_in(slot);
+	if (!draft)
+		return false;
 	struct sample_header *header = &draft->sample.header;
 	u64 words = (u64)header->cgroup_count + header->kernel_frame_count + header->user_frame_count + header->extra_words;
 	u64 size = offsetof(struct sample, words) + words * sizeof(u64);

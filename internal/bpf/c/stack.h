@@ -4,7 +4,7 @@
 // up the stack's VMA would cost more than all the rest of a sample, so the top
 // is taken from what the kernel or the runtime has noted.
 #pragma once
-#include "records.h"
+#include "draft.h"
 
 #define MAX_STACK (256 << 10)
 #define GUESSED_STACK (16 << 10)
@@ -157,8 +157,12 @@ INLINE bool find_go_stacks(struct task_struct *task, struct draft *draft, u64 sp
 	return found;
 }
 
-INLINE void find_stacks(struct task_struct *task, struct mm_struct *mm, struct draft *draft)
+GLOBAL int find_stacks(enum draft_slot slot)
 {
+	struct draft *draft = draft_in(slot);
+	if (!draft)
+		return 0;
+	struct task_struct *task = bpf_get_current_task();
 	struct sample_header *header = &draft->sample.header;
 	draft->goroutine = 0;
 	struct hints *hints = bpf_map_lookup_elem(&process_hints, &header->process_key);
@@ -168,7 +172,7 @@ INLINE void find_stacks(struct task_struct *task, struct mm_struct *mm, struct d
 	u64 sp = header->registers[REGISTER_SP];
 	struct segment *segment = &header->segments[0];
 	if (header->hints.runs_go && find_go_stacks(task, draft, sp))
-		return;
+		return 0;
 	FORGET();
 
 	u64 base = READ(task, sas_ss_sp), size = READ(task, sas_ss_size);
@@ -176,8 +180,9 @@ INLINE void find_stacks(struct task_struct *task, struct mm_struct *mm, struct d
 		set_segment(segment, sp, base + size - sp, STACK_END_TOP);
 		sp = interrupted_sp(base, base + size);
 		if (sp <= RED_ZONE)
-			return;
+			return 0;
 		segment = &header->segments[1];
 	}
-	find_native_stack(task, mm, header, segment, sp);
+	find_native_stack(task, READ(task, mm), header, segment, sp);
+	return 0;
 }
