@@ -176,12 +176,12 @@ func (c *comparison) addCosts(name string, frequency int, p *profiler, w *worklo
 	}
 	// A profiler that drops samples is not charged more for each of the rest.
 	due := s.busy.Seconds() * float64(frequency)
-	require.Positive(c.b, found.delivered, "%s saw nothing of %s", name, w.name)
+	require.True(c.b, found.delivered > 0 || name == peer && w.recordsPerUnit > 0, "%s saw nothing of %s", name, w.name) // it can miss all brief processes
 	add("µs a sample", total.Seconds()*1e6/due)
 	add("of which BPF", s.bpf.Seconds()*1e6/due)
 	if sideBand > 0 {
 		add("of which side-band", sideBand.Seconds()*1e6/due)
 	}
 	add("% of samples delivered", 100*found.delivered/due)
-	add("% of those complete", 100*found.complete/found.delivered)
+	add("% of those complete", 100*found.complete/max(found.delivered, 1))
 }
