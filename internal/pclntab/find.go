@@ -2,14 +2,17 @@ package pclntab
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
-	"slices"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/objfile"
 )
 
-// maxScan bounds each of the two tables that Find reads through.
-const maxScan = 64 << 20
+const (
+	// maxScan bounds each of the two tables that Find reads through.
+	maxScan     = 64 << 20
+	recordsRead = 32 << 10
+)
 
 // Find looks for a function by name, in a program of Go 1.18 or later. It reads all the names, and if it is among them, records up to its own.
 func (t *Table) Find(e *objfile.ELF, name string) (f Function, found bool, err error) {
@@ -29,25 +32,30 @@ func (t *Table) Find(e *objfile.ELF, name string) (f Function, found bool, err e
 		seam = append(seam[:0], chunk[max(len(chunk)-len(wanted), 0):]...)
 		return nameAt == 0
 	})
-	if nameAt == 0 || err != nil || !slices.IsSorted(t.records) {
+	if nameAt == 0 || err != nil {
 		return f, false, err
 	}
-	// Records are aligned, so the field of a name's offset lies within one chunk.
-	next := 0
-	err = e.EachChunk(h.records, min(uint64(t.records[len(t.records)-1])+8, maxScan), func(offset uint64, chunk []byte) bool {
-		for ; next < len(t.records); next++ {
-			at := h.records + uint64(t.records[next]) + 4 - offset
-			if at >= uint64(len(chunk)) || at+4 > uint64(len(chunk)) {
-				return true
-			} else if found = uint64(binary.LittleEndian.Uint32(chunk[at:])) == nameAt; found {
-				break
+	// Records lie in the order of the list, so one read takes many.
+	var records []byte
+	var from uint64
+	var entry listed
+	var readErr error
+	for number := 0; number < len(t.marks) && !found && err == nil && entry.record < maxScan; number++ {
+		err = t.eachInBlock(e, number, func(next listed) bool {
+			if next.record < entry.record || next.record >= h.end-h.records {
+				readErr = objfile.Malformed("pclntab's records are out of order")
+			} else if entry = next; entry.record-from+8 > uint64(len(records)) {
+				from = entry.record
+				records, readErr = e.Bytes(h.records+from, max(min(recordsRead, h.end-h.records-from), 8), recordsRead)
 			}
-		}
-		return false
-	})
-	if !found || err != nil || !t.Covers(t.text+uint64(t.starts[next])) {
+			found = readErr == nil && uint64(binary.LittleEndian.Uint32(records[entry.record-from+4:])) == nameAt
+			return !found && readErr == nil
+		})
+		err = cmp.Or(err, readErr)
+	}
+	if !found || err != nil || !t.Covers(entry.start) {
 		return f, false, err
 	}
-	f, err = t.FunctionAt(e, t.text+uint64(t.starts[next]))
+	f, err = t.function(e, entry)
 	return f, err == nil, err
 }

@@ -29,18 +29,23 @@ const (
 )
 
 // Covers reports whether an address lies in Go code.
-func (t *Table) Covers(address uint64) bool {
-	return len(t.starts) > 0 && address-t.text < uint64(t.starts[len(t.starts)-1])
-}
+func (t *Table) Covers(address uint64) bool { return address-t.text < t.size }
 
 // FunctionAt reads the record of the function around an address that the table covers.
 func (t *Table) FunctionAt(e *objfile.ELF, address uint64) (Function, error) {
-	after := sort.Search(len(t.starts), func(i int) bool { return t.text+uint64(t.starts[i]) > address })
-	f := Function{
-		Start: t.text + uint64(t.starts[after-1]), End: t.text + uint64(t.starts[after]),
-		table: t, file: e, offset: t.header.records + uint64(t.records[after-1]) + uint64(t.header.fieldSize),
+	after := sort.Search(len(t.marks), func(i int) bool { return uint64(t.marks[i]) > address-t.text })
+	var found listed
+	if err := t.eachInBlock(e, after-1, func(entry listed) bool { found = entry; return entry.end <= address }); err != nil {
+		return Function{}, err
 	}
-	var err error
+	if address < found.start || address >= found.end {
+		return Function{}, objfile.Malformed("pclntab lists no function at %#x", address)
+	}
+	return t.function(e, found)
+}
+
+func (t *Table) function(e *objfile.ELF, entry listed) (f Function, err error) {
+	f = Function{Start: entry.start, End: entry.end, table: t, file: e, offset: t.header.records + entry.record + uint64(t.header.fieldSize)}
 	f.record, err = e.Bytes(f.offset, recordBytes, recordBytes)
 	return f, err
 }

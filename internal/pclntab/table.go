@@ -2,7 +2,6 @@ package pclntab
 
 import (
 	"math"
-	"slices"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/objfile"
 )
@@ -15,15 +14,19 @@ const (
 	magicGo120 = 0xfffffff1
 )
 
-const maxFunctions = 2 << 20
+const (
+	maxFunctions = 2 << 20
+	// block is the functions that one read of their list takes.
+	block = 64
+)
 
 // Table indexes a Go program's functions. The zero Table covers nothing.
 type Table struct {
-	// text is what starts count from. There is one more start than functions: the end.
-	text    uint64
-	starts  []uint32
-	records []uint32
-	header  header
+	// The code is at text, which the file's list of functions calls first.
+	text, first, size uint64
+	// marks has where each block of that list starts, from text. The list stays in the file.
+	marks  []uint32
+	header header
 }
 
 // header gives file offsets.
@@ -41,7 +44,7 @@ type header struct {
 }
 
 // Bytes is the memory that the table holds.
-func (t *Table) Bytes() int { return 4 * (cap(t.starts) + cap(t.records)) }
+func (t *Table) Bytes() int { return 4 * cap(t.marks) }
 
 func parseHeader(e *objfile.ELF, offset, end uint64) (header, error) {
 	data, err := e.Bytes(offset, 8+8*uint64(e.WordSize), 72)
@@ -83,27 +86,28 @@ func Read(file *objfile.File) (Table, error) {
 	if !found || err != nil {
 		return Table{}, err
 	}
-	t := Table{header: h, starts: make([]uint32, 0, h.count+1), records: make([]uint32, 0, h.count)}
-	var first uint64
-	inRange := true
+	t := Table{header: h, marks: make([]uint32, 0, h.count/block+1)}
+	var entries, last uint64
+	sorted := true
 	err = file.EachChunk(h.functions, h.tableSize(), func(_ uint64, chunk []byte) bool {
-		for f := file.Fields(chunk); len(f.Data) > 0; {
+		for f := file.Fields(chunk); len(f.Data) > 0 && sorted; entries++ {
 			start := f.Uint(h.fieldSize)
-			if len(t.starts) == 0 {
-				first = start
+			if entries == 0 {
+				t.first = start
 			}
-			inRange = inRange && start-first <= math.MaxUint32
-			t.starts = append(t.starts, uint32(start-first))
-			if len(f.Data) > 0 {
-				t.records = append(t.records, uint32(f.Uint(h.fieldSize)))
+			if sorted, last = start >= last && start-t.first <= math.MaxUint32, start; len(f.Data) == 0 {
+				break // that was the end of the last function
+			}
+			if f.Uint(h.fieldSize); entries%block == 0 {
+				t.marks = append(t.marks, uint32(start-t.first))
 			}
 		}
-		return true
+		return sorted
 	})
 	if err != nil {
 		return Table{}, err
 	}
-	if !inRange || !slices.IsSorted(t.starts) {
+	if !sorted {
 		return Table{}, objfile.Malformed("pclntab's functions are out of order")
 	}
 	if h.startsAreOffsets {
@@ -111,6 +115,27 @@ func Read(file *objfile.File) (Table, error) {
 			return Table{}, err
 		}
 	}
-	t.text += first
+	t.text, t.size = t.text+t.first, last-t.first
 	return t, nil
+}
+
+// listed is one entry of the list of functions. Its record is an offset from header.records.
+type listed struct{ start, end, record uint64 }
+
+// eachInBlock reads one block of the list, until visit returns false.
+func (t *Table) eachInBlock(e *objfile.ELF, number int, visit func(listed) bool) error {
+	h, from := &t.header, uint64(number)*block
+	count, field := min(block, h.count-from), uint64(h.fieldSize)
+	data, err := e.Bytes(h.functions+2*from*field, (2*count+1)*field, (2*block+1)*field)
+	if err != nil {
+		return err
+	}
+	f := e.Fields(data)
+	address := func() uint64 { return f.Uint(h.fieldSize) - t.first + t.text }
+	for entry := (listed{end: address()}); len(f.Data) > 0; {
+		if entry = (listed{start: entry.end, record: f.Uint(h.fieldSize), end: address()}); !visit(entry) {
+			break
+		}
+	}
+	return nil
 }
