@@ -7,6 +7,9 @@ import (
 	"github.com/otelcol-perf/otelcol-perf/internal/objfile"
 )
 
+// longList is the length from which it matters how much of a list of mappings moves.
+const longList = 128
+
 // Mapping is a range of executable memory. It never changes once made.
 type Mapping struct {
 	Start, End, Offset uint64
@@ -20,8 +23,10 @@ type Mapping struct {
 // until one of them changes it.
 type space struct {
 	mappings []*Mapping
-	users    int
-	bytes    int
+	// room is mappings with the free places before it, or nil.
+	room  []*Mapping
+	users int
+	bytes int
 }
 
 func bytesOf(mappings ...*Mapping) (total int) {
@@ -66,12 +71,26 @@ func (s *space) insert(m *Mapping) {
 		pieces = append(pieces, &after)
 	}
 	s.bytes += bytesOf(pieces...) - bytesOf(s.mappings[from:to]...)
-	s.mappings = slices.Replace(s.mappings, from, to, pieces...)
+	if from == to && from < len(s.mappings)/2-longList {
+		s.insertNearStart(from, m)
+	} else {
+		s.mappings, s.room = slices.Replace(s.mappings, from, to, pieces...), nil
+	}
+}
+
+// insertNearStart moves the shorter side. The kernel maps downwards, so the other would move for every mapping.
+func (s *space) insertNearStart(at int, m *Mapping) {
+	if len(s.room) <= len(s.mappings) {
+		s.room = append(make([]*Mapping, len(s.mappings)/4, len(s.mappings)/4+len(s.mappings)), s.mappings...)
+	}
+	s.mappings = s.room[len(s.room)-len(s.mappings)-1:]
+	copy(s.mappings[:at], s.mappings[1:])
+	s.mappings[at] = m
 }
 
 func (s *space) remove(start uint64) {
 	if i := s.firstEndingAfter(start); i < len(s.mappings) && s.mappings[i].Start == start {
 		s.bytes -= bytesOf(s.mappings[i])
-		s.mappings = slices.Delete(s.mappings, i, i+1)
+		s.mappings, s.room = slices.Delete(s.mappings, i, i+1), nil
 	}
 }
