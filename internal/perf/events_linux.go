@@ -40,6 +40,10 @@ type Events struct {
 	// pending[next:] are read but not yet handed out, in time order.
 	pending []Record
 	next    int
+	// read counts the records that have been read.
+	read uint64
+	// ignoredSince is the time from which no gap covers the ignored records yet, or zero.
+	ignoredSince uint64
 }
 
 // NewEvents returns a set that is empty until FollowCPUs.
@@ -129,14 +133,41 @@ func (e *Events) CPUs() int { return len(e.cpus) }
 func (e *Events) Poll() (horizon uint64) {
 	horizon = Now()
 	e.pending, e.next = slices.Delete(e.pending, 0, e.next), 0
+	if e.ignoredSince != 0 {
+		e.noteIgnored(horizon)
+		return horizon
+	}
 	before := len(e.pending)
 	for _, c := range e.cpus {
 		e.pending = c.ring.read(e.pending)
 	}
+	e.read += uint64(len(e.pending) - before)
 	if len(e.pending) > before {
 		slices.SortStableFunc(e.pending, func(a, b Record) int { return cmp.Compare(a.Time, b.Time) })
 	}
 	return horizon
+}
+
+// RecordsRead counts since NewEvents.
+func (e *Events) RecordsRead() uint64 { return e.read }
+
+// Ignore starts or ends a gap in the records. The rings are left to fill, after which they cost no wake-ups either.
+func (e *Events) Ignore(ignore bool) {
+	switch {
+	case ignore && e.ignoredSince == 0:
+		e.ignoredSince = e.Poll()
+	case !ignore && e.ignoredSince != 0:
+		for _, c := range e.cpus {
+			c.ring.skip()
+		}
+		e.noteIgnored(Now())
+		e.ignoredSince = 0
+	}
+}
+
+func (e *Events) noteIgnored(until uint64) {
+	at, _ := slices.BinarySearchFunc(e.pending[e.next:], e.ignoredSince, func(r Record, time uint64) int { return cmp.Compare(r.Time, time) })
+	e.pending, e.ignoredSince = slices.Insert(e.pending, e.next+at, Record{Kind: Gap, Time: e.ignoredSince, Until: until}), until
 }
 
 // Next hands out the oldest pending record, unless it is later than until. It

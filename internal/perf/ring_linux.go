@@ -64,4 +64,10 @@ func (r *ring) read(records []Record) []Record {
 	return records
 }
 
+// skip throws the waiting records away.
+func (r *ring) skip() {
+	atomic.StoreUint64(&r.control.Data_tail, atomic.LoadUint64(&r.control.Data_head))
+	r.lastTime = Now()
+}
+
 func (r *ring) close() { _ = unix.Munmap(r.memory) }

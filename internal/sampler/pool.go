@@ -79,7 +79,7 @@ func Start(options Options) (_ *Pool, err error) {
 	p := &Pool{
 		options: options, samplers: options.Rules.Samplers(), filling: make(chan struct{}, 1),
 		members: map[*target.Target]*member{}, sleepers: map[uint64]*sleeper{},
-		restraint: restraint{governor: budget.Governor{Cores: options.Cores}, stride: 1, since: perf.Now()},
+		restraint: restraint{governor: budget.Governor{Cores: options.Cores}, sideBand: budget.SideBand{Cores: options.Cores}, stride: 1, since: perf.Now()},
 	}
 	p.restraint.governor.Most = p.mostStride()
 	v1 := options.Discovery.Mounts().IsV1()

@@ -19,16 +19,20 @@ const (
 	governEvery = 250 * time.Millisecond
 	// overflowCost is allowed for each interrupt of an event, since a program cannot time its own call.
 	overflowCost = 2 * time.Microsecond
+	// garbageCost is allowed for collecting what each side-band record leaves behind.
+	garbageCost = time.Microsecond
 )
 
 // restraint measures what sampling costs, for the governor.
 type restraint struct {
 	governor budget.Governor
+	sideBand budget.SideBand
 	stride   int
 	// What has been spent since the governor last judged.
 	since   uint64
 	tally   bpf.Tally
 	reading time.Duration
+	records uint64
 }
 
 // costOf is a function's own CPU time. The process's would include other components', which no lower rate saves.
@@ -70,8 +74,11 @@ func (p *Pool) drainWithinBudget() {
 		return
 	}
 	inKernel := time.Duration(tally.Nanoseconds-r.tally.Nanoseconds) + time.Duration(tally.Overflows-r.tally.Overflows)*overflowCost
+	records := p.events.RecordsRead() - r.records
+	r.reading += time.Duration(records) * garbageCost
 	r.governor.Sampled(r.reading+inKernel, span)
-	r.since, r.tally, r.reading = r.since+uint64(span), tally, 0
+	p.events.Ignore(r.sideBand.Exhausted(r.reading, records, span))
+	r.since, r.tally, r.reading, r.records = r.since+uint64(span), tally, 0, r.records+records
 	if stride := r.governor.Stride(); stride != r.stride {
 		r.stride = stride
 		p.current.fail(errors.Join(p.events.SetStride(stride), p.program.SetStride(p.clockStride())))

@@ -1,0 +1,25 @@
+package budget
+
+import "time"
+
+const (
+	// Records of processes may take this share of the CPU budget, and sideBandBurst's worth at once.
+	sideBandShare = 0.6
+	sideBandBurst = 10 * time.Second
+	// dearestRecord tells their cost from that of the samples that were read along with them.
+	dearestRecord = 10 * time.Microsecond
+)
+
+// SideBand limits the time that goes to records of forks, execs and mappings, which no lower rate of sampling makes fewer.
+type SideBand struct {
+	// Cores is the whole budget. Zero is no limit.
+	Cores float64
+	debt  time.Duration
+}
+
+// Exhausted takes what reading the rings cost over a span, and reports whether records should be ignored for now.
+func (s *SideBand) Exhausted(reading time.Duration, records uint64, span time.Duration) bool {
+	allowed := func(d time.Duration) time.Duration { return time.Duration(float64(d) * s.Cores * sideBandShare) }
+	s.debt = max(s.debt+min(reading, time.Duration(records)*dearestRecord)-allowed(span), 0)
+	return s.Cores > 0 && s.debt > allowed(sideBandBurst)
+}

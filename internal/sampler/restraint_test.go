@@ -1,0 +1,35 @@
+//go:build linux && (amd64 || arm64)
+
+package sampler
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/testbed"
+	"github.com/otelcol-perf/otelcol-perf/internal/unwind"
+)
+
+func TestAProcessThatStartsWhileRecordsAreIgnoredIsStillWalked(t *testing.T) {
+	top, program := testbed.NewCgroup(t), testbed.Stacks(t, "gcc")
+	// So small a budget is used up by the first records, and for good.
+	p := start(t, top, func(o *Options) { o.Cores = 1e-9 })
+	p.stalled(func() { p.restraint.governor.Cores = 0 })
+	testbed.WaitFor(t, "records to be ignored", func() bool {
+		top.Run(program, "leaf", "1")
+		return p.Collect().SideBandGaps > 0
+	})
+	var read uint64
+	p.stalled(func() { read = p.events.RecordsRead() })
+	top.Start(program, "leaf", "600000")
+	testbed.WaitFor(t, "whole stacks", func() bool { return p.Collect().Ends[unwind.Complete] > 5 })
+	p.stalled(func() { assert.Equal(t, read, p.events.RecordsRead()) })
+
+	p.stalled(func() { p.restraint.sideBand.Cores = 0 })
+	testbed.WaitFor(t, "records to be read again", func() (again bool) {
+		top.Run(program, "leaf", "1")
+		p.stalled(func() { again = p.events.RecordsRead() > read })
+		return again
+	})
+}
