@@ -17,7 +17,7 @@ AS_ROOT = $(if $(SUDO),-exec 'sudo -H env "PATH=$(PATH)" "GOMODCACHE=$(shell go 
 export RAPID_SEED ?= 1
 FUZZTIME ?= 20s
 
-.PHONY: build image run test test-root e2e test-kernels screenshots bench fuzz generate check-generated check-portable check-types lint
+.PHONY: build image run test test-root e2e test-kernels test-release soak dist screenshots bench fuzz generate check-generated check-portable check-types lint
 
 build:
 	go build -o $(BINARY) ./cmd/otelcol-perf
@@ -49,6 +49,9 @@ e2e: $(HELM)
 test-kernels:
 	test/kernels/run.sh
 	test/kernels/unit.sh
+
+soak:
+	go test $(AS_ROOT) -tags soak -count 1 -v -timeout 60m -run '^Test(Overload|Soak)' ./test/distribution
 
 screenshots:
 	go test -exec '$(SUDO) env "PATH=$(PATH)" SCREENSHOTS=$(CURDIR)/docs/images' -count 1 -run '^TestWalkThroughs$$' ./test/distribution

@@ -150,7 +150,7 @@ func measureAgent(b *testing.B, a *agent, settings string) cost {
 }
 
 // sumField adds up a field over a process's files in /proc.
-func sumField(b *testing.B, pid int, pattern, field string) (total int) {
+func sumField(b testing.TB, pid int, pattern, field string) (total int) {
 	files, err := filepath.Glob(fmt.Sprintf("/proc/%d/%s", pid, pattern))
 	require.NoError(b, err)
 	line := regexp.MustCompile(`(?m)^` + field + `:\s+(\d+)`)
@@ -163,4 +163,8 @@ func sumField(b *testing.B, pid int, pattern, field string) (total int) {
 	}
 	require.Positive(b, total, field)
 	return total
+}
+
+func (a *agent) anonymousMiB() float64 {
+	return float64(sumField(a.t, a.PID, "status", "RssAnon")) / 1024
 }

@@ -4,9 +4,6 @@ package distribution
 
 import (
 	"fmt"
-	"os"
-	"regexp"
-	"strconv"
 	"syscall"
 	"testing"
 	"time"
@@ -25,14 +22,6 @@ func relay(otlp, pyroscope, parca, settings string) string {
 	return fmt.Sprintf(`yaml:{receivers: {otlp: {protocols: {grpc: {endpoint: %q, max_recv_msg_size_mib: 64}}}},
 		exporters: {pyroscope: {endpoint: %[2]q, %[4]s}, parca: {endpoint: %[3]q, %[4]s}},
 		service: {pipelines: {profiles: {receivers: [otlp], exporters: [pyroscope, parca]}}}}`, otlp, pyroscope, parca, settings)
-}
-
-func (a *agent) anonymousMiB() float64 {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", a.PID))
-	require.NoError(a.t, err)
-	kib, err := strconv.Atoi(string(regexp.MustCompile(`RssAnon:\s+(\d+)`).FindSubmatch(status)[1]))
-	require.NoError(a.t, err)
-	return float64(kib) / 1024
 }
 
 // eachSecond calls do with the time since it began, until that is the outage's length.
