@@ -125,7 +125,7 @@ func TestSoak(t *testing.T) {
 		processors: {cumulative_merge: {max_staleness: 2m}},
 		exporters: {
 			otlp_grpc/direct: {endpoint: %q, tls: {insecure: true}, sending_queue: {enabled: false}, retry_on_failure: {enabled: false}},
-			otlp_grpc/queued: {endpoint: %[2]q, tls: {insecure: true}}},
+			otlp_grpc/queued: {endpoint: %[2]q, tls: {insecure: true}, retry_on_failure: {initial_interval: 1s, max_interval: 2s}}},
 		service: {pipelines: {
 			profiles: {receivers: [perf], exporters: [pprof, otlp_grpc/direct]},
 			profiles/scraped: {receivers: [pprof_scrape], processors: [cumulative_merge], exporters: [pprof, otlp_grpc/queued]}}}}`, c.api.URL, address)
