@@ -12,7 +12,7 @@ ARCHS ?= $(if $(filter arm64,$(shell go env GOHOSTARCH)),arm64 amd64,amd64 arm64
 CA_CERTIFICATES ?= /etc/ssl/certs/ca-certificates.crt
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 # Tests are built as the user. What they build themselves goes to root's own build cache.
-AS_ROOT = $(if $(SUDO),-exec 'sudo -H env "PATH=$(PATH)" "GOMODCACHE=$(shell go env GOMODCACHE)" CI=$(CI) PYROSCOPE_ENDPOINT=$(PYROSCOPE_ENDPOINT) PARCA_ENDPOINT=$(PARCA_ENDPOINT) RAPID_SEED=$(RAPID_SEED)')
+AS_ROOT = $(if $(SUDO),-exec 'sudo -H env "PATH=$(PATH)" "GOMODCACHE=$(shell go env GOMODCACHE)" CI=$(CI) PYROSCOPE_ENDPOINT=$(PYROSCOPE_ENDPOINT) PARCA_ENDPOINT=$(PARCA_ENDPOINT) RAPID_SEED=$(RAPID_SEED) OTEL_EBPF_PROFILER=$(OTEL_EBPF_PROFILER)')
 # Property tests are repeatable. Try others with `make test RAPID_SEED=7`.
 export RAPID_SEED ?= 1
 FUZZTIME ?= 20s
@@ -27,6 +27,9 @@ image:
 		GOOS=linux GOARCH=$$arch go build -trimpath -buildvcs=false -ldflags='-s -w' -o bin/linux-$$arch/otelcol-perf ./cmd/otelcol-perf; \
 	done
 	go run ./tools/image -name $(IMAGE) -certificates $(CA_CERTIFICATES) -o bin/otelcol-perf.tar $(ARCHS:%=bin/linux-%/otelcol-perf)
+
+dist:
+	ARCHS='$(ARCHS)' tools/dist.sh dist
 
 run: build
 	@echo "Open http://localhost:4319. The first profiles take ten seconds."
@@ -49,6 +52,11 @@ e2e: $(HELM)
 test-kernels:
 	test/kernels/run.sh
 	test/kernels/unit.sh
+	ARCHS=amd64 tools/dist.sh bin/dist
+	test/kernels/unit.sh bin/dist/*_amd64.deb
+
+test-release:
+	go test $(AS_ROOT) -tags release -count 1 -v -timeout 60m ./test/release
 
 soak:
 	go test $(AS_ROOT) -tags soak -count 1 -v -timeout 60m -run '^Test(Overload|Soak)' ./test/distribution

@@ -4,7 +4,7 @@ dist:
   module: github.com/otelcol-perf/otelcol-perf/cmd/otelcol-perf
   name: otelcol-perf
   description: OpenTelemetry Collector that profiles every cgroup on a machine
-  version: 0.1.0-dev
+  version: 0.1.0
   output_path: ./cmd/otelcol-perf
 
 receivers:

@@ -1,4 +1,8 @@
 // Command otelcol-perf is the distribution. ocb generates the files that say so from builder-config.yaml.
 package main
 
-//go:generate sh -c "cd ../.. && go tool builder --config builder-config.yaml --skip-compilation --skip-get-modules && gofmt -w cmd/otelcol-perf"
+//go:generate sh -c "cd ../.. && go tool builder --config builder-config.yaml --skip-compilation --skip-get-modules"
+
+// ocb writes the version as a constant, which would not tell one commit's build from another's.
+//go:generate sed -i -E "s/(\\tVersion: +)(\".*\"),/\\1version(\\2),/" main.go
+//go:generate gofmt -w .

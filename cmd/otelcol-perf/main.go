@@ -19,7 +19,7 @@ func main() {
 	info := component.BuildInfo{
 		Command:     "otelcol-perf",
 		Description: "OpenTelemetry Collector that profiles every cgroup on a machine",
-		Version:     "0.1.0-dev",
+		Version:     version("0.1.0"),
 	}
 
 	set := otelcol.CollectorSettings{

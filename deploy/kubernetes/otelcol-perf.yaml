@@ -16,7 +16,7 @@ metadata:
   labels:
     app.kubernetes.io/name: otelcol-perf
     app.kubernetes.io/instance: "otelcol-perf"
-    app.kubernetes.io/version: "0.1.0-dev"
+    app.kubernetes.io/version: "0.1.0"
 ---
 # Source: otelcol-perf/templates/configmap.yaml
 apiVersion: v1
@@ -27,7 +27,7 @@ metadata:
   labels:
     app.kubernetes.io/name: otelcol-perf
     app.kubernetes.io/instance: "otelcol-perf"
-    app.kubernetes.io/version: "0.1.0-dev"
+    app.kubernetes.io/version: "0.1.0"
 data:
   config.yaml: |
     receivers:
@@ -99,7 +99,7 @@ metadata:
   labels:
     app.kubernetes.io/name: otelcol-perf
     app.kubernetes.io/instance: "otelcol-perf"
-    app.kubernetes.io/version: "0.1.0-dev"
+    app.kubernetes.io/version: "0.1.0"
 rules:
   # A pod's owner references name its workload, so nothing else is read.
   - apiGroups: [""]
@@ -114,7 +114,7 @@ metadata:
   labels:
     app.kubernetes.io/name: otelcol-perf
     app.kubernetes.io/instance: "otelcol-perf"
-    app.kubernetes.io/version: "0.1.0-dev"
+    app.kubernetes.io/version: "0.1.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -133,7 +133,7 @@ metadata:
   labels:
     app.kubernetes.io/name: otelcol-perf
     app.kubernetes.io/instance: "otelcol-perf"
-    app.kubernetes.io/version: "0.1.0-dev"
+    app.kubernetes.io/version: "0.1.0"
 spec:
   selector:
     matchLabels:
@@ -144,7 +144,7 @@ spec:
       labels:
         app.kubernetes.io/name: otelcol-perf
         app.kubernetes.io/instance: "otelcol-perf"
-        app.kubernetes.io/version: "0.1.0-dev"
+        app.kubernetes.io/version: "0.1.0"
       annotations:
         # The agent reads its configuration once, so a change must replace the pods.
         checksum/config: "b9fd9ed38d987bef593b3180eda5f2898b91ca81c8d0dd7c581367c95335af46"
@@ -159,7 +159,7 @@ spec:
       - operator: Exists
       containers:
         - name: agent
-          image: "localhost/otelcol-perf:0.1.0-dev"
+          image: "localhost/otelcol-perf:0.1.0"
           imagePullPolicy: IfNotPresent
           args:
             - --config=builtin:local

@@ -2,7 +2,7 @@
 
 variable "image" {
   type    = string
-  default = "localhost/otelcol-perf:0.1.0-dev"
+  default = "localhost/otelcol-perf:0.1.0"
 }
 
 variable "memory_mib" {

@@ -16,7 +16,7 @@ import (
 
 const (
 	// agentImage is what the chart and the Nomad job name by default.
-	agentImage    = "localhost/otelcol-perf:0.1.0-dev"
+	agentImage    = "localhost/otelcol-perf:0.1.0"
 	workloadImage = "localhost/workload:1.2.3"
 	pauseImage    = "localhost/pause:1"
 	// busy are arguments for the stacks program: work with no frame pointers, for longer than any test.

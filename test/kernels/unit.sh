@@ -1,16 +1,25 @@
 #!/bin/bash
-# Runs the shipped systemd unit under this machine's systemd, in a QEMU guest, and checks that it names another user's frames.
+# unit.sh [DEB]: runs the shipped systemd unit, or a package's, under this machine's systemd in a QEMU guest,
+# and checks that it names another user's frames.
 set -euo pipefail
+deb=${1:+$(realpath "$1")}
 cd "$(dirname "$0")/../.."
 payload=$(mktemp -d)
 trap 'rm -rf "$payload"' EXIT
 root=$payload/root units=$payload/root/etc/systemd/system
 mkdir -p "$units" "$root"/{etc/default,usr/local/bin,run,var/lib,var/tmp}
-CGO_ENABLED=0 go build -o "$root/usr/local/bin/" ./cmd/otelcol-perf
+# Debian's kernels ask for CAP_SYS_ADMIN above 2. The package must work with their default.
+if [ -n "$deb" ]; then
+  dpkg -x "$deb" "$root"
+  paranoid=3
+else
+  CGO_ENABLED=0 go build -o "$root/usr/local/bin/" ./cmd/otelcol-perf
+  cp deploy/systemd/otelcol-perf.service "$units"
+  paranoid=2
+fi
 gcc -O2 -fomit-frame-pointer -static -pthread -w -o "$root/usr/local/bin/stacks" internal/testbed/testdata/stacks.c
 # shellcheck disable=SC2046 # no library has a space in its path
 cp --parents -L /lib/systemd/systemd $(ldd /lib/systemd/systemd | grep -o '/[^ ]*') "$root"
-cp deploy/systemd/otelcol-perf.service "$units"
 printf '[Unit]\n' | tee "$units"/{sysinit,basic}.target > /dev/null
 printf 'root:x:0:0::/:/bin/sh\nshop:x:1000:1000::/:/bin/sh\n' > "$root/etc/passwd"
 printf 'root:x:0:\nshop:x:1000:\n' > "$root/etc/group"
@@ -28,7 +37,6 @@ grep CapEff "/proc/$(pidof otelcol-perf)/status"
 echo "exit status $status"
 poweroff -f
 END
-# Debian's kernels ask for CAP_SYS_ADMIN above 2.
-printf '#!/bin/sh\necho 2 > /proc/sys/kernel/perf_event_paranoid\ncp -a /payload/root/* /\nchmod 755 /\nexec /lib/systemd/systemd --unit=check.service\n' > "$payload/init"
+printf '#!/bin/sh\necho %s > /proc/sys/kernel/perf_event_paranoid\ncp -a /payload/root/* /\nchmod 755 /\nexec /lib/systemd/systemd --unit=check.service\n' "$paranoid" > "$payload/init"
 chmod +x "$payload/init"
 test/kernels/boot.sh amd64 6.12 v2 "$payload"
