@@ -208,13 +208,15 @@ func TestFromPprofFollowsTheConventions(t *testing.T) {
 	pd, d, scope := newMessage()
 	decode(t, encode(t, p), d, scope)
 	tables := Tables{pd.Dictionary()}
-	assert.Equal(t, map[string]any{"pprof.scope.sample_type_order": []any{int64(0), int64(1)}, "pprof.scope.default_sample_type": "inuse_space"}, scope.Scope().Attributes().AsRaw())
+	assert.Equal(t, map[string]any{"pprof.scope.sample_type_order": []any{int64(1), int64(0)}, "pprof.scope.default_sample_type": "inuse_space"}, scope.Scope().Attributes().AsRaw())
 	assert.Equal(t, []Label{{Key: "process.executable.build_id.gnu", Str: "abc123"}, {Key: "pprof.mapping.has_functions", Str: "true"}},
 		tables.AppendAttributes(nil, tables.MappingTable().At(1).AttributeIndices()))
 	assert.Equal(t, []Label{{Key: "process.executable.build_id.go", Str: "x-y/z"}}, tables.AppendAttributes(nil, tables.MappingTable().At(2).AttributeIndices()))
 
+	assert.Equal(t, "inuse_space", tables.Text(scope.Profiles().At(0).SampleType().TypeStrindex()), "viewers open the first")
+
 	order, _ := scope.Scope().Attributes().Get(keySampleTypeOrder)
-	require.NoError(t, order.Slice().FromRaw([]any{1, 0}))
+	require.NoError(t, order.Slice().FromRaw([]any{0, 1}))
 	assert.Equal(t, []int64{3, 5}, ToPprof(pd.Dictionary(), scope).Sample[0].Value)
 
 	// A pipeline may drop one of the types, and leave the order as it was.

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 
 	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/collector/pdata/pprofile"
@@ -61,6 +62,8 @@ type pprofReader struct {
 	rows   []row
 	values []uint64
 	width  int
+	// columns has the place in a row of each profile's value.
+	columns []int
 
 	ids        []uint64
 	stack      []int32
@@ -190,22 +193,37 @@ func (r *pprofReader) addProfiles(h pprofHeader, dst pprofile.ScopeProfiles) {
 	}
 	scope := dst.Scope().Attributes()
 	order := scope.PutEmptySlice(keySampleTypeOrder)
-	for i := range h.sampleTypes {
-		order.AppendEmpty().SetInt(int64(i))
+	preferred := r.text(h.numbers[pprofwire.ProfileDefaultType])
+	if preferred != "" {
+		scope.PutStr(keyDefaultSampleType, validText(preferred))
 	}
-	if name := r.text(h.numbers[pprofwire.ProfileDefaultType]); name != "" {
-		scope.PutStr(keyDefaultSampleType, validText(name))
-	}
+	r.columns = r.defaultFirst(h.sampleTypes, preferred)
 	attributes := r.profileAttributes(h)
-	for _, sampleType := range h.sampleTypes {
+	for _, column := range r.columns {
+		order.AppendEmpty().SetInt(int64(column))
 		p := dst.Profiles().AppendEmpty()
-		r.setValueType(p.SampleType(), sampleType)
+		r.setValueType(p.SampleType(), h.sampleTypes[column])
 		r.setValueType(p.PeriodType(), h.periodType)
 		p.SetPeriod(int64(h.numbers[pprofwire.ProfilePeriod]))
 		p.SetTime(pcommon.Timestamp(h.numbers[pprofwire.ProfileTime]))
 		p.SetDurationNano(h.numbers[pprofwire.ProfileDuration])
 		p.AttributeIndices().Append(attributes...)
 	}
+}
+
+// defaultFirst orders pprof's columns for OTLP, whose viewers open the first profile. pprof opens the one that it names, or else the last.
+func (r *pprofReader) defaultFirst(sampleTypes [][]byte, preferred string) []int {
+	first := slices.IndexFunc(sampleTypes, func(t []byte) bool { return r.text(r.numbers(t)[pprofwire.ValueTypeType]) == preferred })
+	if first < 0 || preferred == "" {
+		first = len(sampleTypes) - 1
+	}
+	columns := []int{first}
+	for i := range sampleTypes {
+		if i != first {
+			columns = append(columns, i)
+		}
+	}
+	return columns
 }
 
 func (r *pprofReader) setValueType(dst pprofile.ValueType, message []byte) {

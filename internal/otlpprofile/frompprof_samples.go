@@ -28,8 +28,8 @@ func (r *pprofReader) addSamples(profiles pprofile.ProfilesSlice) {
 	r.rows, r.values = make([]row, 0, r.samples), make([]uint64, 0, r.samples*r.width)
 	r.d.stacks.reserve(r.samples)
 	r.each(pprofwire.ProfileSample, "sample", r.addRow)
-	for column, p := range profiles.All() {
-		samples := p.Samples()
+	for i, p := range profiles.All() {
+		column, samples := r.columns[i], p.Samples()
 		samples.EnsureCapacity(len(r.rows))
 		for i, row := range r.rows {
 			values := r.values[i*r.width:][:r.width]

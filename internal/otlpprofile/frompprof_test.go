@@ -96,7 +96,7 @@ func TestZerosAreLeftOutOfAllProfilesButOne(t *testing.T) {
 			got[i] = append(got[i], SampleValue(s))
 		}
 	}
-	assert.Equal(t, [][]int64{{0, -7}, {5}}, got)
+	assert.Equal(t, [][]int64{{5}, {0, -7}}, got, "the last type is pprof's default, and so comes first")
 }
 
 func TestInflate(t *testing.T) {
