@@ -65,7 +65,7 @@ screenshots:
 	go test -exec '$(SUDO) env "PATH=$(PATH)" SCREENSHOTS=$(CURDIR)/docs/images' -count 1 -run '^TestWalkThroughs$$' ./test/distribution
 
 bench:
-	go test $(AS_ROOT) -p 1 -run '^$$' -bench . -timeout 60m ./...
+	go test $(AS_ROOT) -p 1 -run '^$$' -bench . -timeout 120m ./...
 
 fuzz:
 	@set -e; git grep -o '^func Fuzz[A-Za-z]*' -- '*_test.go' | while IFS=': ' read -r file _ name; do \
