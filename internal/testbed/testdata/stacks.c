@@ -11,7 +11,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/sendfile.h>
 #include <time.h>
 #include <unistd.h>
 #ifdef __GLIBC__
@@ -138,8 +137,10 @@ int main(int count, char **arguments)
 		pthread_t thread;
 		return pthread_create(&thread, 0, begin, 0) || pthread_join(thread, 0);
 	} else if (is("memfd")) {
-		int copy = memfd_create("hidden", 0);
-		sendfile(copy, open("/proc/self/exe", O_RDONLY), 0, 1 << 30);
+		int copy = memfd_create("hidden", 0), self = open("/proc/self/exe", O_RDONLY);
+		static char page[4096];
+		for (long size; (size = read(self, page, sizeof(page))) > 0;)
+			write(copy, page, size);
 		arguments[1] = "libc";
 		return fexecve(copy, arguments, environ);
 #ifdef __GLIBC__
