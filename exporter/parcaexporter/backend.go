@@ -23,8 +23,8 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/otelcol-perf/otelcol-perf/exporter/parcaexporter/internal/metadata"
-	"github.com/otelcol-perf/otelcol-perf/internal/parca"
 	"github.com/otelcol-perf/otelcol-perf/internal/remotewrite"
+	"github.com/otelcol-perf/otelcol-perf/internal/remotewrite/parca"
 )
 
 type backend struct {

@@ -6,8 +6,8 @@ import (
 
 	"github.com/google/pprof/profile"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/parca"
-	"github.com/otelcol-perf/otelcol-perf/internal/pprofseries"
+	"github.com/otelcol-perf/otelcol-perf/internal/remotewrite/parca"
+	"github.com/otelcol-perf/otelcol-perf/internal/remotewrite/pprofseries"
 )
 
 // maxLabelSets is how many series one profile's sample labels can make.

@@ -17,7 +17,7 @@ import (
 
 	"github.com/otelcol-perf/otelcol-perf/exporter/pprofexporter/internal/metadata"
 	"github.com/otelcol-perf/otelcol-perf/internal/store"
-	"github.com/otelcol-perf/otelcol-perf/internal/web"
+	"github.com/otelcol-perf/otelcol-perf/internal/viewer/web"
 )
 
 const (

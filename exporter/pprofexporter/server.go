@@ -10,9 +10,9 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/query"
-	"github.com/otelcol-perf/otelcol-perf/internal/status"
 	"github.com/otelcol-perf/otelcol-perf/internal/viewer"
-	"github.com/otelcol-perf/otelcol-perf/internal/web"
+	"github.com/otelcol-perf/otelcol-perf/internal/viewer/status"
+	"github.com/otelcol-perf/otelcol-perf/internal/viewer/web"
 )
 
 const usage = `The viewer is at %[1]s/. Profiles are served at /pprof. For example:

@@ -6,8 +6,8 @@ import (
 	"github.com/zeebo/xxh3"
 	"go.opentelemetry.io/collector/pdata/pprofile"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/pprofseries"
 	"github.com/otelcol-perf/otelcol-perf/internal/remotewrite"
+	"github.com/otelcol-perf/otelcol-perf/internal/remotewrite/pprofseries"
 )
 
 // maxShift is under the shortest collection interval, so that no profile moves onto the next one.

@@ -13,8 +13,8 @@ import (
 	"github.com/cilium/ebpf/asm"
 	"golang.org/x/sys/unix"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/event"
 	"github.com/otelcol-perf/otelcol-perf/internal/perf"
+	"github.com/otelcol-perf/otelcol-perf/internal/perf/event"
 )
 
 const (

@@ -8,9 +8,9 @@ import (
 
 	"github.com/otelcol-perf/otelcol-perf/internal/aggregate"
 	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
-	"github.com/otelcol-perf/otelcol-perf/internal/filecache"
 	"github.com/otelcol-perf/otelcol-perf/internal/guard"
 	"github.com/otelcol-perf/otelcol-perf/internal/objfile"
+	"github.com/otelcol-perf/otelcol-perf/internal/objfile/filecache"
 	"github.com/otelcol-perf/otelcol-perf/internal/process"
 	"github.com/otelcol-perf/otelcol-perf/internal/unwind"
 )

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"net/http"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/apiclient"
+	"github.com/otelcol-perf/otelcol-perf/internal/naming/apiclient"
 )
 
 // Limits on replies. An old master lists its agents only together with every task.

@@ -12,7 +12,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/apiclient"
+	"github.com/otelcol-perf/otelcol-perf/internal/naming/apiclient"
 )
 
 // maxRedirects allows for an election between two requests.

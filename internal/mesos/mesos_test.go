@@ -14,8 +14,8 @@ import (
 	"go.uber.org/goleak"
 	"pgregory.net/rapid"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/apiclient"
 	"github.com/otelcol-perf/otelcol-perf/internal/mesos/mesostest"
+	"github.com/otelcol-perf/otelcol-perf/internal/naming/apiclient"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

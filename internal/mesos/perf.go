@@ -6,7 +6,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/event"
+	"github.com/otelcol-perf/otelcol-perf/internal/perf/event"
 )
 
 // Window is the agent's last run of perf stat. The agent repeats it until the next has ended.

@@ -5,7 +5,7 @@ package monitor
 import (
 	"time"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/cgstat"
+	"github.com/otelcol-perf/otelcol-perf/internal/monitor/cgstat"
 	"github.com/otelcol-perf/otelcol-perf/internal/target"
 )
 

@@ -7,8 +7,8 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/event"
-	"github.com/otelcol-perf/otelcol-perf/internal/series"
+	"github.com/otelcol-perf/otelcol-perf/internal/monitor/series"
+	"github.com/otelcol-perf/otelcol-perf/internal/perf/event"
 )
 
 // maxDeviceNames is how many are remembered. They are forgotten every so often too, since a number can go to another device.

@@ -9,9 +9,9 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
-	"github.com/otelcol-perf/otelcol-perf/internal/counter"
-	"github.com/otelcol-perf/otelcol-perf/internal/event"
-	"github.com/otelcol-perf/otelcol-perf/internal/series"
+	"github.com/otelcol-perf/otelcol-perf/internal/monitor/counter"
+	"github.com/otelcol-perf/otelcol-perf/internal/monitor/series"
+	"github.com/otelcol-perf/otelcol-perf/internal/perf/event"
 	"github.com/otelcol-perf/otelcol-perf/internal/target"
 )
 

@@ -1,8 +1,8 @@
 package monitor
 
 import (
-	"github.com/otelcol-perf/otelcol-perf/internal/cgstat"
-	"github.com/otelcol-perf/otelcol-perf/internal/series"
+	"github.com/otelcol-perf/otelcol-perf/internal/monitor/cgstat"
+	"github.com/otelcol-perf/otelcol-perf/internal/monitor/series"
 )
 
 // all lists every metric. docs/metrics.md describes them, and a test keeps the two in step.

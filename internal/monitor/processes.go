@@ -11,9 +11,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/guard"
+	"github.com/otelcol-perf/otelcol-perf/internal/monitor/procstat"
+	"github.com/otelcol-perf/otelcol-perf/internal/monitor/series"
 	"github.com/otelcol-perf/otelcol-perf/internal/perf"
-	"github.com/otelcol-perf/otelcol-perf/internal/procstat"
-	"github.com/otelcol-perf/otelcol-perf/internal/series"
 	"github.com/otelcol-perf/otelcol-perf/internal/target"
 )
 

@@ -11,12 +11,12 @@ import (
 	"sync"
 	"time"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/cgstat"
-	"github.com/otelcol-perf/otelcol-perf/internal/counter"
-	"github.com/otelcol-perf/otelcol-perf/internal/event"
+	"github.com/otelcol-perf/otelcol-perf/internal/monitor/cgstat"
+	"github.com/otelcol-perf/otelcol-perf/internal/monitor/counter"
+	"github.com/otelcol-perf/otelcol-perf/internal/monitor/series"
 	"github.com/otelcol-perf/otelcol-perf/internal/perf"
+	"github.com/otelcol-perf/otelcol-perf/internal/perf/event"
 	"github.com/otelcol-perf/otelcol-perf/internal/sampler"
-	"github.com/otelcol-perf/otelcol-perf/internal/series"
 	"github.com/otelcol-perf/otelcol-perf/internal/target"
 )
 

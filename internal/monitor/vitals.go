@@ -8,11 +8,11 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/cgstat"
-	"github.com/otelcol-perf/otelcol-perf/internal/counter"
-	"github.com/otelcol-perf/otelcol-perf/internal/event"
-	"github.com/otelcol-perf/otelcol-perf/internal/status"
+	"github.com/otelcol-perf/otelcol-perf/internal/monitor/cgstat"
+	"github.com/otelcol-perf/otelcol-perf/internal/monitor/counter"
+	"github.com/otelcol-perf/otelcol-perf/internal/perf/event"
 	"github.com/otelcol-perf/otelcol-perf/internal/target"
+	"github.com/otelcol-perf/otelcol-perf/internal/viewer/status"
 )
 
 // vitalFields are the totals whose growth the status page shows.

@@ -12,10 +12,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/cgroup"
-	"github.com/otelcol-perf/otelcol-perf/internal/cgstat"
-	"github.com/otelcol-perf/otelcol-perf/internal/counter"
-	"github.com/otelcol-perf/otelcol-perf/internal/event"
-	"github.com/otelcol-perf/otelcol-perf/internal/status"
+	"github.com/otelcol-perf/otelcol-perf/internal/monitor/cgstat"
+	"github.com/otelcol-perf/otelcol-perf/internal/monitor/counter"
+	"github.com/otelcol-perf/otelcol-perf/internal/perf/event"
+	"github.com/otelcol-perf/otelcol-perf/internal/viewer/status"
 )
 
 func TestWhatIsNotKnownIsAbsent(t *testing.T) {

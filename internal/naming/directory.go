@@ -8,8 +8,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/identity"
 	"github.com/otelcol-perf/otelcol-perf/internal/target"
+	"github.com/otelcol-perf/otelcol-perf/internal/target/identity"
 )
 
 const (

@@ -16,8 +16,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/apiclient"
 	"github.com/otelcol-perf/otelcol-perf/internal/naming"
+	"github.com/otelcol-perf/otelcol-perf/internal/naming/apiclient"
 	"github.com/otelcol-perf/otelcol-perf/internal/naming/docker"
 	"github.com/otelcol-perf/otelcol-perf/internal/naming/nomad"
 	"github.com/otelcol-perf/otelcol-perf/internal/testbed"

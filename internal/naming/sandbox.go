@@ -3,8 +3,8 @@ package naming
 import (
 	"time"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/identity"
 	"github.com/otelcol-perf/otelcol-perf/internal/target"
+	"github.com/otelcol-perf/otelcol-perf/internal/target/identity"
 )
 
 // findSandboxes leaves out pods' pause containers. The API does not list them,

@@ -10,7 +10,7 @@ import (
 	"go.opentelemetry.io/collector/pdata/pprofile"
 	"google.golang.org/protobuf/encoding/protowire"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/pprofwire"
+	"github.com/otelcol-perf/otelcol-perf/internal/otlpprofile/pprofwire"
 )
 
 // ErrTooLarge means that a profile would take more memory than it was allowed.

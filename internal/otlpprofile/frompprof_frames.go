@@ -3,7 +3,7 @@ package otlpprofile
 import (
 	"strings"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/pprofwire"
+	"github.com/otelcol-perf/otelcol-perf/internal/otlpprofile/pprofwire"
 )
 
 // idTable maps pprof's ids to indices in the dictionary. It holds each index plus one.

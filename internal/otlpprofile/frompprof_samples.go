@@ -7,7 +7,7 @@ import (
 	"go.opentelemetry.io/collector/pdata/pprofile"
 	"google.golang.org/protobuf/encoding/protowire"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/pprofwire"
+	"github.com/otelcol-perf/otelcol-perf/internal/otlpprofile/pprofwire"
 )
 
 // maxSampleBytes bounds one encoded sample, and so the buffers that it is read into.

@@ -14,7 +14,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 	"pgregory.net/rapid"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/pprofwire"
+	"github.com/otelcol-perf/otelcol-perf/internal/otlpprofile/pprofwire"
 )
 
 func number(num protowire.Number, n uint64) []byte {

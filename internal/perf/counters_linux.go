@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/event"
+	"github.com/otelcol-perf/otelcol-perf/internal/perf/event"
 )
 
 // Counters is one set of counting events on every online CPU.

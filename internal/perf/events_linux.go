@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/event"
+	"github.com/otelcol-perf/otelcol-perf/internal/perf/event"
 )
 
 // Program is what takes the samples.

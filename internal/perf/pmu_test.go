@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/event"
+	"github.com/otelcol-perf/otelcol-perf/internal/perf/event"
 )
 
 // hybridMachine has two kinds of core, as Intel's have from Alder Lake.

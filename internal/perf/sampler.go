@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/event"
+	"github.com/otelcol-perf/otelcol-perf/internal/perf/event"
 )
 
 // MaxSamplers is how many can run at once.

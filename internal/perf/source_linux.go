@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/event"
+	"github.com/otelcol-perf/otelcol-perf/internal/perf/event"
 )
 
 // Lack is a valid event that the machine does not have.

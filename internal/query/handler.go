@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/store"
-	"github.com/otelcol-perf/otelcol-perf/internal/web"
+	"github.com/otelcol-perf/otelcol-perf/internal/viewer/web"
 )
 
 // maxRunning is how many queries run at once. Others wait, within their timeout.

@@ -13,7 +13,7 @@ import (
 
 	"github.com/otelcol-perf/otelcol-perf/internal/configkeys"
 	"github.com/otelcol-perf/otelcol-perf/internal/glob"
-	"github.com/otelcol-perf/otelcol-perf/internal/pprofseries"
+	"github.com/otelcol-perf/otelcol-perf/internal/remotewrite/pprofseries"
 )
 
 // TenantHeader carries Config.Tenant.

@@ -20,7 +20,7 @@ import (
 	"go.opentelemetry.io/otel/metric"
 	"go.uber.org/zap"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/pprofseries"
+	"github.com/otelcol-perf/otelcol-perf/internal/remotewrite/pprofseries"
 )
 
 const (

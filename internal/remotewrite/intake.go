@@ -15,7 +15,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/otlpprofile"
-	"github.com/otelcol-perf/otelcol-perf/internal/pprofseries"
+	"github.com/otelcol-perf/otelcol-perf/internal/remotewrite/pprofseries"
 )
 
 const (

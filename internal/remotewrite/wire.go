@@ -3,7 +3,7 @@ package remotewrite
 import (
 	"google.golang.org/protobuf/encoding/protowire"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/pprofseries"
+	"github.com/otelcol-perf/otelcol-perf/internal/remotewrite/pprofseries"
 )
 
 // Message is a protobuf message under construction. The backends' few messages are not worth their modules.

@@ -17,14 +17,14 @@ import (
 	"go.opentelemetry.io/collector/pdata/pprofile"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/aggregate"
-	"github.com/otelcol-perf/otelcol-perf/internal/event"
-	"github.com/otelcol-perf/otelcol-perf/internal/filecache"
-	"github.com/otelcol-perf/otelcol-perf/internal/identity"
 	"github.com/otelcol-perf/otelcol-perf/internal/objfile"
+	"github.com/otelcol-perf/otelcol-perf/internal/objfile/filecache"
 	"github.com/otelcol-perf/otelcol-perf/internal/otlpprofile"
 	"github.com/otelcol-perf/otelcol-perf/internal/perf"
+	"github.com/otelcol-perf/otelcol-perf/internal/perf/event"
 	"github.com/otelcol-perf/otelcol-perf/internal/symbolize"
 	"github.com/otelcol-perf/otelcol-perf/internal/target"
+	"github.com/otelcol-perf/otelcol-perf/internal/target/identity"
 	"github.com/otelcol-perf/otelcol-perf/internal/testbed"
 )
 

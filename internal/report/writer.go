@@ -12,13 +12,13 @@ import (
 	semconv "go.opentelemetry.io/otel/semconv/v1.43.0"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/aggregate"
-	"github.com/otelcol-perf/otelcol-perf/internal/event"
 	"github.com/otelcol-perf/otelcol-perf/internal/objfile"
 	"github.com/otelcol-perf/otelcol-perf/internal/otlpprofile"
 	"github.com/otelcol-perf/otelcol-perf/internal/perf"
-	"github.com/otelcol-perf/otelcol-perf/internal/resource"
+	"github.com/otelcol-perf/otelcol-perf/internal/perf/event"
 	"github.com/otelcol-perf/otelcol-perf/internal/symbolize"
 	"github.com/otelcol-perf/otelcol-perf/internal/target"
+	"github.com/otelcol-perf/otelcol-perf/internal/target/resource"
 )
 
 // Upper bounds on encoded sizes, besides text.

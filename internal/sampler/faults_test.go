@@ -18,9 +18,9 @@ import (
 
 	"github.com/otelcol-perf/otelcol-perf/internal/aggregate"
 	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
-	"github.com/otelcol-perf/otelcol-perf/internal/filecache"
 	"github.com/otelcol-perf/otelcol-perf/internal/language"
 	"github.com/otelcol-perf/otelcol-perf/internal/language/golabels"
+	"github.com/otelcol-perf/otelcol-perf/internal/objfile/filecache"
 	"github.com/otelcol-perf/otelcol-perf/internal/process"
 	"github.com/otelcol-perf/otelcol-perf/internal/testbed"
 	"github.com/otelcol-perf/otelcol-perf/internal/unwind"

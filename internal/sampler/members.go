@@ -7,9 +7,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/event"
 	"github.com/otelcol-perf/otelcol-perf/internal/language"
 	"github.com/otelcol-perf/otelcol-perf/internal/perf"
+	"github.com/otelcol-perf/otelcol-perf/internal/perf/event"
 	"github.com/otelcol-perf/otelcol-perf/internal/target"
 )
 

@@ -10,7 +10,7 @@ import (
 	"go.opentelemetry.io/collector/pdata/pprofile"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/otlpprofile"
-	"github.com/otelcol-perf/otelcol-perf/internal/resource"
+	"github.com/otelcol-perf/otelcol-perf/internal/target/resource"
 )
 
 // decode returns an answer as a message, with the memory that it takes.

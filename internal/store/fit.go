@@ -6,7 +6,7 @@ import (
 	"slices"
 	"sort"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/pprofwire"
+	"github.com/otelcol-perf/otelcol-perf/internal/otlpprofile/pprofwire"
 )
 
 // wholeShare is the percentage of the memory limit up to which a result has whole stacks. The rest is for leaves.

@@ -2,7 +2,7 @@ package store
 
 import (
 	"github.com/otelcol-perf/otelcol-perf/internal/otlpprofile"
-	"github.com/otelcol-perf/otelcol-perf/internal/pprofwire"
+	"github.com/otelcol-perf/otelcol-perf/internal/otlpprofile/pprofwire"
 )
 
 // unpacker adds encoded entries to an OTLP dictionary, each once.

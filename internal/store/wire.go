@@ -4,7 +4,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/otlpprofile"
-	"github.com/otelcol-perf/otelcol-perf/internal/pprofwire"
+	"github.com/otelcol-perf/otelcol-perf/internal/otlpprofile/pprofwire"
 )
 
 // Field numbers that the store adds to profile.proto, and pprof skips.

@@ -20,10 +20,10 @@ import (
 	"go.uber.org/goleak"
 	"pgregory.net/rapid"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/filecache"
 	"github.com/otelcol-perf/otelcol-perf/internal/guard"
 	"github.com/otelcol-perf/otelcol-perf/internal/objfile"
-	"github.com/otelcol-perf/otelcol-perf/internal/pclntab"
+	"github.com/otelcol-perf/otelcol-perf/internal/objfile/filecache"
+	"github.com/otelcol-perf/otelcol-perf/internal/objfile/pclntab"
 	"github.com/otelcol-perf/otelcol-perf/internal/testbed"
 )
 

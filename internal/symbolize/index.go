@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"fmt"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/dwarf"
-	"github.com/otelcol-perf/otelcol-perf/internal/filecache"
 	"github.com/otelcol-perf/otelcol-perf/internal/objfile"
-	"github.com/otelcol-perf/otelcol-perf/internal/pclntab"
+	"github.com/otelcol-perf/otelcol-perf/internal/objfile/filecache"
+	"github.com/otelcol-perf/otelcol-perf/internal/objfile/pclntab"
+	"github.com/otelcol-perf/otelcol-perf/internal/symbolize/dwarf"
 )
 
 // outcome is what came of reading something. A lasting failure is cached too,

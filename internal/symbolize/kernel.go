@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/filecache"
+	"github.com/otelcol-perf/otelcol-perf/internal/objfile/filecache"
 )
 
 var kernelID = filecache.Key{Kind: "kernel"}

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/filecache"
+	"github.com/otelcol-perf/otelcol-perf/internal/objfile/filecache"
 )
 
 var roomy = filecache.Within(32 << 20)

@@ -7,8 +7,8 @@ import (
 
 	"github.com/ulikunitz/xz/lzma"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/dwarf"
 	"github.com/otelcol-perf/otelcol-perf/internal/objfile"
+	"github.com/otelcol-perf/otelcol-perf/internal/symbolize/dwarf"
 )
 
 const (

@@ -6,12 +6,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/demangle"
-	"github.com/otelcol-perf/otelcol-perf/internal/dwarf"
-	"github.com/otelcol-perf/otelcol-perf/internal/filecache"
 	"github.com/otelcol-perf/otelcol-perf/internal/guard"
 	"github.com/otelcol-perf/otelcol-perf/internal/objfile"
-	"github.com/otelcol-perf/otelcol-perf/internal/pclntab"
+	"github.com/otelcol-perf/otelcol-perf/internal/objfile/filecache"
+	"github.com/otelcol-perf/otelcol-perf/internal/objfile/pclntab"
+	"github.com/otelcol-perf/otelcol-perf/internal/symbolize/demangle"
+	"github.com/otelcol-perf/otelcol-perf/internal/symbolize/dwarf"
 )
 
 const (

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"strconv"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/dwarf"
 	"github.com/otelcol-perf/otelcol-perf/internal/objfile"
+	"github.com/otelcol-perf/otelcol-perf/internal/symbolize/dwarf"
 )
 
 // nativeNames are the sources for code that is not Go. They are opened at the

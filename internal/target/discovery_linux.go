@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/cgroup"
-	"github.com/otelcol-perf/otelcol-perf/internal/identity"
+	"github.com/otelcol-perf/otelcol-perf/internal/target/identity"
 )
 
 const (

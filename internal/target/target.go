@@ -9,7 +9,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/cgroup"
-	"github.com/otelcol-perf/otelcol-perf/internal/identity"
+	"github.com/otelcol-perf/otelcol-perf/internal/target/identity"
 )
 
 // The attributes that every target has.

@@ -3,7 +3,7 @@ package unwind
 import (
 	"debug/elf"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/cfi"
+	"github.com/otelcol-perf/otelcol-perf/internal/unwind/cfi"
 )
 
 // machine is what differs between architectures. Registers have their DWARF numbers.

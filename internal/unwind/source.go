@@ -7,9 +7,9 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/cfi"
 	"github.com/otelcol-perf/otelcol-perf/internal/objfile"
-	"github.com/otelcol-perf/otelcol-perf/internal/pclntab"
+	"github.com/otelcol-perf/otelcol-perf/internal/objfile/pclntab"
+	"github.com/otelcol-perf/otelcol-perf/internal/unwind/cfi"
 )
 
 // source reads one file's steps, a function at a time. Only its set of steps changes.

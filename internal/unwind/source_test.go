@@ -15,9 +15,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/cfi"
 	"github.com/otelcol-perf/otelcol-perf/internal/objfile"
 	"github.com/otelcol-perf/otelcol-perf/internal/testbed"
+	"github.com/otelcol-perf/otelcol-perf/internal/unwind/cfi"
 )
 
 func open(t testing.TB, path string) *objfile.File {

@@ -3,7 +3,7 @@ package unwind
 import (
 	"encoding/binary"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/cfi"
+	"github.com/otelcol-perf/otelcol-perf/internal/unwind/cfi"
 )
 
 type method uint8

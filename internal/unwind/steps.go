@@ -6,9 +6,9 @@ import (
 	"slices"
 	"sort"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/filecache"
 	"github.com/otelcol-perf/otelcol-perf/internal/guard"
 	"github.com/otelcol-perf/otelcol-perf/internal/objfile"
+	"github.com/otelcol-perf/otelcol-perf/internal/objfile/filecache"
 )
 
 // fileSteps is the steps of those functions of a file that have been sampled.

@@ -6,7 +6,7 @@ import (
 	"encoding/binary"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
-	"github.com/otelcol-perf/otelcol-perf/internal/cfi"
+	"github.com/otelcol-perf/otelcol-perf/internal/unwind/cfi"
 )
 
 // thread is the registers of one frame of a sampled thread, with the copies of its stacks.

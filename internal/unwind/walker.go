@@ -8,8 +8,8 @@ import (
 
 	"github.com/otelcol-perf/otelcol-perf/internal/aggregate"
 	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
-	"github.com/otelcol-perf/otelcol-perf/internal/filecache"
 	"github.com/otelcol-perf/otelcol-perf/internal/objfile"
+	"github.com/otelcol-perf/otelcol-perf/internal/objfile/filecache"
 	"github.com/otelcol-perf/otelcol-perf/internal/process"
 )
 

@@ -15,7 +15,7 @@ import (
 	"github.com/otelcol-perf/otelcol-perf/internal/query"
 	"github.com/otelcol-perf/otelcol-perf/internal/store"
 	"github.com/otelcol-perf/otelcol-perf/internal/store/storetest"
-	"github.com/otelcol-perf/otelcol-perf/internal/web"
+	"github.com/otelcol-perf/otelcol-perf/internal/viewer/web"
 )
 
 const second = int64(time.Second)

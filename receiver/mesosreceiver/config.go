@@ -14,9 +14,9 @@ import (
 	"go.opentelemetry.io/collector/config/confighttp"
 	"go.opentelemetry.io/collector/confmap"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/apiclient"
 	"github.com/otelcol-perf/otelcol-perf/internal/configkeys"
 	"github.com/otelcol-perf/otelcol-perf/internal/mesos"
+	"github.com/otelcol-perf/otelcol-perf/internal/naming/apiclient"
 )
 
 const (

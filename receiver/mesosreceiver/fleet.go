@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/mesos"
-	"github.com/otelcol-perf/otelcol-perf/internal/series"
+	"github.com/otelcol-perf/otelcol-perf/internal/monitor/series"
 	"github.com/otelcol-perf/otelcol-perf/internal/target"
 )
 

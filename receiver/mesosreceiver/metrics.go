@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/mesos"
-	"github.com/otelcol-perf/otelcol-perf/internal/series"
+	"github.com/otelcol-perf/otelcol-perf/internal/monitor/series"
 )
 
 // all lists every metric. Each is also one of the perf receiver's, and a test keeps the two in step.

@@ -11,7 +11,7 @@ import (
 
 	"github.com/otelcol-perf/otelcol-perf/internal/machine"
 	"github.com/otelcol-perf/otelcol-perf/internal/mesos"
-	"github.com/otelcol-perf/otelcol-perf/internal/series"
+	"github.com/otelcol-perf/otelcol-perf/internal/monitor/series"
 	"github.com/otelcol-perf/otelcol-perf/receiver/mesosreceiver/internal/metadata"
 )
 

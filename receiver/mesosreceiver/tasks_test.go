@@ -9,7 +9,7 @@ import (
 
 	"github.com/otelcol-perf/otelcol-perf/internal/mesos"
 	"github.com/otelcol-perf/otelcol-perf/internal/mesos/mesostest"
-	"github.com/otelcol-perf/otelcol-perf/internal/series"
+	"github.com/otelcol-perf/otelcol-perf/internal/monitor/series"
 )
 
 const cpu = "container.cpu.time"

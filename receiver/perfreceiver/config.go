@@ -14,8 +14,8 @@ import (
 
 	"github.com/otelcol-perf/otelcol-perf/internal/budget"
 	"github.com/otelcol-perf/otelcol-perf/internal/configkeys"
-	"github.com/otelcol-perf/otelcol-perf/internal/status"
 	"github.com/otelcol-perf/otelcol-perf/internal/target"
+	"github.com/otelcol-perf/otelcol-perf/internal/viewer/status"
 )
 
 const (

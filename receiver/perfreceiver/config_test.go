@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/status"
 	"github.com/otelcol-perf/otelcol-perf/internal/testbed"
+	"github.com/otelcol-perf/otelcol-perf/internal/viewer/status"
 )
 
 func load(yaml string) (*Config, error) {

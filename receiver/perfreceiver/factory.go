@@ -10,8 +10,8 @@ import (
 	"go.opentelemetry.io/collector/receiver"
 	"go.opentelemetry.io/collector/receiver/xreceiver"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/event"
-	"github.com/otelcol-perf/otelcol-perf/internal/status"
+	"github.com/otelcol-perf/otelcol-perf/internal/perf/event"
+	"github.com/otelcol-perf/otelcol-perf/internal/viewer/status"
 	"github.com/otelcol-perf/otelcol-perf/receiver/perfreceiver/internal/metadata"
 )
 

@@ -15,8 +15,8 @@ import (
 	"go.opentelemetry.io/collector/config/configoptional"
 	"go.uber.org/zap"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/apiclient"
 	"github.com/otelcol-perf/otelcol-perf/internal/naming"
+	"github.com/otelcol-perf/otelcol-perf/internal/naming/apiclient"
 	"github.com/otelcol-perf/otelcol-perf/internal/naming/docker"
 	"github.com/otelcol-perf/otelcol-perf/internal/naming/kubernetes"
 	"github.com/otelcol-perf/otelcol-perf/internal/naming/mesos"

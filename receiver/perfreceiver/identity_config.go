@@ -10,7 +10,7 @@ import (
 	"go.opentelemetry.io/collector/confmap"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/configkeys"
-	"github.com/otelcol-perf/otelcol-perf/internal/podconfig"
+	"github.com/otelcol-perf/otelcol-perf/internal/naming/podconfig"
 )
 
 // IdentityConfig says where workloads' names come from. A source is not asked until one of its workloads is found.

@@ -13,8 +13,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/status"
 	"github.com/otelcol-perf/otelcol-perf/internal/testbed"
+	"github.com/otelcol-perf/otelcol-perf/internal/viewer/status"
 )
 
 // inContainer starts a command in testdata's copy, with its own pids and its own /tmp, and waits until it is warm.

@@ -11,11 +11,11 @@ import (
 	"go.opentelemetry.io/collector/pdata/pmetric"
 	"go.uber.org/zap"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/counter"
-	"github.com/otelcol-perf/otelcol-perf/internal/event"
 	"github.com/otelcol-perf/otelcol-perf/internal/monitor"
-	"github.com/otelcol-perf/otelcol-perf/internal/procstat"
-	"github.com/otelcol-perf/otelcol-perf/internal/series"
+	"github.com/otelcol-perf/otelcol-perf/internal/monitor/counter"
+	"github.com/otelcol-perf/otelcol-perf/internal/monitor/procstat"
+	"github.com/otelcol-perf/otelcol-perf/internal/monitor/series"
+	"github.com/otelcol-perf/otelcol-perf/internal/perf/event"
 	"github.com/otelcol-perf/otelcol-perf/receiver/perfreceiver/internal/metadata"
 )
 

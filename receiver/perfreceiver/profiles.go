@@ -11,8 +11,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
-	"github.com/otelcol-perf/otelcol-perf/internal/filecache"
 	"github.com/otelcol-perf/otelcol-perf/internal/machine"
+	"github.com/otelcol-perf/otelcol-perf/internal/objfile/filecache"
 	"github.com/otelcol-perf/otelcol-perf/internal/perf"
 	"github.com/otelcol-perf/otelcol-perf/internal/report"
 	"github.com/otelcol-perf/otelcol-perf/internal/sampler"

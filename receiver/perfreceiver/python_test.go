@@ -16,8 +16,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/language/cpython"
-	"github.com/otelcol-perf/otelcol-perf/internal/status"
 	"github.com/otelcol-perf/otelcol-perf/internal/testbed"
+	"github.com/otelcol-perf/otelcol-perf/internal/viewer/status"
 )
 
 const debianPython = "/usr/bin/python3"

@@ -14,17 +14,17 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/budget"
-	"github.com/otelcol-perf/otelcol-perf/internal/counter"
-	"github.com/otelcol-perf/otelcol-perf/internal/debuginfod"
-	"github.com/otelcol-perf/otelcol-perf/internal/event"
 	"github.com/otelcol-perf/otelcol-perf/internal/machine"
 	"github.com/otelcol-perf/otelcol-perf/internal/monitor"
+	"github.com/otelcol-perf/otelcol-perf/internal/monitor/counter"
 	"github.com/otelcol-perf/otelcol-perf/internal/naming"
 	"github.com/otelcol-perf/otelcol-perf/internal/perf"
+	"github.com/otelcol-perf/otelcol-perf/internal/perf/event"
 	"github.com/otelcol-perf/otelcol-perf/internal/report"
 	"github.com/otelcol-perf/otelcol-perf/internal/sampler"
-	"github.com/otelcol-perf/otelcol-perf/internal/status"
+	"github.com/otelcol-perf/otelcol-perf/internal/symbolize/debuginfod"
 	"github.com/otelcol-perf/otelcol-perf/internal/target"
+	"github.com/otelcol-perf/otelcol-perf/internal/viewer/status"
 )
 
 const (

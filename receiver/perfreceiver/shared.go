@@ -10,7 +10,7 @@ import (
 	"go.opentelemetry.io/collector/consumer/xconsumer"
 	"go.opentelemetry.io/collector/receiver"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/web"
+	"github.com/otelcol-perf/otelcol-perf/internal/viewer/web"
 )
 
 // pipelines is where a receiver's data goes. A consumer is nil if no pipeline of its kind has the receiver.

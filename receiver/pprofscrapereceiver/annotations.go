@@ -12,10 +12,10 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/identity"
 	"github.com/otelcol-perf/otelcol-perf/internal/naming/kubernetes"
 	"github.com/otelcol-perf/otelcol-perf/internal/scrape"
 	"github.com/otelcol-perf/otelcol-perf/internal/target"
+	"github.com/otelcol-perf/otelcol-perf/internal/target/identity"
 )
 
 // request is one profile that a pod's annotations ask for. All of it is a tenant's text.

@@ -8,8 +8,8 @@ import (
 	"go.opentelemetry.io/collector/confmap"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/configkeys"
-	"github.com/otelcol-perf/otelcol-perf/internal/status"
 	"github.com/otelcol-perf/otelcol-perf/internal/target"
+	"github.com/otelcol-perf/otelcol-perf/internal/viewer/status"
 )
 
 const (

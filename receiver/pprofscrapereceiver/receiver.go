@@ -13,8 +13,8 @@ import (
 
 	"github.com/otelcol-perf/otelcol-perf/internal/machine"
 	"github.com/otelcol-perf/otelcol-perf/internal/scrape"
-	"github.com/otelcol-perf/otelcol-perf/internal/status"
-	"github.com/otelcol-perf/otelcol-perf/internal/web"
+	"github.com/otelcol-perf/otelcol-perf/internal/viewer/status"
+	"github.com/otelcol-perf/otelcol-perf/internal/viewer/web"
 	"github.com/otelcol-perf/otelcol-perf/receiver/pprofscrapereceiver/internal/metadata"
 )
 

@@ -1,6 +1,6 @@
 package pprofscrapereceiver
 
-import "github.com/otelcol-perf/otelcol-perf/internal/status"
+import "github.com/otelcol-perf/otelcol-perf/internal/viewer/status"
 
 // describe adds the receiver's part of the status page.
 func (r *scrapeReceiver) describe(report *status.Report) {

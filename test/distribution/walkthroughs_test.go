@@ -17,9 +17,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/status"
 	"github.com/otelcol-perf/otelcol-perf/internal/testbed"
 	"github.com/otelcol-perf/otelcol-perf/internal/testbed/browser"
+	"github.com/otelcol-perf/otelcol-perf/internal/viewer/status"
 )
 
 // shop is real programs in real cgroups, which a stand-in for the API server calls pods.

@@ -10,8 +10,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/ociimage"
 	"github.com/otelcol-perf/otelcol-perf/internal/testbed"
+	"github.com/otelcol-perf/otelcol-perf/tools/image/ociimage"
 )
 
 const (

@@ -11,7 +11,7 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/ociimage"
+	"github.com/otelcol-perf/otelcol-perf/tools/image/ociimage"
 )
 
 const (

@@ -11,7 +11,7 @@ import (
 
 	"github.com/otelcol-perf/otelcol-perf/internal/language"
 	"github.com/otelcol-perf/otelcol-perf/internal/objfile"
-	"github.com/otelcol-perf/otelcol-perf/internal/pclntab"
+	"github.com/otelcol-perf/otelcol-perf/internal/objfile/pclntab"
 	"github.com/otelcol-perf/otelcol-perf/internal/process"
 )
 

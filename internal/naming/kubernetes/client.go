@@ -15,8 +15,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/apiclient"
 	"github.com/otelcol-perf/otelcol-perf/internal/naming"
+	"github.com/otelcol-perf/otelcol-perf/internal/naming/apiclient"
 )
 
 const (

@@ -10,10 +10,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/apiclient"
-	"github.com/otelcol-perf/otelcol-perf/internal/identity"
 	"github.com/otelcol-perf/otelcol-perf/internal/naming"
+	"github.com/otelcol-perf/otelcol-perf/internal/naming/apiclient"
 	"github.com/otelcol-perf/otelcol-perf/internal/target"
+	"github.com/otelcol-perf/otelcol-perf/internal/target/identity"
 )
 
 const (

@@ -12,7 +12,7 @@ import (
 	"reflect"
 	"time"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/apiclient"
+	"github.com/otelcol-perf/otelcol-perf/internal/naming/apiclient"
 )
 
 const (

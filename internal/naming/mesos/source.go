@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/apiclient"
 	"github.com/otelcol-perf/otelcol-perf/internal/mesos"
 	"github.com/otelcol-perf/otelcol-perf/internal/naming"
+	"github.com/otelcol-perf/otelcol-perf/internal/naming/apiclient"
 )
 
 const (

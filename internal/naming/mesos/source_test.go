@@ -12,11 +12,11 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/apiclient"
-	"github.com/otelcol-perf/otelcol-perf/internal/identity"
 	"github.com/otelcol-perf/otelcol-perf/internal/mesos"
 	"github.com/otelcol-perf/otelcol-perf/internal/mesos/mesostest"
 	"github.com/otelcol-perf/otelcol-perf/internal/naming"
+	"github.com/otelcol-perf/otelcol-perf/internal/naming/apiclient"
+	"github.com/otelcol-perf/otelcol-perf/internal/target/identity"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

@@ -19,7 +19,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/encoding/protowire"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/parca"
+	"github.com/otelcol-perf/otelcol-perf/internal/remotewrite/parca"
 )
 
 type parcaServer struct {

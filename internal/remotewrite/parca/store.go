@@ -7,8 +7,8 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/status"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/pprofseries"
 	"github.com/otelcol-perf/otelcol-perf/internal/remotewrite"
+	"github.com/otelcol-perf/otelcol-perf/internal/remotewrite/pprofseries"
 )
 
 type message = remotewrite.Message

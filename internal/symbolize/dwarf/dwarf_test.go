@@ -36,7 +36,7 @@ func (s sections) file() *objfile.ELF {
 func samples(t testing.TB) (all []sections) {
 	for _, command := range [][]string{{"gcc", "-gdwarf-4"}, {"gcc", "-gdwarf-5"}, {"clang-19", "-gdwarf-5"}} {
 		program := t.TempDir() + "/shop"
-		testbed.Run(t, command[0], command[1], "-O2", "-DSMALL", "-o", program, "../symbolize/testdata/shop.c")
+		testbed.Run(t, command[0], command[1], "-O2", "-DSMALL", "-o", program, "../testdata/shop.c")
 		data, err := os.ReadFile(program)
 		require.NoError(t, err)
 		e, err := objfile.ReadELF(bytes.NewReader(data), uint64(len(data)))

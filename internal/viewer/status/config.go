@@ -11,7 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/configkeys"
-	"github.com/otelcol-perf/otelcol-perf/internal/web"
+	"github.com/otelcol-perf/otelcol-perf/internal/viewer/web"
 )
 
 // Config gives the page a server of its own, for a Collector that has no viewer.

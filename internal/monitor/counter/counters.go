@@ -8,9 +8,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/event"
 	"github.com/otelcol-perf/otelcol-perf/internal/guard"
 	"github.com/otelcol-perf/otelcol-perf/internal/perf"
+	"github.com/otelcol-perf/otelcol-perf/internal/perf/event"
 	"github.com/otelcol-perf/otelcol-perf/internal/target"
 )
 
