@@ -216,6 +216,7 @@ func ends(t *testing.T, change func(*Options), program string, arguments ...stri
 }
 
 func TestSafeModeCopiesNoStackAndFollowsFramePointers(t *testing.T) {
+	testbed.NeedSafeMode(t)
 	interval, total := ends(t, func(o *Options) { o.SafeMode = true }, testbed.GoWorkload(t), "alpha", "300")
 	assert.EqualValues(t, total, interval.Ends[unwind.Unchecked])
 	assert.True(t, slices.ContainsFunc(interval.Table.Stacks, func(s aggregate.Stack) bool { return len(interval.Table.FramesOf(s)) >= 20 }))

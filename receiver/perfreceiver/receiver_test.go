@@ -274,6 +274,7 @@ func TestEveryTimeIsWallTimeWithinTheRunAcrossAnIdleInterval(t *testing.T) {
 }
 
 func TestAKernelThatCouldDeadlockGetsSafeModeUnasked(t *testing.T) {
+	testbed.NeedSafeMode(t)
 	top, labeller := testbed.NewCgroup(t), testbed.Labeller(t)
 	testbed.Run(t, debianPython, "--version")
 	actual := bpf.KernelVersion
