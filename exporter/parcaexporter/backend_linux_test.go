@@ -19,7 +19,7 @@ func TestARootPathThatCannotWorkIsNamed(t *testing.T) {
 	}
 	require.ErrorContains(t, load("host"), `debuginfo::root_path: must be a path from the root, such as / or /host; got "host"`)
 
-	for path, want := range map[string][]string{" / ": nil, root: {"stat " + root + "/proc: no such file or directory"}} {
+	for path, want := range map[string][]string{" / ": nil, root: {"stat " + root + "/proc: no such file or directory"}} { //nolint:gocritic // the spaces are what is tested
 		require.NoError(t, load(path))
 		core, logs := observer.New(zap.WarnLevel)
 		b := &backend{config: config, settings: componenttest.NewNopTelemetrySettings()}

@@ -27,6 +27,6 @@ func TestSpacesAroundAnythingButASecretAreDropped(t *testing.T) {
 	}), &got))
 	assert.Equal(t, settings{client{"http://a/", " secret "}, []string{"/a b", "/c"}, map[string]string{"name": "web"}}, got)
 
-	err := Unmarshal(confmap.NewFromStringMap(map[string]any{"match": map[string]any{"name ": "a", "name": "b"}}), &got)
+	err := Unmarshal(confmap.NewFromStringMap(map[string]any{"match": map[string]any{"name ": "a", "name": "b"}}), &got) //nolint:gocritic // the spaces are what is tested
 	assert.ErrorContains(t, err, `match: "name" is given twice`)
 }
