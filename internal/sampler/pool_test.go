@@ -3,7 +3,9 @@
 package sampler
 
 import (
+	"bytes"
 	"errors"
+	"os"
 	"slices"
 	"strconv"
 	"testing"
@@ -223,6 +225,9 @@ func TestSafeModeCopiesNoStackAndFollowsFramePointers(t *testing.T) {
 }
 
 func TestRegistersAreFoundWithoutTheHelpersOfNewerKernels(t *testing.T) {
+	if symbols, _ := os.ReadFile("/proc/kallsyms"); bytes.Contains(symbols, []byte(" fred_entry_from_user")) {
+		t.Skip("FRED pads the kernel's stack, and every kernel that has it has the helpers")
+	}
 	interval, total := ends(t, func(o *Options) { o.OldKernel = true }, testbed.Stacks(t, "gcc"), "kernel", "1000")
 	assert.Greater(t, float64(interval.Ends[unwind.Complete])/total, 0.98)
 }
