@@ -7,7 +7,7 @@ const (
 	sideBandShare = 0.6
 	sideBandBurst = 10 * time.Second
 	// dearestRecord tells their cost from that of the samples that were read along with them.
-	dearestRecord = 10 * time.Microsecond
+	dearestRecord = 3 * time.Microsecond
 )
 
 // SideBand limits the time that goes to records of forks, execs and mappings, which no lower rate of sampling makes fewer.

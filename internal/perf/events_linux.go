@@ -151,6 +151,9 @@ func (e *Events) Poll() (horizon uint64) {
 // RecordsRead counts since NewEvents.
 func (e *Events) RecordsRead() uint64 { return e.read }
 
+// Ignoring reports whether records are being ignored.
+func (e *Events) Ignoring() bool { return e.ignoredSince != 0 }
+
 // Ignore starts or ends a gap in the records. The rings are left to fill, after which they cost no wake-ups either.
 func (e *Events) Ignore(ignore bool) {
 	switch {

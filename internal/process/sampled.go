@@ -18,6 +18,14 @@ func (t *Table) Sampled(pid, tid uint32, image Image, time uint64) *Process {
 	return p
 }
 
+// Loading says that a young process has mapped more code. If no record shows what, its next sample reads /proc without delay.
+func (t *Table) Loading(pid uint32) {
+	const cheapToRead = 256
+	if p := t.processes[pid]; p != nil && len(p.space.mappings) < cheapToRead {
+		p.lastRead = 0
+	}
+}
+
 // Executable names the program of a thread that was sampled with no user
 // stack: one that is in exec or exit, or a kernel thread.
 func (t *Table) Executable(pid uint32, startTime uint64) string {

@@ -71,9 +71,12 @@ func (s *space) insert(m *Mapping) {
 		pieces = append(pieces, &after)
 	}
 	s.bytes += bytesOf(pieces...) - bytesOf(s.mappings[from:to]...)
-	if from == to && from < len(s.mappings)/2-longList {
+	switch {
+	case from == to && from < len(s.mappings)/2-longList:
 		s.insertNearStart(from, m)
-	} else {
+	case len(pieces) == to-from:
+		copy(s.mappings[from:], pieces)
+	default:
 		s.mappings, s.room = slices.Replace(s.mappings, from, to, pieces...), nil
 	}
 }

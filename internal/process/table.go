@@ -108,7 +108,7 @@ func (t *Table) Apply(r *perf.Record) {
 	case perf.KernelCodeRemoved:
 		t.kernel.remove(r.Start)
 	case perf.Gap:
-		if r.Until > r.Time { // an overflow, and not a CPU that joins
+		if r.Until > r.Time && r.Time != t.gapEnd { // not a CPU that joins, nor the last gap going on
 			t.stats.Gaps++
 		}
 		t.gapEnd = max(t.gapEnd, r.Until)

@@ -3,7 +3,11 @@
 package sampler
 
 import (
+	"fmt"
+	"os"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/aggregate"
 	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
@@ -91,6 +95,17 @@ func (p *Pool) take(s *bpf.Sample) {
 	if p.profiled != nil && p.samplers[s.Sampler].Event == event.CPUClock {
 		p.profiled[c.Target] += time.Duration(s.Weight)
 	}
+}
+
+// replaced reports whether /proc may show another program than the sample in hand was of.
+// With no records to go by, an exec shows only in the thread's name.
+func (p *Pool) replaced(pid uint32) bool {
+	if !p.events.Ignoring() {
+		return p.events.Replaced(pid)
+	}
+	s := &p.record.Sample
+	name, _ := os.ReadFile(fmt.Sprintf("%s/%d/task/%d/comm", p.options.Proc, pid, s.TID)) // one that has gone has none
+	return string(name) != unix.ByteSliceToString(s.ThreadName[:])+"\n"
 }
 
 // admit returns the sample's cgroup, or nil if the sample is not wanted or is lost.

@@ -97,7 +97,7 @@ func Start(options Options) (_ *Pool, err error) {
 		RingBytes: options.Memory.SideBand, Waiter: p.waiter,
 	})
 	p.processes = process.NewTable(&process.ProcFS{
-		Dir: options.Proc, Limit: options.Memory.Processes / 2, Replaced: p.events.Replaced, Guard: &guard.Guard{Patience: time.Second},
+		Dir: options.Proc, Limit: options.Memory.Processes / 2, Replaced: p.replaced, Guard: &guard.Guard{Patience: time.Second},
 	}, options.Memory.Processes)
 	p.files = objfile.NewFiles(options.Proc, options.Memory.OpenFiles)
 	p.rules = filecache.New(filecache.Within(options.Memory.UnwindRules))

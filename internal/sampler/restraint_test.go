@@ -6,13 +6,13 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"golang.org/x/sys/unix"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/testbed"
 	"github.com/otelcol-perf/otelcol-perf/internal/unwind"
 )
 
-func TestAProcessThatStartsWhileRecordsAreIgnoredIsStillWalked(t *testing.T) {
-	top, program := testbed.NewCgroup(t), testbed.Stacks(t, "gcc")
+func startIgnoring(t *testing.T, top *testbed.Cgroup, program string) *Pool {
 	// So small a budget is used up by the first records, and for good.
 	p := start(t, top, func(o *Options) { o.Cores = 1e-9 })
 	p.stalled(func() { p.restraint.governor.Cores = 0 })
@@ -20,6 +20,25 @@ func TestAProcessThatStartsWhileRecordsAreIgnoredIsStillWalked(t *testing.T) {
 		top.Run(program, "leaf", "1")
 		return p.Collect().SideBandGaps > 0
 	})
+	return p
+}
+
+func TestWhileRecordsAreIgnoredAProgramIsNotTakenForTheOneThatReplacedIt(t *testing.T) {
+	top, first, second := testbed.NewCgroup(t), testbed.CWorkload(t, "first", "-no-pie"), testbed.CWorkload(t, "second", "-no-pie")
+	p := startIgnoring(t, top, testbed.Stacks(t, "gcc"))
+	p.stalled(func() { top.Start(first, "spin", "100", "exec", second, "spin", "100", "wait").Waiting() })
+	programs := map[string]string{}
+	for _, task := range p.Collect().Table.Tasks.Items {
+		programs[unix.ByteSliceToString(task.ThreadName[:])] += task.Executable
+	}
+	assert.Contains(t, programs, "first")
+	assert.NotContains(t, programs["first"], "second")
+	assert.Contains(t, programs["second"], "second")
+}
+
+func TestAProcessThatStartsWhileRecordsAreIgnoredIsStillWalked(t *testing.T) {
+	top, program := testbed.NewCgroup(t), testbed.Stacks(t, "gcc")
+	p := startIgnoring(t, top, program)
 	var read uint64
 	p.stalled(func() { read = p.events.RecordsRead() })
 	top.Start(program, "leaf", "600000")

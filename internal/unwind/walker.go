@@ -131,6 +131,9 @@ func (w *Walker) Walk(s *bpf.Sample) *Stack {
 }
 
 func (w *Walker) walkUser(s *bpf.Sample) {
+	if s.NewProgram {
+		w.processes.Loading(s.PID)
+	}
 	p := w.processes.Sampled(s.PID, s.TID, process.Image{StartTime: s.StartTime, ExecCount: s.ExecCount}, s.Time)
 	w.stack.Process, w.stack.Executable = p, p.Executable
 	if s.NewProgram {
