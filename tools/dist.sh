@@ -33,7 +33,7 @@ package() {
   local root=$work/deb-$GOARCH
   local units=$root/lib/systemd/system
   install -D -m 755 -t "$root/usr/bin" "$work/otelcol-perf"
-  install -D -m 644 deploy/debian/default "$root/etc/default/otelcol-perf"
+  install -D -m 600 deploy/debian/default "$root/etc/default/otelcol-perf" # it may be given a token
   install -D -m 644 LICENSE "$root/usr/share/doc/otelcol-perf/copyright"
   install -m 644 -t "$root/usr/share/doc/otelcol-perf" README.md "$work/THIRD_PARTY_LICENSES"
   install -D -m 644 -t "$units/otelcol-perf.service.d" deploy/debian/paranoid.conf
