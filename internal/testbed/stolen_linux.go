@@ -30,8 +30,9 @@ func stolen(t testing.TB) (total time.Duration) {
 func (c *Cgroup) Stolen() time.Duration { return stolen(c.t) - c.stolenBefore }
 
 // AssertSampled checks that sampled time is within a share of used time, apart from what was Stolen.
+// That is the whole machine's, so it excuses only so much.
 func (c *Cgroup) AssertSampled(used, sampled time.Duration, epsilon float64) {
 	c.t.Helper()
-	taken := c.Stolen()
-	assert.InEpsilon(c.t, used, sampled-min(max(sampled-used, 0), taken), epsilon, "%s: %v sampled of %v, with %v stolen from the machine", c.Path, sampled, used, taken)
+	taken := min(c.Stolen(), used/4)
+	assert.InEpsilon(c.t, used, sampled-min(max(sampled-used, 0), taken), epsilon, "%s: %v sampled of %v, with %v allowed as stolen", c.Path, sampled, used, taken)
 }

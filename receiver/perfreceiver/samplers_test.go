@@ -116,7 +116,7 @@ func TestEachTargetIsSampledAtTheRateThatMatchesIt(t *testing.T) {
 		least := slices.MinFunc(samples.Of(c.Path), func(a, b testbed.Sample) int { return int(a.CPU - b.CPU) })
 		assert.Zero(t, least.CPU%(time.Second/frequency))
 	}
-	assert.InDelta(t, 199*samples.Of(fast.Path).CPU().Seconds()+19*samples.Of(slow.Path).CPU().Seconds(), a.count("samples_taken"), 1)
+	assert.InDelta(t, 199*samples.Of(fast.Path).CPU().Seconds()+19*samples.Of(slow.Path).CPU().Seconds(), a.count("samples_delivered"), 1)
 	assert.Empty(t, samples.OfType("page_faults"))
 }
 

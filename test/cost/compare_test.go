@@ -166,7 +166,7 @@ func (c *comparison) addCosts(name string, frequency int, p *profiler, w *worklo
 	if name == perfRecord && w.copies > 0 {
 		var script time.Duration
 		found, script = p.script(w, c.sink.entries)
-		s.agent += script
+		add("µs a sample for perf script", script.Seconds()*1e6/found.delivered)
 	}
 	total := s.agent + s.bpf + sideBand
 	add("% of a core", 100*total.Seconds()/s.span.Seconds())
