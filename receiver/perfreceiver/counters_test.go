@@ -3,6 +3,7 @@
 package perfreceiver
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -21,21 +22,35 @@ func counted(points testbed.Points, c *testbed.Cgroup, event string) float64 {
 	return points.Of(c.Path).Named("perf.event.count", event).Where(func(p testbed.Point) bool { return !p.Ended }).Last().Value
 }
 
+// faultsOf is a process's minor and major faults, by the kernel's own account.
+func faultsOf(t *testing.T, pid int) (total float64) {
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	require.NoError(t, err)
+	for _, column := range []int{9, 11} {
+		faults, err := strconv.ParseFloat(strings.Fields(string(stat))[column], 64)
+		require.NoError(t, err)
+		total += faults
+	}
+	return total
+}
+
 func TestPagesAreCreditedToWhoTouchesThemAndNotToItsNeighbour(t *testing.T) {
 	top, workload := testbed.NewCgroup(t), testbed.GoWorkload(t)
 	toucher, noisy := top.Child("toucher"), top.Child("noisy")
 	// On one CPU, so that they take turns on the same event. Both are there before the agent, as after its restart.
 	first := toucher.Start("taskset", "1", workload, "wait", "touch", "50000", "wait").Waiting()
 	second := noisy.Start("taskset", "1", workload, "wait", "alpha", "600000").Waiting()
+	before := faultsOf(t, second.PID)
 	a := startPipelines(t, "metrics", top, configured(t, "counters: {events: [page_faults]}"))
 	second.Resume()
 	first.Resume().Waiting()
 	a.finish()
 
-	t.Log(counted(a.reported(), toucher, "page-faults"), counted(a.reported(), noisy, "page-faults"))
+	own := faultsOf(t, second.PID) - before
+	t.Log(counted(a.reported(), toucher, "page-faults"), counted(a.reported(), noisy, "page-faults"), own)
 	assert.InEpsilon(t, 50000, counted(a.reported(), toucher, "page-faults"), 0.01)
 	assert.NotEmpty(t, a.reported().Of(noisy.Path).Named("perf.event.count"))
-	assert.Less(t, counted(a.reported(), noisy, "page-faults"), 50.0, "Go's own runtime takes a few")
+	assert.Less(t, counted(a.reported(), noisy, "page-faults"), own+50, "Go's own runtime takes a few, and the kernel tries some twice")
 	assert.InDelta(t, 1, a.reported().Of(toucher.Path).Named("perf.event.running_ratio").Last().Value, 0)
 	assert.Zero(t, a.count("samples_taken"), "nothing is sampled without a profiles pipeline")
 }
