@@ -147,7 +147,7 @@ spec:
         app.kubernetes.io/version: "0.1.0"
       annotations:
         # The agent reads its configuration once, so a change must replace the pods.
-        checksum/config: "b9fd9ed38d987bef593b3180eda5f2898b91ca81c8d0dd7c581367c95335af46"
+        checksum/config: "02c96dc24fee42dd3c56a3f13f4159327de9aa511535bd52c7599d22755bc611"
     spec:
       serviceAccountName: otelcol-perf
       # Processes outside the agent's pid namespace would have no user frames.
