@@ -4,71 +4,11 @@ import (
 	"cmp"
 	"iter"
 	"slices"
-	"strconv"
 
 	"github.com/google/pprof/profile"
 	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/collector/pdata/pprofile"
 )
-
-// Attribute keys of the semantic conventions that stand for fields of pprof.
-const (
-	keyBuildIDGNU        = "process.executable.build_id.gnu"
-	keyBuildIDGo         = "process.executable.build_id.go"
-	keyBuildIDHash       = "process.executable.build_id.htlhash"
-	keyHasFunctions      = "pprof.mapping.has_functions"
-	keyHasFilenames      = "pprof.mapping.has_filenames"
-	keyHasLineNumbers    = "pprof.mapping.has_line_numbers"
-	keyHasInlineFrames   = "pprof.mapping.has_inline_frames"
-	keyIsFolded          = "pprof.location.is_folded"
-	keyComment           = "pprof.profile.comment"
-	keyDocURL            = "pprof.profile.doc_url"
-	keyDropFrames        = "pprof.profile.drop_frames"
-	keyKeepFrames        = "pprof.profile.keep_frames"
-	keyDefaultSampleType = "pprof.scope.default_sample_type"
-	keySampleTypeOrder   = "pprof.scope.sample_type_order"
-)
-
-// Label is an attribute as pprof can hold it: text, or an integer with a unit.
-type Label struct {
-	Key   string
-	Str   string
-	Num   int64
-	Unit  string
-	IsNum bool
-}
-
-// Text returns the label's value as text.
-func (l Label) Text() string {
-	if l.IsNum {
-		return strconv.FormatInt(l.Num, 10)
-	}
-	return l.Str
-}
-
-// AppendLabels appends the labels that stand for one attribute. A list gives
-// one label per item, and a value that is not an integer becomes text.
-func AppendLabels(dst []Label, key string, v pcommon.Value, unit string) []Label {
-	switch v.Type() {
-	case pcommon.ValueTypeInt:
-		return append(dst, Label{Key: key, Num: v.Int(), Unit: unit, IsNum: true})
-	case pcommon.ValueTypeSlice:
-		for _, item := range v.Slice().All() {
-			dst = AppendLabels(dst, key, item, unit)
-		}
-		return dst
-	default:
-		return append(dst, Label{Key: key, Str: v.AsString()})
-	}
-}
-
-// Label returns the index of the attribute that stands for l.
-func (d *Dictionary) Label(l Label) int32 {
-	if l.IsNum {
-		return d.IntAttribute(l.Key, l.Num, l.Unit)
-	}
-	return d.StringAttribute(l.Key, l.Str)
-}
 
 // Tables reads the dictionary of a message that passed Validate. Index 0 gives
 // the zero value even where the table is empty.

@@ -3,7 +3,7 @@
 // when it returns, and a crash at any moment loses no append that did.
 //
 // An append runs from append.go through encode.go to writer.go. A query runs
-// from scan.go, which reads segments (read.go) or their roll-ups (rollup_scan.go),
+// from scan_files.go and scan.go, which read segments (read.go) or roll-ups (rollup_scan.go),
 // either to merge.go, fit.go and rows.go for a profile, or to plot.go for
 // timelines. compact.go merges small files and makes the roll-ups.
 //

@@ -1,13 +1,10 @@
 package store
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"math/rand/v2"
 	"path/filepath"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -142,86 +139,4 @@ func (s *Store) warn(seg *segment, cause error) {
 	if !seg.warned.Swap(true) && s.options.OnDamage != nil {
 		s.options.OnDamage(s.path(seg), cause)
 	}
-}
-
-// view is a segment as far as it went at one moment.
-type view struct {
-	segment *segment
-	extent
-	rollupState
-}
-
-func (s *Store) views() []view {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.viewsLocked()
-}
-
-func (s *Store) viewsLocked() []view {
-	out := make([]view, len(s.segments))
-	for i, seg := range s.segments {
-		out[i] = view{seg, seg.extent, seg.rollupState}
-	}
-	return out
-}
-
-// pin returns views whose files compaction leaves in place until unpin. Retention does not wait.
-func (s *Store) pin() []view {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, seg := range s.segments {
-		seg.readers++
-	}
-	return s.viewsLocked()
-}
-
-func (s *Store) unpin(views []view) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, v := range views {
-		v.segment.readers--
-	}
-}
-
-// Holding is what the store has of one sample type.
-type Holding struct {
-	Type       SampleType
-	Profiles   int64
-	Start, End time.Time
-}
-
-// Holdings returns what the store has, ordered by sample type.
-func (s *Store) Holdings() []Holding {
-	byType := map[SampleType]summary{}
-	for _, v := range s.views() {
-		if v.profiles > 0 && !s.isMissing(v.segment) {
-			sum := byType[v.segment.sampleType]
-			sum.add(v.summary)
-			byType[v.segment.sampleType] = sum
-		}
-	}
-	var out []Holding
-	for _, t := range slices.SortedFunc(maps.Keys(byType), compareTypes) {
-		sum := byType[t]
-		out = append(out, Holding{t, sum.profiles, time.Unix(0, sum.start), time.Unix(0, sum.end)})
-	}
-	return out
-}
-
-func compareTypes(a, b SampleType) int {
-	return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Unit, b.Unit))
-}
-
-// Size returns the bytes that count toward MaxSize.
-func (s *Store) Size() int64 {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	var size int64
-	for _, seg := range s.segments {
-		size += seg.diskSize()
-	}
-	for _, seg := range s.superseded {
-		size += seg.diskSize()
-	}
-	return size
 }
