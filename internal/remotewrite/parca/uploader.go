@@ -23,6 +23,8 @@ const (
 	diskTimeout = 5 * time.Second
 	// uploadTimeout is Parca's default limit.
 	uploadTimeout = 15 * time.Minute
+	// staleAfter is how long Parca refuses a file whose upload was begun and not finished.
+	staleAfter = uploadTimeout + 2*time.Minute
 )
 
 // Outcome is how an attempt to upload a file ended.
@@ -46,7 +48,7 @@ func (o Outcome) rest() time.Duration {
 	case NotFound:
 		return time.Minute
 	case Failed:
-		return 5 * time.Minute
+		return staleAfter + time.Minute
 	case NotWanted:
 		return time.Hour
 	}
