@@ -25,7 +25,7 @@ licences() {
 archive() {
   local name=otelcol-perf_${version}_linux_$GOARCH
   install -D -m 755 -t "$work/$name" "$work/otelcol-perf"
-  install -m 644 -t "$work/$name" README.md LICENSE "$work/THIRD_PARTY_LICENSES" deploy/systemd/otelcol-perf.service
+  install -m 644 -t "$work/$name" README.md LICENSE "$work/THIRD_PARTY_LICENSES" deploy/systemd/otelcol-perf.service deploy/debian/paranoid.conf
   tar -C "$work" --sort=name --format=gnu --mtime="@$SOURCE_DATE_EPOCH" --owner=0 --group=0 --numeric-owner -c "$name" | gzip -n > "$out/$name.tar.gz"
 }
 
