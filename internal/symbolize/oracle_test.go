@@ -24,6 +24,7 @@ import (
 
 	"github.com/otelcol-perf/otelcol-perf/internal/guard"
 	"github.com/otelcol-perf/otelcol-perf/internal/objfile"
+	"github.com/otelcol-perf/otelcol-perf/internal/symbolize/dwarf"
 	"github.com/otelcol-perf/otelcol-perf/internal/testbed"
 )
 
@@ -210,6 +211,20 @@ func libc(t testing.TB) (*objfile.File, string) {
 func TestLibcAgreesWithAddr2lineThroughItsDebugFile(t *testing.T) {
 	file, debug := libc(t)
 	assertAgreement(t, file, debug, gnuOnDWARF5, llvm)
+}
+
+func TestLibcsCompressedDWARFIsHeldInLittleMoreThanHalfItsSize(t *testing.T) {
+	file, debug := libc(t)
+	e, err := elf.Open(debug)
+	require.NoError(t, err)
+	defer e.Close()
+	var inflated uint64
+	for _, name := range []string{"info", "abbrev", "line", "str"} {
+		inflated += e.Section(".debug_" + name).Size
+	}
+	index, err := dwarf.ReadIndex(file.Debug.ELF, func(int) error { return nil })
+	require.NoError(t, err)
+	assert.Less(t, float64(index.Bytes())/float64(inflated), 0.6)
 }
 
 // go tool addr2line gives the outermost function with the innermost line. The

@@ -1,6 +1,6 @@
 // Package filecache holds what has been worked out from files, within a limit
-// of memory. It holds nothing that cannot be read again, so its limits change
-// only the cost.
+// of memory. It holds nothing that cannot be read again, so dropping an
+// entry changes only the cost. What is too large ever to fit is left unread.
 package filecache
 
 import (

@@ -37,9 +37,9 @@ func ReadIndex(e *objfile.ELF, reserve Reserve) (*Index, error) {
 	}
 	w.fail(reserve(int(stored)))
 
-	x := &Index{}
+	x, packer := &Index{}, newPacker()
 	for id := range sectionCount {
-		x.sections[id] = w.loadSection(e, findSection(e, id))
+		x.sections[id] = w.loadSection(e, findSection(e, id), packer)
 	}
 	s := newSource(&w, File{e, x})
 	var h header

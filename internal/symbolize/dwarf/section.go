@@ -3,8 +3,9 @@ package dwarf
 import (
 	"bytes"
 	"io"
+	"sync"
 
-	"github.com/klauspost/compress/s2"
+	"github.com/klauspost/compress/zstd"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/objfile"
 )
@@ -43,7 +44,19 @@ type section struct {
 	packed       [][]byte
 }
 
-func (w *work) loadSection(e *objfile.ELF, s *objfile.Section) section {
+// newPacker makes its tables at the first page. Only a wrong option can fail it, or the unpacker.
+func newPacker() *zstd.Encoder {
+	packer, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1),
+		zstd.WithEncoderCRC(false), zstd.WithWindowSize(pageBytes), zstd.WithLowerEncoderMem(true))
+	return packer
+}
+
+var unpacker = sync.OnceValue(func() *zstd.Decoder {
+	decoder, _ := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1))
+	return decoder
+})
+
+func (w *work) loadSection(e *objfile.ELF, s *objfile.Section, packer *zstd.Encoder) section {
 	switch {
 	case s == nil || w.err != nil:
 		return section{}
@@ -60,14 +73,14 @@ func (w *work) loadSection(e *objfile.ELF, s *objfile.Section) section {
 	}
 	defer stream.Close()
 	loaded := section{size: size}
-	page, scratch := make([]byte, pageBytes), make([]byte, s2.MaxEncodedLen(pageBytes))
+	page, scratch := make([]byte, pageBytes), make([]byte, 0, packer.MaxEncodedSize(pageBytes))
 	for left := size; left > 0 && w.inTime(); left -= uint64(len(page)) {
 		page = page[:min(left, pageBytes)]
 		if _, err := io.ReadFull(stream, page); err != nil {
 			w.fail(err)
 			break
 		}
-		packed := bytes.Clone(s2.Encode(scratch, page))
+		packed := bytes.Clone(packer.EncodeAll(page, scratch))
 		w.charge(cap(packed))
 		loaded.packed = push(w, loaded.packed, packed)
 	}
@@ -77,7 +90,8 @@ func (w *work) loadSection(e *objfile.ELF, s *objfile.Section) section {
 // readPage fills a buffer from the start of a page.
 func (s *section) readPage(e *objfile.ELF, start uint64, page []byte) error {
 	if s.packed != nil {
-		_, err := s2.Decode(page, s.packed[start/pageBytes])
+		unpacked, err := unpacker().DecodeAll(s.packed[start/pageBytes], page[:0])
+		copy(page, unpacked) // it does not promise to stay in the buffer
 		return err
 	}
 	if n, err := e.ReadAt(page, int64(s.offset+start)); n < len(page) {
