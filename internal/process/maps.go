@@ -13,11 +13,18 @@ import (
 	"github.com/otelcol-perf/otelcol-perf/internal/perf"
 )
 
-// parseMaps returns the executable mappings of a /proc/PID/maps file.
-func parseMaps(r io.Reader, time uint64, limit int) ([]*Mapping, error) {
+// errTooLong is for a list of mappings that was left unread at a limit.
+var errTooLong = errors.New("too many mappings")
+
+// parseMaps returns the executable mappings of a /proc/PID/maps file, if they fit
+// in limit bytes and the file has no more than mostLines.
+func parseMaps(r io.Reader, time uint64, limit, mostLines int) ([]*Mapping, error) {
 	var list space
 	lines := bufio.NewScanner(r)
 	for number := 1; lines.Scan(); number++ {
+		if number > mostLines {
+			return nil, fmt.Errorf("%w: more than %d", errTooLong, mostLines)
+		}
 		_, permissions, _ := bytes.Cut(lines.Bytes(), []byte(" "))
 		if len(permissions) < 3 || permissions[2] != 'x' {
 			continue
@@ -27,7 +34,7 @@ func parseMaps(r io.Reader, time uint64, limit int) ([]*Mapping, error) {
 			return nil, fmt.Errorf("line %d: %w", number, err)
 		}
 		if list.bytes >= limit {
-			return nil, fmt.Errorf("the executable mappings take more than %d bytes", limit)
+			return nil, fmt.Errorf("%w: the executable ones take more than %d bytes", errTooLong, limit)
 		}
 		m.Source.Path = strings.Clone(m.Source.Path) // or it would hold the whole line
 		// The file is not read atomically, so its lines may overlap.

@@ -20,7 +20,7 @@ const maps = `00400000-00401000 r--p 00000000 fe:01 12                         /
 `
 
 func TestOnlyExecutableMappingsAreRead(t *testing.T) {
-	mappings, err := parseMaps(strings.NewReader(maps), 5, 1000)
+	mappings, err := parseMaps(strings.NewReader(maps), 5, 1000, 4)
 	require.NoError(t, err)
 	assert.Equal(t, []*Mapping{
 		{Start: 0x401000, End: 0x405000, Offset: 0x1000, Time: 5, Source: objfile.Source{Device: perf.Device(0xfe, 1), Inode: 12, Path: "/bin/a b\nc"}},
@@ -28,8 +28,10 @@ func TestOnlyExecutableMappingsAreRead(t *testing.T) {
 		{Start: 0x7ffc00000000, End: 0x7ffc00002000, Time: 5, Source: objfile.Source{Path: "[vdso]"}},
 	}, mappings)
 
-	_, err = parseMaps(strings.NewReader(maps), 5, 200)
+	_, err = parseMaps(strings.NewReader(maps), 5, 200, 4)
 	assert.ErrorContains(t, err, "more than 200")
+	_, err = parseMaps(strings.NewReader(maps), 5, 1000, 3)
+	assert.ErrorIs(t, err, errTooLong)
 }
 
 func TestTheLatestMappingOfEachAddressWins(t *testing.T) {
@@ -44,7 +46,7 @@ func TestTheLatestMappingOfEachAddressWins(t *testing.T) {
 				want[address] = fmt.Sprintf("/%d+%d", i, address-start+offset)
 			}
 		}
-		mappings, err := parseMaps(strings.NewReader(lines.String()), 0, 10000)
+		mappings, err := parseMaps(strings.NewReader(lines.String()), 0, 10000, 100)
 		require.NoError(t, err)
 		var got [64]string
 		for address := range uint64(len(got)) {
@@ -59,7 +61,7 @@ func TestTheLatestMappingOfEachAddressWins(t *testing.T) {
 func FuzzParseMaps(f *testing.F) {
 	f.Add(maps)
 	f.Fuzz(func(t *testing.T, text string) {
-		mappings, _ := parseMaps(strings.NewReader(text), 0, 10000)
+		mappings, _ := parseMaps(strings.NewReader(text), 0, 10000, 100)
 		for i, m := range mappings {
 			require.True(t, m.Start < m.End && (i == 0 || mappings[i-1].End <= m.Start))
 		}

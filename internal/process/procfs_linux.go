@@ -3,6 +3,7 @@ package process
 import (
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"path"
 	"time"
@@ -14,8 +15,12 @@ import (
 	"github.com/otelcol-perf/otelcol-perf/internal/perf"
 )
 
-// readTimeout bounds a read of /proc, which waits for the process's own memory lock.
-const readTimeout = time.Second
+const (
+	// readTimeout bounds a read of /proc, which waits for the process's own memory lock.
+	readTimeout = time.Second
+	// shortList is the most mappings that take no more than a few milliseconds to read.
+	shortList = 4096
+)
 
 // ProcFS is the System of a real machine.
 type ProcFS struct {
@@ -27,15 +32,21 @@ type ProcFS struct {
 	Replaced func(pid uint32) bool
 	// Guard bounds the waiting for processes that hold their own memory lock.
 	Guard *guard.Guard
+	// ShortOnly gives up on a process with thousands of mappings.
+	ShortOnly bool
 }
 
 // Snapshot implements System.
 func (fs *ProcFS) Snapshot(pid, tid uint32) (Snapshot, error) {
+	mostLines := math.MaxInt
+	if fs.ShortOnly {
+		mostLines = shortList
+	}
 	snapshot, err := guard.Call(fs.Guard, guard.Resource{Group: uint64(pid)}, readTimeout, func() (Snapshot, error) {
 		// The main thread shows no mappings once it has exited, so ask the sampled one first.
-		snapshot, err := fs.read(fmt.Sprintf("%s/%d/task/%d", fs.Dir, pid, tid))
-		if err != nil && tid != pid {
-			return fs.read(fmt.Sprintf("%s/%d", fs.Dir, pid))
+		snapshot, err := fs.read(fmt.Sprintf("%s/%d/task/%d", fs.Dir, pid, tid), mostLines)
+		if err != nil && tid != pid && !errors.Is(err, errTooLong) {
+			return fs.read(fmt.Sprintf("%s/%d", fs.Dir, pid), mostLines)
 		}
 		return snapshot, err
 	}, nil)
@@ -45,14 +56,14 @@ func (fs *ProcFS) Snapshot(pid, tid uint32) (Snapshot, error) {
 	return snapshot, err
 }
 
-func (fs *ProcFS) read(dir string) (Snapshot, error) {
+func (fs *ProcFS) read(dir string, mostLines int) (Snapshot, error) {
 	snapshot := Snapshot{Time: perf.Now()}
 	maps, err := os.Open(dir + "/maps")
 	if err != nil {
 		return snapshot, err
 	}
 	defer maps.Close()
-	if snapshot.Mappings, err = parseMaps(maps, snapshot.Time, fs.Limit); err != nil {
+	if snapshot.Mappings, err = parseMaps(maps, snapshot.Time, fs.Limit, mostLines); err != nil {
 		return snapshot, fmt.Errorf("%s: %w", maps.Name(), err)
 	}
 	// This comes last because it fails if the process ended during the read, which cuts the list short.

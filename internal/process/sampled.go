@@ -1,5 +1,7 @@
 package process
 
+import "errors"
+
 // Sampled returns the process in whose program a thread was sampled, with its
 // mappings as complete as they can be made.
 func (t *Table) Sampled(pid, tid uint32, image Image, time uint64) *Process {
@@ -44,6 +46,9 @@ func (t *Table) read(p *Process, tid uint32) bool {
 	p.lastRead = t.now
 	t.stats.Reads++
 	snapshot, err := t.system.Snapshot(p.PID, tid)
+	if errors.Is(err, errTooLong) {
+		t.stats.Dropped++
+	}
 	if err != nil || !t.admit(p, bytesOf(snapshot.Mappings...), bytesOf(snapshot.Mappings...)) {
 		return false
 	}

@@ -96,8 +96,9 @@ func Start(options Options) (_ *Pool, err error) {
 		Root: options.Root, Samplers: p.samplers, Program: p.program,
 		RingBytes: options.Memory.SideBand, Waiter: p.waiter,
 	})
-	p.processes = process.NewTable(&process.ProcFS{
-		Dir: options.Proc, Limit: options.Memory.Processes / 2, Replaced: p.replaced, Guard: &guard.Guard{Patience: time.Second},
+	p.processes = process.NewTable(&rationedProc{
+		ProcFS:    process.ProcFS{Dir: options.Proc, Limit: options.Memory.Processes / 2, Replaced: p.replaced, Guard: &guard.Guard{Patience: time.Second}},
+		longReads: budget.LongReads{Cores: options.Cores},
 	}, options.Memory.Processes)
 	p.files = objfile.NewFiles(options.Proc, options.Memory.OpenFiles)
 	p.rules = filecache.New(filecache.Within(options.Memory.UnwindRules))

@@ -12,6 +12,7 @@ import (
 	"github.com/otelcol-perf/otelcol-perf/internal/budget"
 	"github.com/otelcol-perf/otelcol-perf/internal/perf"
 	"github.com/otelcol-perf/otelcol-perf/internal/perf/event"
+	"github.com/otelcol-perf/otelcol-perf/internal/process"
 )
 
 const (
@@ -50,6 +51,22 @@ func briefCostOf(fn func()) time.Duration {
 	start, before := time.Now(), perf.ProcessTime()
 	fn()
 	return min(perf.ProcessTime()-before, time.Since(start))
+}
+
+// rationedProc reads long lists of mappings only as often as the budget allows.
+type rationedProc struct {
+	process.ProcFS
+	longReads budget.LongReads
+}
+
+// Snapshot implements process.System.
+func (r *rationedProc) Snapshot(pid, tid uint32) (snapshot process.Snapshot, err error) {
+	r.ShortOnly = r.longReads.Exhausted(perf.Now())
+	cost := briefCostOf(func() { snapshot, err = r.ProcFS.Snapshot(pid, tid) })
+	if !r.ShortOnly {
+		r.longReads.Spent(cost)
+	}
+	return snapshot, err
 }
 
 // Charge runs the reporting of an interval, and counts its CPU time against the budget.

@@ -52,3 +52,20 @@ func TestAProcessThatStartsWhileRecordsAreIgnoredIsStillWalked(t *testing.T) {
 		return again
 	})
 }
+
+func TestLongListsOfMappingsAreReadWithinTheBudgetAndShortOnesAlways(t *testing.T) {
+	top, program := testbed.NewCgroup(t), testbed.CWorkload(t, "hot_loop")
+	var waiting []*testbed.Process
+	for _, mappings := range []string{"60000", "60000", "100"} {
+		waiting = append(waiting, top.Start(program, "map", mappings, "wait", "spin", "300", "wait").Waiting())
+	}
+	// The first long read uses up so small a budget.
+	p := start(t, top, func(o *Options) { o.Cores = 1e-9 })
+	p.stalled(func() { p.restraint.governor.Cores, p.restraint.sideBand.Cores = 0, 0 })
+	for i, read := range []bool{true, false, true} {
+		waiting[i].Resume().Waiting()
+		interval := p.Collect()
+		assert.Equal(t, read, interval.Ends[unwind.Complete] > interval.Counted/2, i)
+		assert.Equal(t, read, interval.ProcessRecordsDropped == 0, i)
+	}
+}
