@@ -51,6 +51,7 @@ func (t *Table) Bytes() int { return len(t.processes)*processBytes + t.mapped + 
 // admit reports whether a process's mappings may grow to a size, which takes more bytes.
 func (t *Table) admit(p *Process, size, more int) bool {
 	if size > t.limit/2 {
+		p.tooLong = true
 		t.stats.Dropped++
 		return false
 	}

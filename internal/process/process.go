@@ -27,6 +27,8 @@ type Process struct {
 	lastRead, lastSample uint64
 	awaitsExecutable     bool
 	threaded, gone       bool
+	// tooLong is set once its mappings have been turned away for their number, which leaves it holding few.
+	tooLong bool
 }
 
 // Find returns the mapping that holds an address, or nil.

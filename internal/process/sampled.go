@@ -23,7 +23,7 @@ func (t *Table) Sampled(pid, tid uint32, image Image, time uint64) *Process {
 // Loading says that a young process has mapped more code. If no record shows what, its next sample reads /proc without delay.
 func (t *Table) Loading(pid uint32) {
 	const cheapToRead = 256
-	if p := t.processes[pid]; p != nil && len(p.space.mappings) < cheapToRead {
+	if p := t.processes[pid]; p != nil && !p.tooLong && len(p.space.mappings) < cheapToRead {
 		p.lastRead = 0
 	}
 }
@@ -47,6 +47,7 @@ func (t *Table) read(p *Process, tid uint32) bool {
 	t.stats.Reads++
 	snapshot, err := t.system.Snapshot(p.PID, tid)
 	if errors.Is(err, errTooLong) {
+		p.tooLong = true
 		t.stats.Dropped++
 	}
 	if err != nil || !t.admit(p, bytesOf(snapshot.Mappings...), bytesOf(snapshot.Mappings...)) {

@@ -35,6 +35,8 @@ func (m *machine) tick() uint64 { m.time++; return m.time }
 func (m *machine) Snapshot(pid, _ uint32) (Snapshot, error) {
 	if !m.Exists(pid) {
 		return Snapshot{}, errors.New("gone")
+	} else if m.live[pid] == "too long" {
+		return Snapshot{}, errTooLong
 	}
 	mapping := &Mapping{Start: text, End: 2 * text, Source: objfile.Source{Inode: 1, Path: m.live[pid]}}
 	return Snapshot{Time: m.tick(), Executable: m.live[pid], Mappings: []*Mapping{mapping}}, nil
@@ -128,6 +130,20 @@ func TestProcIsNotReadAgainAndAgain(t *testing.T) {
 		m.pass(time.Second)
 	}
 	assert.EqualValues(t, 11, m.Stats().Reads, "once in ten seconds while records are being lost")
+}
+
+func TestAProcessThatGoesOnMappingIsReadAtOnceOnlyWhileThatIsCheap(t *testing.T) {
+	for program, reads := range map[string]int{"small": 100, "too long": 1, strings.Repeat("x", 1<<20): 1} {
+		m := newMachine(1 << 20)
+		m.live[1] = program
+		for range 100 {
+			m.gap()
+			m.Loading(1)
+			m.at(1, 1, text)
+		}
+		assert.EqualValues(t, reads, m.Stats().Reads)
+		assert.Equal(t, reads == 1, m.Stats().Dropped == 1)
+	}
 }
 
 func TestEndedProcessesAreForgottenEvenIfTheirExitWasLost(t *testing.T) {

@@ -59,8 +59,8 @@ func (w *Walker) moduleOf(m *process.Mapping, s *bpf.Sample, p *process.Process)
 // openAhead holds a young process's files while they can still be reached.
 func (w *Walker) openAhead(s *bpf.Sample, p *process.Process) {
 	mappings := p.Mappings()
-	for _, m := range mappings[:min(len(mappings), maxOpenedAhead)] {
-		if m.Source.Inode != 0 {
+	for i, m := range mappings[:min(len(mappings), maxOpenedAhead)] {
+		if m.Source.Inode != 0 && (i == 0 || m.Source != mappings[i-1].Source) {
 			_, _ = w.open(m, s, p) // a failure matters only once a sample is in the file
 		}
 	}
