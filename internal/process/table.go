@@ -150,7 +150,8 @@ func (t *Table) fork(parent *Process, pid uint32) {
 		return
 	}
 	child.Executable, child.completeSince, child.origin = parent.Executable, parent.completeSince, parent.origin
-	if !t.complete(parent) && (child.origin == nil || child.origin.gone) {
+	// Since the parent's own fork, its origin may have run another program unseen.
+	if !t.complete(parent) && (child.origin == nil || child.origin.gone || parent.followedSince <= t.gapEnd) {
 		child.origin = parent
 	}
 	if t.complete(parent) || parent.followedSince > t.gapEnd {

@@ -115,6 +115,15 @@ func TestLostRecordsNeverLendAnotherProgramsMappings(t *testing.T) {
 	assert.Equal(t, "new", m.at(4, 2, text))
 }
 
+func TestAForkTakesNothingFromAnAncestorWhoseExecMayBeLost(t *testing.T) {
+	m := newMachine(1 << 20)
+	m.live[1], m.live[2] = "new", "old"
+	m.fork(1, 2)
+	m.gap()
+	m.fork(2, 3)
+	assert.Equal(t, "old", m.at(3, 1, text))
+}
+
 func TestProcIsNotReadAgainAndAgain(t *testing.T) {
 	m := newMachine(1 << 20)
 	m.live[1] = "large"
