@@ -201,7 +201,11 @@ func TestAReadThatNeverReturnsCostsOnlyThatFile(t *testing.T) {
 	defer unix.Close(gate)
 	require.NoError(t, unix.FanotifyMark(gate, unix.FAN_MARK_ADD, unix.FAN_OPEN_PERM, unix.AT_FDCWD, hung))
 
-	a := startAgent(t, top)
+	// While the reader waits, other tests' new cgroups cannot be filtered out, so the ring must hold their samples too.
+	// At the usual rate of tests it is cut short by the budget.
+	a := startAgent(t, top, func(c *Config) {
+		c.MemoryBudgetMiB, c.Samplers[0].Frequency = 400, min(c.Samplers[0].Frequency, 521)
+	})
 	p.Resume()
 	testbed.WaitFor(t, "the file to be given up on", func() bool { return a.count("files_unreadable", "timeout") >= 3 })
 	top.Child("sound").Run(sound, "spin", "300")
