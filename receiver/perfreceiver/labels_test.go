@@ -42,11 +42,15 @@ func assertLabels(t *testing.T, program string) {
 	labelled := awkward.With("go.label.service.name", "other")
 	require.NotEmpty(t, labelled)
 	for _, s := range labelled {
-		requests[s.Labels["request"]] = true
 		assert.Equal(t, "go", s.Labels["service.name"], "no program can pass for another")
 		assert.Contains(t, []string{strings.Repeat("x", 128), ""}, s.Labels["long"])
 	}
-	assert.InDelta(t, 65, len(requests), 1)
+	// A sample outside the loop uses up a value too.
+	for _, s := range a.finish() {
+		requests[s.Labels["request"]] = true
+	}
+	delete(requests, "")
+	assert.Len(t, requests, 65)
 	assert.Contains(t, requests, "[other]")
 	assert.Positive(t, a.count("records_dropped", "go_label"))
 }

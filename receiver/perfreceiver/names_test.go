@@ -77,7 +77,7 @@ func TestTheKernelTheVDSOAndBPFProgramsHaveNames(t *testing.T) {
 
 	// Both programs are unloaded by the time that they are named.
 	for name, suffix := range map[string]string{"early": "_early_bird", "late": "_late_comer"} {
-		own := samples.Of(top.Path + "/" + name)
+		own := samples.Of(top.Path + "/" + name).In("main.spend")
 		named := own.Where(func(s testbed.Sample) bool {
 			return strings.HasSuffix(s.Functions[0], suffix) && s.Frames[0].File == "[bpf]"
 		})

@@ -252,7 +252,9 @@ func TestEveryTimeIsWallTimeWithinTheRunAcrossAnIdleInterval(t *testing.T) {
 	c := top.Child("job")
 	p := c.Start(workload, "alpha", "100", "wait", "beta", "100", "wait").Waiting()
 	testbed.WaitFor(t, "the first profile", func() bool { return len(a.delivered().In("main.alpha")) > 0 })
-	testbed.WaitFor(t, "its counts", func() bool { return len(a.reported().Named("perf.event.count")) > 0 })
+	for _, name := range []string{"perf.event.count", "container.cpu.time"} {
+		testbed.WaitFor(t, name, func() bool { return len(a.reported().Of(c.Path).Named(name)) > 0 })
+	}
 	a.next(c)
 	resumed := time.Now()
 	p.Resume().Waiting()

@@ -128,7 +128,7 @@ func clock() {
 
 func load(name string) *ebpf.Program {
 	instructions := asm.Instructions{asm.LoadMem(asm.R0, asm.R1, 0, asm.Word)}
-	for range 1000 {
+	for range 3000 {
 		instructions = append(instructions, asm.Mul.Imm(asm.R0, 7))
 	}
 	instructions = append(instructions, asm.Return())
