@@ -205,10 +205,10 @@ type kernelStream struct {
 	_         structs.HostLayout
 	Sampler   uint32
 	PeriodNs  uint32
+	TimerNs   uint32
 	Precise   uint32
 	Throttled uint32
 	Skipped   uint32
-	_         [4]byte
 	Time      uint64
 	Owed      uint64
 	Spacing   uint64

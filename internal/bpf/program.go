@@ -152,7 +152,8 @@ func configure(options Options) (*ebpf.CollectionSpec, error) {
 func (p *Program) Attach(fd int, id uint64, sampler int) error {
 	stream := kernelStream{Sampler: uint32(sampler)}
 	if s := p.samplers[sampler]; s.Event.IsClock() {
-		stream.PeriodNs = uint32(s.UsualPeriod())
+		stream.PeriodNs, stream.TimerNs = uint32(s.UsualPeriod()), uint32(s.TimerPeriod())
+		stream.Owed = uint64(stream.PeriodNs / 2) // so that it rounds to the nearest period
 	} else if s.Event.Precision > 0 {
 		stream.Precise = 1
 	}

@@ -70,7 +70,7 @@ func openCPU(number int, options Options, sources []*source, stride int) (_ *cpu
 func samplingAttributes(s Sampler, stride int) unix.PerfEventAttr {
 	switch {
 	case s.Event.IsClock(): // the BPF program applies its stride
-		return unix.PerfEventAttr{Sample: uint64(s.UsualPeriod()), Bits: unix.PerfBitExcludeIdle}
+		return unix.PerfEventAttr{Sample: uint64(s.TimerPeriod()), Bits: unix.PerfBitExcludeIdle}
 	case s.Frequency > 0:
 		return unix.PerfEventAttr{Sample: uint64(max(min(s.Frequency/stride, highestFrequency()), 1)), Bits: unix.PerfBitFreq}
 	default:

@@ -30,6 +30,13 @@ func (s Sampler) UsualPeriod() int64 {
 	return 1
 }
 
+// TimerPeriod is the nanoseconds between a clock's interrupts. At a whole number of them a second, work that
+// comes every second would be sampled always or never. The golden ratio's fraction spreads the phase most evenly.
+func (s Sampler) TimerPeriod() int64 {
+	const extraHertz = 0.381966
+	return int64(1e9 / (1e9/float64(s.UsualPeriod()) + extraHertz))
+}
+
 // UsualFrequency is the samples per second on a busy CPU, or a guess where the workload decides.
 func (s Sampler) UsualFrequency() int {
 	const guess = 99

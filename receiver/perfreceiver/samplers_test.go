@@ -120,6 +120,16 @@ func TestEachTargetIsSampledAtTheRateThatMatchesIt(t *testing.T) {
 	assert.Empty(t, samples.OfType("page_faults"))
 }
 
+func TestWorkThatComesEverySecondIsNeitherAlwaysNorNeverSampled(t *testing.T) {
+	top, program := testbed.NewCgroup(t), testbed.CWorkload(t, "hot_loop")
+	a := startAgent(t, top, configured(t, "samplers: [{frequency: 19}]"))
+	// Each beat lasts half a period, so a clock in step with the seconds would see all twenty or none.
+	top.Run("taskset", "-c", fmt.Sprint(onlineCPUs(t)[0]), program, "beat", "20", "26")
+	seen := a.finish().In("hot_loop").CPU() / (time.Second / 19)
+	t.Log(int(seen), "of 20 beats were sampled")
+	assert.InDelta(t, 10, int(seen), 7)
+}
+
 func TestCoverageIsTheShareOfCPUTimeThatWasProfiled(t *testing.T) {
 	top, workload := testbed.NewCgroup(t), testbed.GoWorkload(t)
 	whole, half := top.Child("whole.service"), top.Child("half.service")

@@ -15,8 +15,8 @@ volatile const u64 tick_ns;
 // One sampler's event on one CPU.
 struct stream {
 	u32 sampler;
-	// Set for a clock.
-	u32 period_ns;
+	// Set for a clock. Its timer runs a little faster than its period.
+	u32 period_ns, timer_ns;
 	// A precise event must not be read in its own interrupt.
 	u32 precise;
 
@@ -38,12 +38,14 @@ struct {
 // Skipping samples, unlike changing the timer's period, loses no part of a period.
 INLINE u64 weigh_clock(struct stream *stream, u64 elapsed)
 {
-	u64 period = stream->period_ns;
-	stream->owed += stream->throttled ? MIN(MAX(elapsed, period), period + tick_ns) : period;
+	u64 timer = stream->timer_ns;
+	stream->owed += stream->throttled ? MIN(MAX(elapsed, timer), timer + tick_ns) : timer;
 	if (++stream->skipped < stride)
 		return 0;
-	u64 weight = stream->owed;
-	stream->owed = stream->skipped = 0;
+	// A sample weighs whole periods, so now and then one weighs nothing and is not taken.
+	u64 weight = stream->owed - stream->owed % stream->period_ns;
+	stream->owed -= weight;
+	stream->skipped = 0;
 	return weight;
 }
 

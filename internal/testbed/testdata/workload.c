@@ -3,6 +3,7 @@
 //   spin MS       use MS milliseconds of CPU in the function that SPIN names
 //   wait          print "waiting", and read one byte
 //   tick S        wake every S seconds, for ever
+//   beat N MS     spin for MS at the start of each of N seconds
 //   name TEXT     name the thread
 //   map N         make N executable mappings
 //   exec PATH     run PATH with the remaining steps
@@ -86,6 +87,15 @@ static void *run(void *arguments)
 		} else if (!strcmp(step, "tick")) {
 			for (;;)
 				sleep(atoi(*next));
+		} else if (!strcmp(step, "beat")) {
+			struct timespec at;
+			clock_gettime(CLOCK_MONOTONIC, &at);
+			for (int beats = atoi(*next++); beats > 0; beats--) {
+				at.tv_sec++;
+				clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &at, 0);
+				spin(atol(*next));
+			}
+			next++;
 		} else if (!strcmp(step, "name")) {
 			prctl(PR_SET_NAME, *next++);
 		} else if (!strcmp(step, "map")) {
