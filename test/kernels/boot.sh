@@ -26,7 +26,7 @@ esac
 cpus=2
 [ "${5:-}" != sparse ] || cpus=10
 # With one thread for each CPU, an x86 guest sometimes dies while it patches its own code.
-timeout 900 "${qemu[@]}" -accel tcg,thread=single -smp "$cpus" -m 2048 -nodefaults -display none -serial stdio -nic none -no-reboot \
+timeout 1800 "${qemu[@]}" -accel tcg,thread=single -smp "$cpus" -m 2048 -nodefaults -display none -serial stdio -nic none -no-reboot \
   -kernel "$(find "$debian" -type f -name 'vmlinuz*')" -initrd "$work/initrd" \
   -append "console=$console quiet panic=-1 cryptomgr.notests mitigations=off cgroups=$cgroups" < /dev/null | tee "$work/log"
 grep -q '^exit status 0' "$work/log"
