@@ -4,6 +4,7 @@
 mount -t proc proc /proc
 mount -t sysfs sysfs /sys
 mount -t devtmpfs devtmpfs /dev
+ln -s /proc/self/fd /dev/fd # where Linux 5.10 looks for a program that is run from a descriptor
 mount -t tmpfs tmpfs /tmp
 ip link set lo up
 mkdir /etc && echo "127.0.0.1 localhost" > /etc/hosts
