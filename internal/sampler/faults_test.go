@@ -77,6 +77,7 @@ func TestTheSmallestTableInventsNoneOf50000PathsAndCountsTheRest(t *testing.T) {
 // replay describes what a cache makes of samples. Each has a table to itself, so that nothing else remembers.
 func (p *Pool) replay(samples []bpf.Sample, limits filecache.Limits) (stacks []string) {
 	cache, table := filecache.New(limits), p.current.Table
+	p.files.Guard().Patience = 0 // on a slow machine, reading again and again would use it up
 	p.walker, p.languages = unwind.NewWalker(p.processes, p.files, cache), language.NewSet(p.options.Languages, cache, p.files.Guard())
 	for i := range samples {
 		table.Reset()
