@@ -62,6 +62,7 @@ func TestLongListsOfMappingsAreReadWithinTheBudgetAndShortOnesAlways(t *testing.
 	// The first long read uses up so small a budget.
 	p := start(t, top, func(o *Options) { o.Cores = 1e-9 })
 	p.stalled(func() { p.restraint.governor.Cores, p.restraint.sideBand.Cores = 0, 0 })
+	testbed.WaitFor(t, "the full rate", func() bool { return p.Collect().Stride == 1 })
 	for i, read := range []bool{true, false, true} {
 		waiting[i].Resume().Waiting()
 		interval := p.Collect()
