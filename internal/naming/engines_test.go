@@ -16,9 +16,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/otelcol-perf/otelcol-perf/internal/mesos/mesostest"
 	"github.com/otelcol-perf/otelcol-perf/internal/naming"
 	"github.com/otelcol-perf/otelcol-perf/internal/naming/apiclient"
 	"github.com/otelcol-perf/otelcol-perf/internal/naming/docker"
+	"github.com/otelcol-perf/otelcol-perf/internal/naming/mesos"
 	"github.com/otelcol-perf/otelcol-perf/internal/naming/nomad"
 	"github.com/otelcol-perf/otelcol-perf/internal/testbed"
 )
@@ -109,4 +111,32 @@ func TestNomadsTasksAreNamedUnderEveryDriver(t *testing.T) {
 	}
 	assert.True(t, n.run("/docker/"+id("b")).Excluded())
 	assert.Equal(t, []string{`nomad: allocation "broken": the field "Job" has the wrong type`}, n.logged())
+}
+
+func TestMesossDockerContainersAreJoinedToTheirTask(t *testing.T) {
+	// From Mesos 0.23 to 1.3 the name also has the agent's id, which starts with a UUID of its own.
+	const agentID = alloc + "-S0"
+	names := map[string]string{
+		id("a"): "mesos-" + uid, id("b"): "mesos-" + uid + ".executor",
+		id("c"): "mesos-" + agentID + "." + uid, id("d"): "mesos-" + agentID + "." + uid + ".executor",
+	}
+	list := fmt.Sprintf("{Id: %s, Names: [/mesos-%s.backup]}", id("e"), uid)
+	for container, name := range names {
+		list += fmt.Sprintf(", {Id: %s, Names: [/%s]}", container, name)
+	}
+	socket, _ := startEngine(t, "["+list+"]")
+	agent := mesostest.NewServer(t)
+	agent.Reply(map[string]string{"/state": string(testbed.JSON(t, `{id: `+agentID+`, frameworks: [{id: F, name: marathon, executors: [
+		{id: web.1, container: `+uid+`, tasks: [{id: web.1, name: web}]}]}]}`))})
+	n := newNode(t, map[string]naming.Source{
+		"docker": docker.New(socket), "mesos": mesos.New(&apiclient.Client{HTTP: http.DefaultClient, Endpoint: agent.URL}),
+	})
+
+	for container, name := range names {
+		assert.Subset(t, n.named(n.run("/docker/"+container), "mesos.task.name"), map[string]string{
+			"service.name": "web", "mesos.container.id": uid, "mesos.framework.name": "marathon", "container.name": name,
+		})
+	}
+	assert.NotContains(t, n.named(n.run("/docker/"+id("e")), "container.name"), "mesos.container.id")
+	assert.Empty(t, n.logged())
 }

@@ -151,7 +151,8 @@ func (e *engine) add(id, name, image string, labels map[string]string) {
 	}
 }
 
-var mesosName = regexp.MustCompile(`^mesos-(?:.+\.)?([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})$`)
+// mesosName has the agent's id too from Mesos 0.23 to 1.3. With --docker_mesos_image, a task's executor has a container beside it.
+var mesosName = regexp.MustCompile(`^mesos-(?:.+\.)?([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})(?:\.executor)?$`)
 
 // describe also gives the ids that Nomad and Mesos know the container by, so that their sources can add to it.
 func describe(name, image string, labels map[string]string) naming.Entry {
