@@ -85,6 +85,8 @@ type executorJSON struct {
 	Tasks     list[taskJSON] `json:"tasks"`
 	Queued    list[taskJSON] `json:"queued_tasks"`
 	Completed list[taskJSON] `json:"completed_tasks"`
+	// UUID stands for Container before 0.18.
+	UUID string `json:"uuid"`
 }
 
 type taskJSON struct {
@@ -130,7 +132,7 @@ func (s *State) add(f frameworkJSON, executors list[executorJSON], completed boo
 			s.Faults.merge(tasks.faults, e)
 		}
 		s.Executors = append(s.Executors, Executor{
-			Key: Key{f.ID, e.ID}, FrameworkName: cut(f.Name), Container: cut(e.Container),
+			Key: Key{f.ID, e.ID}, FrameworkName: cut(f.Name), Container: cut(cmp.Or(e.Container, e.UUID)),
 			Task: e.taskName(), Nested: e.nested(), Completed: completed,
 		})
 	}

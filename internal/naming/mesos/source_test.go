@@ -73,6 +73,18 @@ func TestACommandTaskIsNamedByOldAndNewAgents(t *testing.T) {
 	}
 }
 
+func TestBeforeMesos018AContainerIsKnownByItsExecutorsUUID(t *testing.T) {
+	const run = "d2a74e90-1c6b-4a3f-8d57-b09e3f6c21aa"
+	agent := mesostest.NewServer(t)
+	agent.SetOld(true)
+	agent.Reply(map[string]string{"/state": `{"id":"S0","frameworks":[{"id":"F","name":"marathon","executors":[
+		{"id":"web.1","uuid":"` + run + `","tasks":[{"id":"web.1","name":"web"}]}]}]}`})
+	f, err := watch(agent)
+	require.NoError(t, err)
+	key := New(nil).Claim(naming.Subject{Attributes: identity.FromPath("/mesos/framework_F_executor_web.1_tag_" + run).Attributes})
+	assert.Equal(t, "web", f.names[key.ID]["service.name"])
+}
+
 func TestNestedAndCompletedContainersAreNamedBesideAMalformedOne(t *testing.T) {
 	in := func(id string) string {
 		return fmt.Sprintf(`"statuses":[{"container_status":{"container_id":{"value":%q,"parent":{"value":"c-pod"}}}},{}]`, id)
