@@ -63,9 +63,20 @@ func (s *Stats) readPressure(file files) {
 
 func (s *Stats) readThrottling(text []byte, timeKey string, perSecond float64) {
 	if _, limited := s.Get(CPULimit); limited {
-		s.parse(CPUPeriods, after(text, "nr_periods"), whole)
-		s.parse(ThrottledPeriods, after(text, "nr_throttled"), whole)
+		s.parsePeriods(CPUPeriods, after(text, "nr_periods"))
+		s.parsePeriods(ThrottledPeriods, after(text, "nr_throttled"))
 		s.parse(ThrottledTime, after(text, timeKey), perSecond)
+	}
+}
+
+// parsePeriods reads a count that the kernel keeps in 32 bits and prints with a sign.
+func (s *Stats) parsePeriods(f Field, text []byte) {
+	digits, negative := bytes.CutPrefix(text, []byte("-"))
+	switch n, ok := number(digits); {
+	case ok && !negative:
+		s.set(f, n)
+	case ok && n > 0 && n <= 1<<31:
+		s.set(f, 1<<32-n)
 	}
 }
 

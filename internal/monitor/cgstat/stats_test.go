@@ -84,6 +84,13 @@ func TestAMissingFileCostsItsOwnFiguresAlone(t *testing.T) {
 	assert.Equal(t, map[Field]float64{CPUSome: 1.5}, known(read(map[string]string{"cpu.max": "max 100000\n", "cpu.pressure": "some avg10=0.00 total=1500000\n"}, false)))
 }
 
+func TestPeriodsThatTheKernelPrintsAsNegativeGoOnRising(t *testing.T) {
+	for v1, files := range map[bool]map[string]string{false: maps.Clone(v2Files), true: maps.Clone(v1Files)} {
+		files["cpu.stat"] = "nr_periods -1\nnr_throttled -2147483648\n"
+		assert.Subset(t, known(read(files, v1)), map[Field]float64{CPUPeriods: 4294967295, ThrottledPeriods: 2147483648})
+	}
+}
+
 func TestEveryDiskIsListedOrCounted(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var text strings.Builder
