@@ -105,9 +105,13 @@ func (s *Stats) readIOStat(text []byte) {
 			values[i], ok = number(assigned(line, key))
 			complete = complete && ok
 		}
-		if complete && values != [4]float64{} {
-			d := s.disk(device)
+		if !complete || values == [4]float64{} {
+			continue
+		}
+		if d := s.disk(device); d != nil {
 			d.Bytes, d.Operations = [2]float64(values[:2]), [2]float64(values[2:])
+		} else {
+			s.DisksDropped++
 		}
 	}
 }
@@ -161,12 +165,21 @@ func (s *Stats) readBlkio(file files) {
 		if text == nil {
 			s.Disks = nil // or the other half would show as zero
 		}
+		// Both files have every device, each on several lines in a row.
+		s.DisksDropped = 0
+		var dropped []byte
 		for line := range bytes.Lines(text) {
 			device, rest, _ := bytes.Cut(line, []byte(" "))
 			for direction, key := range [...]string{"Read", "Write"} {
-				if n, ok := number(after(rest, key)); ok && n > 0 {
-					d := s.disk(device)
+				n, ok := number(after(rest, key))
+				if !ok || n == 0 {
+					continue
+				}
+				if d := s.disk(device); d != nil {
 					[...]*[2]float64{&d.Bytes, &d.Operations}[i][direction] = n
+				} else if !bytes.Equal(device, dropped) {
+					dropped = device
+					s.DisksDropped++
 				}
 			}
 		}

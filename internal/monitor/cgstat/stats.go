@@ -72,6 +72,7 @@ func (s *Stats) parse(f Field, text []byte, perUnit float64) {
 	}
 }
 
+// disk returns nil for a device past MaxDisks.
 func (s *Stats) disk(device []byte) *Disk {
 	for i := range s.Disks {
 		if s.Disks[i].Device == string(device) {
@@ -79,8 +80,7 @@ func (s *Stats) disk(device []byte) *Disk {
 		}
 	}
 	if len(s.Disks) == MaxDisks {
-		s.DisksDropped++
-		return &Disk{}
+		return nil
 	}
 	s.Disks = append(s.Disks, Disk{Device: string(device)})
 	return &s.Disks[len(s.Disks)-1]

@@ -106,6 +106,15 @@ func TestEveryDiskIsListedOrCounted(t *testing.T) {
 	})
 }
 
+func TestADiskPastTheLimitIsCountedOnceOnV1(t *testing.T) {
+	var text strings.Builder
+	for minor := range MaxDisks + 3 {
+		fmt.Fprintf(&text, "8:%[1]d Read 1\n8:%[1]d Write 2\n8:%[1]d Sync 3\n8:%[1]d Async 0\n8:%[1]d Discard 0\n8:%[1]d Total 3\n", minor)
+	}
+	s := read(map[string]string{"blkio.throttle.io_service_bytes_recursive": text.String(), "blkio.throttle.io_serviced_recursive": text.String()}, true)
+	assert.Equal(t, []int{MaxDisks, 3}, []int{len(s.Disks), s.DisksDropped})
+}
+
 func FuzzFiles(f *testing.F) {
 	f.Add(v2Files["io.stat"] + v2Files["cpu.stat"] + v1Files["blkio.throttle.io_serviced_recursive"])
 	f.Add("150000 0\n")
