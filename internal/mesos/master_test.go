@@ -53,6 +53,19 @@ func TestAnOldMasterNamesTheLeaderOnlyInItsState(t *testing.T) {
 	assert.Len(t, roster.Agents, 1)
 }
 
+// From 0.22 to 0.28 a master has /master/slaves, but answers there even if it does not lead.
+func TestAFollowersEmptyListIsNotTakenForTheClusters(t *testing.T) {
+	follower, leader := mesostest.NewServer(t), mesostest.NewServer(t)
+	leader.Lead(mesostest.NewServer(t))
+	follower.Reply(map[string]string{
+		"/master/slaves": `{"slaves":[]}`,
+		"/master/state":  fmt.Sprintf(`{"pid":"master@x:1","leader":"master@%s","slaves":[]}`, leader.Address),
+	})
+	roster, err := (&Master{URL: urlOfServer(follower), Connect: connect}).Roster(t.Context())
+	require.NoError(t, err)
+	assert.Len(t, roster.Agents, 1)
+}
+
 func TestAnAgentsAddressIsOnlyAHostAndAPort(t *testing.T) {
 	reply, _, err := answering(`{"slaves":[
 		{"id":"a","pid":"slave(1)@192.0.2.7:5051","hostname":"a.example"}, {"id":"b","pid":"slave(1)@[2001:db8::1]:5051"},
