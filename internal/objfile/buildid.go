@@ -68,13 +68,13 @@ func (ids *BuildIDs) AddNotes(notes []byte) {
 
 // headTailLength hashes the first and last 4 KiB of a file, and its length.
 func headTailLength(r io.ReaderAt, size int64) (string, error) {
-	part := min(size, 4096)
-	data := make([]byte, 2*part, 2*part+8)
-	for i, offset := range []int64{0, size - part} {
-		if n, err := r.ReadAt(data[int64(i)*part:][:part], offset); int64(n) < part {
+	hash, part := sha256.New(), make([]byte, min(size, 4096))
+	for _, offset := range []int64{0, size - int64(len(part))} {
+		if n, err := r.ReadAt(part, offset); n < len(part) {
 			return "", err
 		}
+		hash.Write(part)
 	}
-	sum := sha256.Sum256(binary.BigEndian.AppendUint64(data, uint64(size)))
-	return hex.EncodeToString(sum[:16]), nil
+	hash.Write(binary.BigEndian.AppendUint64(part[:0], uint64(size)))
+	return hex.EncodeToString(hash.Sum(part[:0])[:16]), nil
 }

@@ -53,6 +53,11 @@ type Fields struct {
 
 // Uint reads a field of up to eight bytes.
 func (f *Fields) Uint(size int) uint64 {
+	if len(f.Data) >= 8 {
+		value := binary.LittleEndian.Uint64(f.Data) & (1<<(8*uint(size)) - 1)
+		f.Data = f.Data[size:]
+		return value
+	}
 	var field [8]byte
 	f.Data = f.Data[copy(field[:size], f.Data):]
 	return binary.LittleEndian.Uint64(field[:])
@@ -87,6 +92,7 @@ func ReadELF(r io.ReaderAt, size uint64) (*ELF, error) {
 	f.Skip(4 + 2) // flags, header size
 	segmentSize, segmentCount, sectionSize, sectionCount, names := f.Uint(2), f.Uint(2), f.Uint(2), f.Uint(2), f.Uint(2)
 
+	e.Segments = make([]Segment, 0, min(segmentCount, maxSegments))
 	if err := e.eachHeader(segmentsAt, segmentSize, segmentCount, maxSegments, e.addSegment); err != nil {
 		return nil, fmt.Errorf("ELF program headers: %w", err)
 	}
@@ -122,7 +128,8 @@ func (e *ELF) addSegment(f Fields) {
 }
 
 func (e *ELF) readSections(offset, size, count, namesIndex uint64) {
-	var nameOffsets []uint64
+	e.Sections = make([]Section, 0, min(count, maxSections))
+	nameOffsets := make([]uint64, 0, cap(e.Sections))
 	err := e.eachHeader(offset, size, count, maxSections, func(f Fields) {
 		nameOffsets = append(nameOffsets, f.Uint(4))
 		e.Sections = append(e.Sections, Section{
@@ -155,17 +162,35 @@ func (e *ELF) Holds(offset, size uint64) bool { return offset <= e.Size && size 
 
 // Bytes reads a range that must lie within the file and be no larger than limit.
 func (e *ELF) Bytes(offset, size, limit uint64) ([]byte, error) {
-	if !e.Holds(offset, size) {
-		return nil, Malformed("%d bytes at offset %d lie outside a file of %d bytes", size, offset, e.Size)
+	if err := e.mustHold(offset, size); err != nil {
+		return nil, err
 	}
 	if size > limit {
 		return nil, Malformed("%d bytes at offset %d are over the limit of %d", size, offset, limit)
 	}
 	data := make([]byte, size)
-	if n, err := e.ReadAt(data, int64(offset)); n < len(data) {
-		return nil, fmt.Errorf("reading %d bytes at offset %d: %w", size, offset, err)
+	if err := e.Fill(data, offset); err != nil {
+		return nil, err
 	}
 	return data, nil
+}
+
+// Fill is Bytes into the caller's buffer.
+func (e *ELF) Fill(data []byte, offset uint64) error {
+	if err := e.mustHold(offset, uint64(len(data))); err != nil {
+		return err
+	}
+	if n, err := e.ReadAt(data, int64(offset)); n < len(data) {
+		return fmt.Errorf("reading %d bytes at offset %d: %w", len(data), offset, err)
+	}
+	return nil
+}
+
+func (e *ELF) mustHold(offset, size uint64) error {
+	if !e.Holds(offset, size) {
+		return Malformed("%d bytes at offset %d lie outside a file of %d bytes", size, offset, e.Size)
+	}
+	return nil
 }
 
 // Section returns the first section with one of these names and with content in the file, or nil.

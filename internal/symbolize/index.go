@@ -61,31 +61,30 @@ func load[T any](n *naming, file *objfile.File, kind string, read func(dwarf.Res
 	return o.value, o.err
 }
 
-// fileIndex lists a file's functions.
-type fileIndex struct {
-	golang pclntab.Table
-	// trees is where Go's inlined calls are, or zero.
-	trees  uint64
-	native symtab
+// goIndex lists a file's Go functions.
+type goIndex struct {
+	table pclntab.Table
+	// trees is where inlined calls are, or zero.
+	trees uint64
 }
 
-func (n *naming) indexOf(file *objfile.File) *fileIndex {
-	x, _ := load(n, file, "symbol table", func(reserve dwarf.Reserve) (*fileIndex, int, error) {
-		x := &fileIndex{}
-		var goErr, nativeErr error
-		if x.golang, goErr = pclntab.Read(file); goErr == nil {
-			if goErr = reserve(x.golang.Bytes()); goErr != nil {
-				x.golang = pclntab.Table{}
-			}
-			x.trees, nativeErr = x.golang.FindTrees(file.ELF)
-			goErr = cmp.Or(goErr, nativeErr)
+func (n *naming) goIndexOf(file *objfile.File) *goIndex {
+	x, _ := load(n, file, "Go table", func(reserve dwarf.Reserve) (*goIndex, int, error) {
+		table, err := pclntab.Read(file)
+		if err = cmp.Or(err, reserve(table.Bytes())); err != nil {
+			return &goIndex{}, 0, err
 		}
-		// What remains of a Go program is its C code.
-		x.native, nativeErr = readSymtab(file.ELF, x.golang.Covers, func(bytes int) error { return reserve(x.golang.Bytes() + bytes) })
-		if !lasting(nativeErr) {
-			goErr = nativeErr
-		}
-		return x, x.golang.Bytes() + x.native.bytes(), cmp.Or(goErr, nativeErr)
+		trees, err := table.FindTrees(file.ELF)
+		return &goIndex{table, trees}, table.Bytes(), err
 	})
 	return x
+}
+
+// symtabOf leaves out what covered, which may be nil, is true for.
+func (n *naming) symtabOf(file *objfile.File, kind string, covered func(address uint64) bool) symbolTable {
+	t, _ := load(n, file, kind, func(reserve dwarf.Reserve) (*symtab, int, error) {
+		t, err := readSymtab(file.ELF, covered, reserve)
+		return &t, t.bytes(), err
+	})
+	return symbolTable{t, file.ELF}
 }

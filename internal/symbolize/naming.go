@@ -35,7 +35,8 @@ type naming struct {
 	err     error
 	passing bool
 
-	index     *fileIndex
+	golang    *goIndex
+	buffered  *objfile.ELF
 	source    *pclntab.Source
 	native    nativeNames
 	functions map[functionKey]*Function
@@ -52,7 +53,7 @@ func (s *Symbolizer) allowance() int { return max(s.cache.Limit()/2, minAllowanc
 func (n *naming) name(key filecache.Key, addresses []uint64) ([]Symbol, error) {
 	start := time.Now()
 	n.functions = map[functionKey]*Function{}
-	n.index = n.indexOf(n.file)
+	n.golang, n.buffered = n.goIndexOf(n.file), n.file.Buffered()
 	symbols, whole := make([]Symbol, len(addresses)), 0
 	var putOff error
 	for i, address := range addresses {
@@ -66,7 +67,7 @@ func (n *naming) name(key filecache.Key, addresses []uint64) ([]Symbol, error) {
 		}
 		// The first is always done in full, so that each interval gets further.
 		detailed := i == 0 || spent < detailTime
-		if n.index.golang.Covers(address) {
+		if n.golang.table.Covers(address) {
 			symbols[i] = Symbol{Lines: n.goLines(address), Go: true}
 		} else if symbols[i].Lines = n.nativeLines(address, detailed); !detailed {
 			putOff = fmt.Errorf("some lines are put off: %w", guard.ErrStuck)
@@ -118,11 +119,11 @@ func (n *naming) line(name, file string, number, startLine uint32) Line {
 func (n *naming) goLines(address uint64) []Line {
 	if n.source == nil || address < n.source.Start || address >= n.source.End {
 		n.source = nil
-		function, err := n.index.golang.FunctionAt(n.file.ELF, address)
+		function, err := n.golang.table.FunctionAt(n.buffered, address)
 		if n.note(err); err != nil {
 			return nil
 		}
-		n.source, err = function.Source(n.index.trees)
+		n.source, err = function.Source(n.golang.trees)
 		n.note(err)
 	}
 	places, err := n.source.Places(address)

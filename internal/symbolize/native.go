@@ -9,7 +9,7 @@ import (
 )
 
 // nativeNames are the sources for code that is not Go. They are opened at the
-// first such address, so a Go program's DWARF is seldom read.
+// first such address, so a Go program's symbols and DWARF are seldom read.
 type nativeNames struct {
 	opened bool
 	// tables are in the order that they are asked.
@@ -38,10 +38,11 @@ func (n *naming) openNative() {
 		return
 	}
 	v.opened, v.described, v.unitNumber = true, n.file, -1
-	v.tables = []symbolTable{{&n.index.native, n.file.ELF}}
+	// What remains of a Go program is its C code.
+	v.tables = []symbolTable{n.symtabOf(n.file, "symbol table", n.golang.table.Covers)}
 	if n.debug != nil && n.debugMatches() {
 		v.described = n.debug
-		v.tables = append(v.tables, symbolTable{n.symtabOf(n.debug), n.debug.ELF})
+		v.tables = append(v.tables, n.symtabOf(n.debug, "debug symbol table", nil))
 	} else if s := n.file.Section(".gnu_debugdata"); s != nil {
 		mini, err := load(n, n.file, "MiniDebugInfo", func(reserve dwarf.Reserve) (symbolTable, int, error) {
 			return readMiniDebugInfo(n.file.ELF, s, reserve)
@@ -67,14 +68,6 @@ func (n *naming) debugMatches() bool {
 		return struct{}{}, 0, err
 	})
 	return err == nil
-}
-
-func (n *naming) symtabOf(debug *objfile.File) *symtab {
-	t, _ := load(n, debug, "debug symbol table", func(reserve dwarf.Reserve) (*symtab, int, error) {
-		t, err := readSymtab(debug.ELF, nil, reserve)
-		return &t, t.bytes(), err
-	})
-	return t
 }
 
 func (n *naming) openDWARF() {
