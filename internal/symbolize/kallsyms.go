@@ -4,6 +4,8 @@ import (
 	"bufio"
 	"bytes"
 	"cmp"
+	"encoding/binary"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -66,30 +68,35 @@ func parseKallsyms(r io.Reader, modules map[string]span) (*kallsyms, error) {
 		owners: []string{KernelImage}, modules: modules,
 		functions: make([]kernelFunction, 0, usualFunctions), names: make([]byte, 0, usualFunctions*usualName),
 	}
-	owners := map[string]uint16{"": 0}
+	owners := map[string]uint16{}
 	lines := bufio.NewScanner(r)
 	lines.Buffer(make([]byte, 64<<10), 64<<10)
 	for lines.Scan() && len(k.functions) < maxFunctions {
-		digits, rest, _ := bytes.Cut(lines.Bytes(), []byte(" "))
-		address, err := strconv.ParseUint(string(digits), 16, 64)
-		if err != nil || len(rest) < 3 {
+		address, rest, ok := cutAddress(lines.Bytes())
+		if !ok || len(rest) < 3 {
 			return nil, fmt.Errorf("kallsyms has the line %q", lines.Text())
 		}
-		name, owner, _ := bytes.Cut(rest[2:], []byte("\t"))
+		name, owner := rest[2:], []byte(nil)
+		if name[len(name)-1] == ']' {
+			name, owner, _ = bytes.Cut(name, []byte("\t"))
+		}
 		switch string(name) {
 		case "_stext":
 			k.image.start = address
 		case "_etext":
 			k.image.end = address
 		}
-		if !strings.ContainsRune("tTwW", rune(rest[0])) || isKernelMarker(name) {
+		if kind := rest[0] | 0x20; kind != 't' && kind != 'w' || isKernelMarker(name) {
 			continue
 		}
-		if _, known := owners[string(owner)]; !known {
-			owners[string(owner)] = uint16(len(k.owners))
-			k.owners = append(k.owners, string(owner))
+		var number uint16
+		if len(owner) > 0 {
+			if number = owners[string(owner)]; number == 0 {
+				number = uint16(len(k.owners))
+				owners[string(owner)], k.owners = number, append(k.owners, string(owner))
+			}
 		}
-		k.functions = append(k.functions, kernelFunction{address, uint32(len(k.names)), uint16(len(name)), owners[string(owner)]})
+		k.functions = append(k.functions, kernelFunction{address, uint32(len(k.names)), uint16(len(name)), number})
 		k.names = append(k.names, name...)
 	}
 	if err := lines.Err(); err != nil {
@@ -103,6 +110,18 @@ func parseKallsyms(r io.Reader, modules map[string]span) (*kallsyms, error) {
 	k.functions = slices.Clone(slices.CompactFunc(k.functions, func(a, b kernelFunction) bool { return a.address == b.address }))
 	k.names = slices.Clone(k.names)
 	return k, nil
+}
+
+// cutAddress takes the digits and the space that start a line. strconv takes several times as long over the usual sixteen.
+func cutAddress(line []byte) (address uint64, rest []byte, ok bool) {
+	digits, rest, _ := bytes.Cut(line, []byte(" "))
+	var raw [8]byte
+	if len(digits) != 2*len(raw) {
+		address, err := strconv.ParseUint(string(digits), 16, 64)
+		return address, rest, err == nil
+	}
+	_, err := hex.Decode(raw[:], digits)
+	return binary.BigEndian.Uint64(raw[:]), rest, err == nil
 }
 
 // isKernelMarker is true for symbols that mark padding or the bounds of a section.
