@@ -77,6 +77,7 @@ func Call[T any](g *Guard, resource Resource, timeout time.Duration, fn func() (
 				g.release(resource)
 			}
 		}()
+		growStack(0)
 		o.value, o.err = fn()
 	}()
 
@@ -90,6 +91,14 @@ func Call[T any](g *Guard, resource Resource, timeout time.Duration, fn func() (
 		close(abandoned)
 		return zero, ErrStuck
 	}
+}
+
+// growStack makes a new goroutine's stack large while that is cheap: growing later copies every frame, several times over.
+//
+//go:noinline
+func growStack(i int) byte {
+	var frame [10 << 10]byte
+	return frame[i]
 }
 
 // admit returns how long a call may be waited for, or zero if it may not be made.

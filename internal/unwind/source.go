@@ -102,12 +102,9 @@ func (s *source) readNative(e *objfile.ELF, at site) (*span, error) {
 		}
 		return only(at, s.steps.shared(inferred)), err
 	}
-	found, room := &span{start: f.Start, end: f.End, rows: make([]row, 0, 32)}, make([]saved, 0, 12)
-	var each step
-	return found, f.Rows(func(start uint64, rule *cfi.Rule) {
-		each = stepOf(rule, room)
-		found.add(start, s.steps.shared(&each))
-	})
+	rows := make([]row, 0, 64)
+	err = f.Rows(func(start uint64, rule *cfi.Rule) { rows = append(rows, row{start, s.steps.ofRule(rule)}) })
+	return &span{f.Start, f.End, append([]row(nil), rows...)}, err
 }
 
 // infer makes do where there are no rules. Linkers' stubs and the signal

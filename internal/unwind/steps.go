@@ -44,9 +44,8 @@ func (f *fileSteps) insert(s *span, address uint64) {
 	if i < len(f.starts) {
 		s.end = min(s.end, f.starts[i])
 	}
-	s.rows = slices.Clone(s.rows)
 	f.starts, f.spans = slices.Insert(f.starts, i, s.start), slices.Insert(f.spans, i, s)
-	f.bytes += spanBytes + rowBytes*len(s.rows)
+	f.bytes += spanBytes + rowBytes*cap(s.rows)
 }
 
 // steps finds the step at any address of any file.

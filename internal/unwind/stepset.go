@@ -3,6 +3,8 @@ package unwind
 import (
 	"slices"
 	"sync"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/unwind/cfi"
 )
 
 // stepSet lets one file's rows share steps, since most functions begin alike.
@@ -10,15 +12,31 @@ import (
 type stepSet struct {
 	mu    sync.Mutex
 	steps map[string]*step
+	// key and room are used again for each step.
 	key   []byte
+	room  []saved
 	bytes int
 }
 
 // shared returns a step that equals s, and keeps nothing of s itself.
 func (set *stepSet) shared(s *step) *step {
-	const stepBytes, recipeBytes = 160, 32
 	set.mu.Lock()
 	defer set.mu.Unlock()
+	return set.intern(s)
+}
+
+func (set *stepSet) ofRule(rule *cfi.Rule) *step {
+	set.mu.Lock()
+	defer set.mu.Unlock()
+	s := stepOf(rule, set.room)
+	if cap(s.saved) > cap(set.room) {
+		set.room = s.saved
+	}
+	return set.intern(&s)
+}
+
+func (set *stepSet) intern(s *step) *step {
+	const stepBytes, recipeBytes = 160, 32
 	set.key = s.appendKey(set.key[:0])
 	found := set.steps[string(set.key)]
 	if found == nil {

@@ -3,18 +3,26 @@ package cfi
 import (
 	"bytes"
 	"math"
+	"sync/atomic"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/objfile"
 )
 
-// maxEntry limits one CIE or FDE.
-const maxEntry = 1 << 20
+// maxEntry limits one CIE or FDE, and one read of usualEntry takes most.
+const maxEntry, usualEntry = 1 << 20, 256
 
 // section is .eh_frame, read from the file as needed, or either section in memory.
 type section struct {
 	offset, size, address uint64
 	data                  []byte
 	debug                 bool
+	// lastCIE, unless it is nil, spares most functions a read.
+	lastCIE *atomic.Pointer[placedCIE]
+}
+
+type placedCIE struct {
+	at uint64
+	cie
 }
 
 // cie is a common information entry: what the entries of many functions share.
@@ -57,8 +65,7 @@ func (s *section) read(e *objfile.ELF, at, size uint64) (cursor, error) {
 
 // entryAt returns the entry at an offset in the section. Its next is zero at the terminator.
 func (s *section) entryAt(e *objfile.ELF, at uint64) (entry, error) {
-	const usual = 256
-	c, err := s.read(e, at, min(usual, s.size-min(at, s.size)))
+	c, err := s.read(e, at, min(usualEntry, s.size-min(at, s.size)))
 	length, lengthSize, idSize := c.unsigned(4), uint64(4), uint64(4)
 	if length == math.MaxUint32 {
 		if length, lengthSize = c.unsigned(8), 12; s.debug {
@@ -150,9 +157,23 @@ func (s *section) functionAt(e *objfile.ELF, at uint64) (Function, error) {
 	if found.isCIE || found.next == 0 {
 		return Function{}, objfile.Malformed("there is no FDE at %#x", at)
 	}
-	common, err := s.cieAt(e, found.cie)
+	common, err := s.sharedCIE(e, found.cie)
 	if err != nil {
 		return Function{}, err
 	}
 	return parseFunction(found.body, common)
+}
+
+func (s *section) sharedCIE(e *objfile.ELF, at uint64) (cie, error) {
+	if s.lastCIE == nil {
+		return s.cieAt(e, at)
+	} else if last := s.lastCIE.Load(); last != nil && last.at == at {
+		return last.cie, nil
+	}
+	common, err := s.cieAt(e, at)
+	if err == nil && len(common.instructions.data) <= usualEntry {
+		common.instructions.data = bytes.Clone(common.instructions.data) // and not the rest of what was read
+		s.lastCIE.Store(&placedCIE{at, common})
+	}
+	return common, err
 }

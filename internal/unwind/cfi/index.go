@@ -6,11 +6,12 @@ import (
 	"errors"
 	"slices"
 	"sort"
+	"sync/atomic"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/objfile"
 )
 
-// Index finds a file's functions. It never changes once made.
+// Index finds a file's functions. It is safe for concurrent use.
 type Index struct {
 	sources []source
 }
@@ -48,7 +49,7 @@ func NewIndex(e *objfile.ELF, limit uint64) (*Index, error) {
 // Bytes is the memory that the index holds.
 func (x *Index) Bytes() (total int) {
 	for _, s := range x.sources {
-		total += 128 + 16*cap(s.listed) + 8*cap(s.table.marks) + cap(s.section.data)
+		total += 256 + usualEntry + 16*cap(s.listed) + 8*cap(s.table.marks) + cap(s.section.data)
 	}
 	return total
 }
@@ -74,6 +75,7 @@ func fromHeader(e *objfile.ELF) (s source, found bool, err error) {
 		return s, false, objfile.Malformed(".eh_frame_hdr is false")
 	}
 	s.section.offset, s.section.size, s.table.section = offset, e.Size-offset, s.section.address
+	s.section.lastCIE = new(atomic.Pointer[placedCIE])
 	err = s.table.mark(e)
 	return s, err == nil, err
 }

@@ -1,6 +1,8 @@
 package cfi
 
 import (
+	"sync"
+
 	"github.com/otelcol-perf/otelcol-perf/internal/objfile"
 )
 
@@ -23,11 +25,15 @@ type machine struct {
 	failed  bool
 }
 
+var idleMachines = sync.Pool{New: func() any { return new(machine) }}
+
 // Rows calls visit with each rule, in order, and the address from which it
 // holds. The rule is valid only during the call. After an error, the last rule
 // visited holds for an unknown length.
 func (f *Function) Rows(visit func(start uint64, rule *Rule)) error {
-	m := &machine{cie: f.cie, address: f.Start}
+	m := idleMachines.Get().(*machine)
+	defer idleMachines.Put(m)
+	*m = machine{cie: f.cie, address: f.Start, remembered: m.remembered[:0]}
 	m.rule = Rule{CFA: Recipe{How: Undefined}, ReturnAddress: f.cie.returnAddress, Signal: f.cie.signal}
 	common, own := f.cie.instructions, f.instructions
 	for len(common.data) > 0 {

@@ -3,6 +3,7 @@ package cfi
 import (
 	"encoding/binary"
 	"sort"
+	"sync"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/objfile"
 )
@@ -12,6 +13,8 @@ const (
 	block    = 128
 	maxMarks = 512
 )
+
+var idleBlocks = sync.Pool{New: func() any { return new([8 * block]byte) }}
 
 // table is the sorted list of functions in .eh_frame_hdr. It stays in the file.
 type table struct {
@@ -59,10 +62,15 @@ func (t *table) search(e *objfile.ELF, address uint64) (*listing, error) {
 			high = middle
 		}
 	}
-	data, err := e.Bytes(t.offset+8*low, 8*(high-low), 8*block)
-	after := sort.Search(len(data)/8, func(i int) bool { return t.address(data[8*i:]) > address })
-	if err != nil || after == 0 {
+	buffer := idleBlocks.Get().(*[8 * block]byte)
+	defer idleBlocks.Put(buffer)
+	data := buffer[:8*(high-low)]
+	if err := e.Fill(data, t.offset+8*low); err != nil {
 		return nil, err
+	}
+	after := sort.Search(len(data)/8, func(i int) bool { return t.address(data[8*i:]) > address })
+	if after == 0 {
+		return nil, nil
 	}
 	return &listing{start: t.address(data[8*after-8:]), entry: t.address(data[8*after-4:]) - t.section}, nil
 }
