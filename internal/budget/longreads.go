@@ -15,16 +15,16 @@ const (
 type LongReads struct {
 	// Cores is the whole budget. Zero is no limit.
 	Cores float64
-	debt  time.Duration
+	debt  debt
 	now   uint64
 }
 
 // Exhausted reports whether long lists should be left unread at a time, in nanoseconds.
 func (l *LongReads) Exhausted(now uint64) bool {
-	allowed := func(d time.Duration) time.Duration { return time.Duration(float64(d) * l.Cores * longReadShare) }
-	l.debt, l.now = max(l.debt-allowed(time.Duration(now-l.now)), 0), now
-	return l.Cores > 0 && l.debt > allowed(longReadBurst)
+	l.debt.settle(0, l.Cores*longReadShare, time.Duration(now-l.now))
+	l.now = now
+	return l.debt.exceeds(l.Cores*longReadShare, longReadBurst)
 }
 
 // Spent records the cost of a read that was free to be long.
-func (l *LongReads) Spent(cost time.Duration) { l.debt += max(cost-shortRead, 0) }
+func (l *LongReads) Spent(cost time.Duration) { l.debt += debt(max(cost-shortRead, 0)) }

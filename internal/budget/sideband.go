@@ -14,12 +14,11 @@ const (
 type SideBand struct {
 	// Cores is the whole budget. Zero is no limit.
 	Cores float64
-	debt  time.Duration
+	debt  debt
 }
 
 // Exhausted takes what reading the rings cost over a span, and reports whether records should be ignored for now.
 func (s *SideBand) Exhausted(reading time.Duration, records uint64, span time.Duration) bool {
-	allowed := func(d time.Duration) time.Duration { return time.Duration(float64(d) * s.Cores * sideBandShare) }
-	s.debt = max(s.debt+min(reading, time.Duration(records)*dearestRecord)-allowed(span), 0)
-	return s.Cores > 0 && s.debt > allowed(sideBandBurst)
+	s.debt.settle(min(reading, time.Duration(records)*dearestRecord), s.Cores*sideBandShare, span)
+	return s.debt.exceeds(s.Cores*sideBandShare, sideBandBurst)
 }
