@@ -3,6 +3,7 @@ package dwarf
 import (
 	"bytes"
 	"io"
+	"strings"
 	"sync"
 
 	"github.com/klauspost/compress/zstd"
@@ -14,6 +15,7 @@ const (
 	pageBytes = 16 << 10
 	// maxInflated limits one compressed section.
 	maxInflated = 256 << 20
+	maxPlain    = 256 << 10
 )
 
 type sectionID uint8
@@ -42,6 +44,8 @@ func findSection(e *objfile.ELF, id sectionID) *objfile.Section {
 type section struct {
 	offset, size uint64
 	packed       [][]byte
+	// plain holds a small section of text inflated, since each name would unpack another page.
+	plain []byte
 }
 
 // newPacker makes its tables at the first page. Only a wrong option can fail it, or the unpacker.
@@ -73,6 +77,14 @@ func (w *work) loadSection(e *objfile.ELF, s *objfile.Section, packer *zstd.Enco
 	}
 	defer stream.Close()
 	loaded := section{size: size}
+	if size <= maxPlain && strings.HasSuffix(s.Name, "str") {
+		w.charge(int(size))
+		loaded.plain = make([]byte, size)
+		if _, err := io.ReadFull(stream, loaded.plain); err != nil {
+			w.fail(err)
+		}
+		return loaded
+	}
 	page, scratch := make([]byte, pageBytes), make([]byte, 0, packer.MaxEncodedSize(pageBytes))
 	for left := size; left > 0 && w.inTime(); left -= uint64(len(page)) {
 		page = page[:min(left, pageBytes)]
@@ -89,7 +101,10 @@ func (w *work) loadSection(e *objfile.ELF, s *objfile.Section, packer *zstd.Enco
 
 // readPage fills a buffer from the start of a page.
 func (s *section) readPage(e *objfile.ELF, start uint64, page []byte) error {
-	if s.packed != nil {
+	if s.plain != nil {
+		copy(page, s.plain[start:])
+		return nil
+	} else if s.packed != nil {
 		unpacked, err := unpacker().DecodeAll(s.packed[start/pageBytes], page[:0])
 		copy(page, unpacked) // it does not promise to stay in the buffer
 		return err
