@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/objfile"
+	"github.com/otelcol-perf/otelcol-perf/internal/objfile/pclntab"
 	"github.com/otelcol-perf/otelcol-perf/internal/unwind/cfi"
 )
 
@@ -31,6 +32,26 @@ func (m *machine) goroutineOffset(e *objfile.ELF) int32 {
 	return int32(aligned(16) + place)
 }
 
+// specialMethod knows the runtime's functions whose tables do not lead to their callers. For the rest it gives byRule.
+func specialMethod(f pclntab.Function) method {
+	const trampolineBytes = 32
+	var name string
+	if f.Outermost() || f.SwitchesStack() || f.End-f.Start <= trampolineBytes {
+		name, _ = f.Name()
+	}
+	switch {
+	case name == "runtime.sigtramp":
+		return byGoHandler
+	case name == "runtime.sigreturn" || name == "runtime.sigreturn__sigaction":
+		return bySignalFrame
+	case name == "runtime.asmcgocall":
+		return byCgoCall
+	case f.Outermost():
+		return outermost
+	}
+	return byRule
+}
+
 func (s *source) readGo(e *objfile.ELF, address uint64) (*span, error) {
 	f, err := s.golang.FunctionAt(e, address)
 	if err != nil {
@@ -41,15 +62,18 @@ func (s *source) readGo(e *objfile.ELF, address uint64) (*span, error) {
 		step.inGo, step.goroutineOffset = true, s.goroutineOffset
 		found.add(start, s.steps.shared(step))
 	}
-	if f.Outermost() {
-		add(f.Start, &step{method: outermost})
+	special := specialMethod(f)
+	if special == outermost || special == bySignalFrame {
+		add(f.Start, &step{method: special})
 		return found, nil
 	}
 	sizes, err := f.FrameSizes()
 	if f.SwitchesStack() || len(sizes) == 0 || len(sizes) > cfi.MaxRows {
 		method := byFramePointer
-		if name, _ := f.Name(); name == "runtime.asmcgocall" {
-			method = byCgoCall
+		if special == byCgoCall {
+			method = special
+		} else if special == byGoHandler {
+			method = outermost
 		}
 		add(f.Start, &step{method: method})
 		return found, err
@@ -57,6 +81,9 @@ func (s *source) readGo(e *objfile.ELF, address uint64) (*span, error) {
 	m, start, entered := s.machine, f.Start, false
 	for _, size := range sizes {
 		step := m.fixedFrame(size.Value)
+		if special == byGoHandler {
+			step.method = special
+		}
 		switch {
 		case size.Value == 0:
 		case !m.hasLinkRegister():

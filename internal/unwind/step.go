@@ -14,6 +14,8 @@ const (
 	bySignalFrame
 	// byCgoCall is byFramePointer for the function through which Go calls C.
 	byCgoCall
+	// byGoHandler is byRule, and then bySignalFrame, for the function in which Go takes signals.
+	byGoHandler
 	// outermost is the first function of a thread or a goroutine.
 	outermost
 )

@@ -99,6 +99,11 @@ func (t *thread) unwind(s *step) (end End, more bool) {
 		return Complete, false
 	case s.method == bySignalFrame && !t.looseSP:
 		more = t.leaveSignalFrame()
+	case s.method == byGoHandler:
+		// A signal that came outside any goroutine has nothing to lead back to.
+		if more = t.follow(s) && t.atSignalFrame() && t.leaveSignalFrame() && t.stackAt(t.registers[t.sp]) == &t.stacks[1]; !more {
+			return Complete, false
+		}
 	case s.method == byRule && (t.interrupted || !s.inGo):
 		more = t.follow(s)
 	case s.method == byCgoCall && t.registers[t.fp] == 0:
@@ -208,6 +213,14 @@ func (t *thread) leaveByLink() bool {
 	}
 	t.pc, t.interrupted, t.looseSP = link, false, true
 	return true
+}
+
+// atSignalFrame tells the kernel's call of a handler from another handler's: the frame names the stack that it is on.
+func (t *thread) atSignalFrame() bool {
+	frame := t.registers[t.sp]
+	start, _ := t.Load(frame + 8*uint64(t.alternateStack))
+	size, _ := t.Load(frame + 8*uint64(t.alternateStack+2))
+	return frame-start < size && frame-start < 1<<20
 }
 
 func (t *thread) leaveSignalFrame() bool {

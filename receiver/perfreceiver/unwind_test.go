@@ -188,6 +188,24 @@ func TestGoStacksLeadFromTheRuntimeBackToTheGoroutine(t *testing.T) {
 	assert.Zero(t, samples.Share("[truncated]"))
 }
 
+func TestGoStacksLeadFromTheSignalHandlerBackToTheGoroutine(t *testing.T) {
+	top, program := testbed.NewCgroup(t), testbed.GoWorkload(t)
+	a := startAgent(t, top)
+	workload := top.Start(program, "signal", "600000")
+	// The goroutine's stack is copied once the process is known to be Go.
+	testbed.WaitFor(t, "a whole stack", func() bool { return len(a.delivered().In("runtime.sigtramp").In("main.main")) > 0 })
+	before := a.delivered().In("runtime.sigtramp").CPU()
+	known := len(a.delivered())
+	testbed.WaitFor(t, "enough samples", func() bool { return a.delivered().In("runtime.sigtramp").CPU() > before+time.Second/2 })
+	workload.Kill()
+	samples := a.finish()[known:]
+	calls := []string{"runtime.sigtramp", "main.signal", "main.main", "$runtime.goexit"}
+	handling := samples.In(calls[0])
+	whole := handling.Where(func(s testbed.Sample) bool { return holds(s.Functions, calls) })
+	t.Logf("%v of %v in the handler is whole, and %.3f of all is incomplete", whole.CPU(), handling.CPU(), samples.Share("[incomplete]"))
+	assert.Greater(t, whole.CPU().Seconds()/handling.CPU().Seconds(), 0.95)
+}
+
 func TestCgoCallsLeadBackToTheirGoroutine(t *testing.T) {
 	calls := []string{"sort_numbers", "runtime.cgocall", "main.callC", "$runtime.goexit"}
 	scenarios := []scenario{{"default", []string{testbed.CgoCaller(t), "3000"}, calls}}

@@ -117,9 +117,9 @@ struct goroutine {
 
 INLINE bool runs_on(struct goroutine *g, u64 sp) { return g->low <= sp && sp < g->high; }
 
-// Go runs its runtime, C code and the vDSO on the thread's own stack, with the
+// Go runs its runtime, C code, the vDSO and signal handlers on other stacks, with the
 // callers left on the goroutine's. Reports whether it has set the first segment.
-INLINE bool find_go_stacks(struct task_struct *task, struct draft *draft, u64 sp)
+INLINE bool find_go_stacks(struct task_struct *task, struct draft *draft, u64 sp, u64 signalled_sp)
 {
 	struct sample_header *header = &draft->sample.header;
 	u64 running = 0, candidates[2];
@@ -148,8 +148,11 @@ INLINE bool find_go_stacks(struct task_struct *task, struct draft *draft, u64 sp
 		return true;
 	}
 	for (int i = 0; i < 2; i++) {
-		if (candidates[i] && bpf_probe_read_user(&g, sizeof(g), candidates[i]) == 0 && g.thread == thread && runs_on(&g, g.saved_sp)) {
-			set_segment(&header->segments[1], g.saved_sp, g.high - g.saved_sp, STACK_END_TOP);
+		if (!candidates[i] || bpf_probe_read_user(&g, sizeof(g), candidates[i]) != 0 || g.thread != thread)
+			continue;
+		u64 left_at = runs_on(&g, signalled_sp) ? signalled_sp : g.saved_sp;
+		if (runs_on(&g, left_at)) {
+			set_segment(&header->segments[1], left_at, g.high - left_at, STACK_END_TOP);
 			draft->goroutine = candidates[i];
 			break;
 		}
@@ -170,15 +173,17 @@ GLOBAL int find_stacks(enum draft_slot slot)
 	FORGET();
 
 	u64 sp = header->registers[REGISTER_SP];
-	struct segment *segment = &header->segments[0];
-	if (header->hints.runs_go && find_go_stacks(task, draft, sp))
+	u64 base = READ(task, sas_ss_sp), size = READ(task, sas_ss_size);
+	u64 signalled_sp = sp - base < size ? interrupted_sp(base, base + size) : 0;
+	FORGET();
+	if (header->hints.runs_go && find_go_stacks(task, draft, sp, signalled_sp))
 		return 0;
 	FORGET();
 
-	u64 base = READ(task, sas_ss_sp), size = READ(task, sas_ss_size);
+	struct segment *segment = &header->segments[0];
 	if (sp - base < size) {
 		set_segment(segment, sp, base + size - sp, STACK_END_TOP);
-		sp = interrupted_sp(base, base + size);
+		sp = signalled_sp;
 		if (sp <= RED_ZONE)
 			return 0;
 		segment = &header->segments[1];

@@ -4,6 +4,7 @@
 //	alpha|beta|gamma MS  use MS milliseconds of CPU in that function, twenty calls deep
 //	varied MS            the same in the standard library, with hardly two stacks alike
 //	clock MS             the same in the vDSO
+//	signal MS            the same in Go's signal handler, and in the kernel around it
 //	read MS PATH         the same in the kernel, reading a file
 //	load NAME            load a BPF program
 //	bpf MS               use CPU in that program
@@ -60,7 +61,7 @@ func main() {
 				mustRaw(unix.RawSyscall6(unix.SYS_PREAD64, file.Fd(), uintptr(unsafe.Pointer(&buffer[0])), uintptr(len(buffer)), 0, 0, 0))
 			})
 		default:
-			spend(next(), map[string]func(){"alpha": alpha, "beta": beta, "gamma": gamma, "varied": varied, "clock": clock, "churn": churn}[step])
+			spend(next(), map[string]func(){"alpha": alpha, "beta": beta, "gamma": gamma, "varied": varied, "clock": clock, "signal": signal, "churn": churn}[step])
 		}
 	}
 }
@@ -124,6 +125,16 @@ func clock() {
 	for range 10000 {
 		sink += time.Now().Nanosecond()
 	}
+}
+
+// signal sends what the runtime preempts with, and otherwise ignores.
+//
+//go:noinline
+func signal() {
+	for process := os.Getpid(); sink%100 != 99; sink++ {
+		mustRaw(unix.RawSyscall(unix.SYS_TGKILL, uintptr(process), uintptr(unix.Gettid()), uintptr(unix.SIGURG)))
+	}
+	sink++
 }
 
 func load(name string) *ebpf.Program {
