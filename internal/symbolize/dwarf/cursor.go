@@ -1,6 +1,10 @@
 package dwarf
 
-import "github.com/otelcol-perf/otelcol-perf/internal/objfile"
+import (
+	"encoding/binary"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/objfile"
+)
 
 // cursor reads one section, and holds one page of it.
 type cursor struct {
@@ -59,6 +63,10 @@ func (c *cursor) turnPage() byte {
 }
 
 func (c *cursor) uint(size uint8) (value uint64) {
+	if i := c.at - c.pageStart; i < uint64(len(c.page)) && i+8 <= uint64(len(c.page)) && size <= 8 {
+		c.at += uint64(size)
+		return binary.LittleEndian.Uint64(c.page[i:]) & (1<<(8*uint(size)) - 1)
+	}
 	for i := range size {
 		value |= uint64(c.byte()) << (8 * i)
 	}
@@ -78,6 +86,10 @@ func (c *cursor) leb() (value uint64, bits uint) {
 }
 
 func (c *cursor) uleb() uint64 {
+	if i := c.at - c.pageStart; i < uint64(len(c.page)) && c.page[i] < 0x80 {
+		c.at++
+		return uint64(c.page[i])
+	}
 	value, _ := c.leb()
 	return value
 }
