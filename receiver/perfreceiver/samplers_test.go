@@ -4,6 +4,7 @@ package perfreceiver
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"testing"
 	"time"
@@ -104,8 +105,12 @@ func TestEachTargetIsSampledAtTheRateThatMatchesIt(t *testing.T) {
 	for i, c := range []*testbed.Cgroup{fast, slow} {
 		c.Start("taskset", fmt.Sprintf("%x", 1<<cpus[i%len(cpus)]), workload, "alpha", "600000")
 	}
-	// Among other processes' slices, 19 Hz needs this long to be within 5%.
-	testbed.WaitFor(t, "enough samples", func() bool { return slow.CPUTime() > 20*time.Second })
+	// On a CPU that is shared, samples fall by chance. This goes on until 5% is three standard deviations at 19 Hz.
+	for start, goal, deviation := time.Now(), 20*time.Second, 1.0; 3*deviation > 0.05; goal += 5 * time.Second {
+		testbed.WaitFor(t, "enough samples", func() bool { return slow.CPUTime() > goal })
+		others := max(1-goal.Seconds()/time.Since(start).Seconds(), 0)
+		deviation = math.Sqrt(others / (19 * goal.Seconds()))
+	}
 	a.pool.Stop()
 	used := map[*testbed.Cgroup]time.Duration{fast: fast.CPUTime(), slow: slow.CPUTime()}
 	samples := a.finish()
