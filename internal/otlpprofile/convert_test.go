@@ -81,7 +81,18 @@ func roundTrip(t require.TestingT, data []byte) *profile.Profile {
 	pd, err = new(pprofile.ProtoUnmarshaler).UnmarshalProfiles(wire)
 	require.NoError(t, err)
 	require.NoError(t, Validate(pd))
-	back := ToPprof(pd.Dictionary(), pd.ResourceProfiles().At(0).ScopeProfiles().At(0))
+	scope = pd.ResourceProfiles().At(0).ScopeProfiles().At(0)
+	for _, p := range scope.Profiles().All() {
+		for _, s := range p.Samples().All() {
+			var keys []int32
+			for _, i := range s.AttributeIndices().All() {
+				key := pd.Dictionary().AttributeTable().At(int(i)).KeyStrindex()
+				require.NotContains(t, keys, key, "a sample has each key once")
+				keys = append(keys, key)
+			}
+		}
+	}
+	back := ToPprof(pd.Dictionary(), scope)
 	require.NoError(t, back.CheckValid())
 	return back
 }

@@ -159,10 +159,8 @@ func (d *Dictionary) BoolAttribute(key string, value bool) int32 {
 // stringsAttribute returns the index of an attribute whose value is a list of texts.
 func (d *Dictionary) stringsAttribute(key string, values []string) int32 {
 	k := d.attributeKey(pcommon.ValueTypeSlice, key, "")
-	d.key = append(d.key, byte(pcommon.ValueTypeStr))
 	for _, s := range values {
-		s = validText(s)
-		d.key = append(binary.AppendUvarint(d.key, uint64(len(s))), s...)
+		d.key = appendListedText(d.key, validText(s))
 	}
 	if i, ok := d.attributes[string(d.key)]; ok {
 		return i
@@ -175,22 +173,8 @@ func (d *Dictionary) stringsAttribute(key string, values []string) int32 {
 	return i
 }
 
-// intsAttribute returns the index of an attribute whose value is a list of integers.
-func (d *Dictionary) intsAttribute(key string, values []int64, unit string) int32 {
-	k := d.attributeKey(pcommon.ValueTypeSlice, key, unit)
-	d.key = append(d.key, byte(pcommon.ValueTypeInt))
-	for _, n := range values {
-		d.key = binary.AppendVarint(d.key, n)
-	}
-	if i, ok := d.attributes[string(d.key)]; ok {
-		return i
-	}
-	i, v := d.addAttribute(k)
-	list := v.SetEmptySlice()
-	for _, n := range values {
-		list.AppendEmpty().SetInt(n)
-	}
-	return i
+func appendListedText(key []byte, s string) []byte {
+	return append(binary.AppendUvarint(append(key, byte(pcommon.ValueTypeStr)), uint64(len(s))), s...)
 }
 
 type keyAndUnit struct{ key, unit int32 }

@@ -38,7 +38,7 @@ func TestEntriesThatDifferInOneFieldAreKeptApart(t *testing.T) {
 				d.StringAttribute("a", ""), d.StringAttribute("a", "\x01"), d.StringAttribute("b", ""), d.StringAttribute("", "a"),
 				d.IntAttribute("a", 0, ""), d.IntAttribute("a", -1, ""), d.IntAttribute("a", 0, "a"),
 				d.BoolAttribute("a", false), d.BoolAttribute("a", true),
-				d.stringsAttribute("a", []string{"x", "y"}), d.stringsAttribute("a", []string{"xy", ""}), d.intsAttribute("a", []int64{0, 0}, ""),
+				d.stringsAttribute("a", []string{"x", "y"}), d.stringsAttribute("a", []string{"xy", ""}), d.labelList([]Label{{Key: "a", IsNum: true}, {Key: "a", IsNum: true}}),
 			}
 		},
 		"mappings": func() []int32 {

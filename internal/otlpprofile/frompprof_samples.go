@@ -1,7 +1,6 @@
 package otlpprofile
 
 import (
-	"cmp"
 	"slices"
 
 	"go.opentelemetry.io/collector/pdata/pprofile"
@@ -82,7 +81,7 @@ func (r *pprofReader) addRow(message []byte) {
 	r.rows = append(r.rows, row{r.d.Stack(r.stack), r.labelSet()})
 }
 
-// labelSet returns the attributes for r.labelBytes: text and then numbers, each in the order of their keys.
+// labelSet returns the attributes for r.labelBytes, in the order of their keys.
 func (r *pprofReader) labelSet() []int32 {
 	const setBytes = 96
 	if len(r.labelBytes) == 0 {
@@ -103,31 +102,8 @@ func (r *pprofReader) labelSet() []int32 {
 			nums = append(nums, Label{Key: r.text(n[pprofwire.LabelKey]), Num: int64(n[pprofwire.LabelNum]), Unit: r.text(n[pprofwire.LabelUnit]), IsNum: true})
 		}
 	}
-	attributes = r.d.appendLabels(r.d.appendLabels(nil, texts), nums)
+	attributes = r.d.labels(append(texts, nums...))
 	r.labelSets[string(r.labelBytes)] = attributes
 	r.charge(setBytes + 2*len(r.labelBytes))
 	return attributes
-}
-
-// appendLabels sorts labels of one kind by key, and appends their attributes.
-// An attribute has one unit, so each run of one key and unit becomes one list.
-func (d *Dictionary) appendLabels(dst []int32, labels []Label) []int32 {
-	slices.SortStableFunc(labels, func(a, b Label) int { return cmp.Compare(a.Key, b.Key) })
-	for len(labels) > 0 {
-		head := labels[0]
-		var texts []string
-		var nums []int64
-		for len(labels) > 0 && labels[0].Key == head.Key && labels[0].Unit == head.Unit {
-			texts, nums, labels = append(texts, labels[0].Str), append(nums, labels[0].Num), labels[1:]
-		}
-		switch {
-		case len(texts) == 1:
-			dst = append(dst, d.Label(head))
-		case head.IsNum:
-			dst = append(dst, d.intsAttribute(head.Key, nums, head.Unit))
-		default:
-			dst = append(dst, d.stringsAttribute(head.Key, texts))
-		}
-	}
-	return dst
 }
