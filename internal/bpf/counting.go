@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"time"
 	"unsafe"
 
 	"github.com/cilium/ebpf"
@@ -60,6 +61,7 @@ type Counting struct {
 	}
 	fds     map[int][]int
 	closers closers
+	started time.Time
 }
 
 // CanTimeEvents is false on some stable kernels, such as 6.12.122, which have lost a helper.
@@ -86,6 +88,7 @@ func Count(options CountOptions) (_ *Counting, err error) {
 		return nil, err
 	}
 	c.closers = append(c.closers, &c.objects.countingPrograms, c.objects.Accounts, c.objects.Refusals)
+	c.started = time.Now()
 	if err := c.closers.attach(map[string]*ebpf.Program{"sched_switch": c.objects.SwitchTurn, "cgroup_attach_task": c.objects.TaskMoved}); err != nil {
 		return nil, err
 	}
@@ -177,6 +180,9 @@ func (c *Counting) Read(visit func(Account)) error {
 		}
 	}
 }
+
+// Started is a time just before anything was counted.
+func (c *Counting) Started() time.Time { return c.started }
 
 // Forget frees an account's place. If its cgroup runs again, it starts from zero.
 func (c *Counting) Forget(key uint64) error { return c.objects.Accounts.Delete(key) }

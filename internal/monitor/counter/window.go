@@ -48,7 +48,7 @@ func openKernelWindow(options Options) (window, error) {
 		return nil, err
 	}
 	options.Lacking(events.Lacks())
-	w := &kernelWindow{events: events}
+	w := &kernelWindow{events: events, opened: time.Now()}
 	var timed, clocks uint64
 	for i, e := range slices.Concat(options.Groups...) {
 		if e.Kind != event.Software && events.Has()[i] || inMixedGroup(options.Groups, e) {
@@ -64,10 +64,11 @@ func openKernelWindow(options Options) (window, error) {
 		w.counting, err = bpf.Count(bpf.CountOptions{
 			CgroupV1: options.Discovery.Mounts().IsV1(), FDs: events.FDs, Timed: timed, Clocks: clocks, Bytes: options.Bytes / 3,
 		})
-	}
-	if w.opened = time.Now(); err != nil {
-		events.Close()
-		return nil, err
+		if err != nil {
+			events.Close()
+			return nil, err
+		}
+		w.opened = w.counting.Started()
 	}
 	return w, nil
 }
@@ -90,6 +91,8 @@ func (w *kernelWindow) read() (reading, error) {
 	err := w.counting.Read(func(a bpf.Account) {
 		r.accounts = append(r.accounts, bpf.Account{Key: a.Key, Cgroups: slices.Clone(a.Cgroups), Credits: slices.Clone(a.Credits)})
 	})
+	// The time spans all that was counted, so a slow read cannot show more than a CPU can do.
+	r.open = time.Since(w.opened)
 	if err == nil {
 		r.refusals, err = w.counting.Refusals()
 	}
