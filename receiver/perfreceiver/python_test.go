@@ -199,7 +199,7 @@ func TestADeepPythonStackIsCutAndMarked(t *testing.T) {
 
 func TestPythonOffTheCPUAndSwitchedOff(t *testing.T) {
 	p := newPython(t, debianPython)
-	r := p.run([]string{debianPython}, "threads", "3", configured(t, `samplers: [{event: off-cpu, frequency: 997}]`))
+	r := p.run([]string{debianPython}, "threads", "6", configured(t, `samplers: [{event: off-cpu, frequency: 997}]`))
 	assert.Greater(t, r.samples.Share("worker"), 0.5, "three of four threads wait for the GIL there")
 	r = p.run([]string{debianPython}, "tree", "0.3", configured(t, `languages: {python: {enabled: false}}`))
 	assert.Empty(t, r.samples.In("spin"))

@@ -107,7 +107,11 @@ func TestEachTargetIsSampledAtTheRateThatMatchesIt(t *testing.T) {
 	}
 	// On a CPU that is shared, samples fall by chance. This goes on until 5% is three standard deviations at 19 Hz.
 	for start, goal, deviation := time.Now(), 20*time.Second, 1.0; 3*deviation > 0.05; goal += 5 * time.Second {
-		testbed.WaitFor(t, "enough samples", func() bool { return slow.CPUTime() > goal })
+		testbed.WaitFor(t, "enough samples", func() bool {
+			// It cannot be sooner, and on an emulated CPU, polling would take a tenth of the time that is measured.
+			time.Sleep(goal - slow.CPUTime())
+			return slow.CPUTime() > goal
+		})
 		others := max(1-goal.Seconds()/time.Since(start).Seconds(), 0)
 		deviation = math.Sqrt(others / (19 * goal.Seconds()))
 	}
