@@ -70,9 +70,10 @@ func (s *source) readGo(e *objfile.ELF, address uint64) (*span, error) {
 	sizes, err := f.FrameSizes()
 	if f.SwitchesStack() || len(sizes) == 0 || len(sizes) > cfi.MaxRows {
 		method := byFramePointer
-		if special == byCgoCall {
+		switch special {
+		case byCgoCall:
 			method = special
-		} else if special == byGoHandler {
+		case byGoHandler:
 			method = outermost
 		}
 		add(f.Start, &step{method: method})
