@@ -58,7 +58,7 @@ func assertLabels(t *testing.T, program string) {
 func TestGoLabelsInAStrippedProgram(t *testing.T) { assertLabels(t, testbed.Labeller(t)) }
 
 func TestAnAllowListNarrowsGoLabels(t *testing.T) {
-	_, samples := runLabeller(t, testbed.Labeller(t), "100", "languages: {go_labels: {keys: [tenant]}}")
+	_, samples := runLabeller(t, testbed.Labeller(t), "400", "languages: {go_labels: {keys: [tenant]}}")
 	assert.NotEmpty(t, samples.With("tenant", "small"))
 	assert.Len(t, samples.With("route", "").With("request", ""), len(samples))
 	assert.Less(t, len(samples.With("link", "")), len(samples))

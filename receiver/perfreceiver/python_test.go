@@ -139,7 +139,11 @@ func (p python) assertTree(r pythonRun) {
 
 func (p python) testTree(t *testing.T) {
 	p.t = t
-	r := p.run([]string{p.program}, "tree", "4")
+	seconds := "4"
+	if testbed.InGuest() {
+		seconds = "8" // an emulated CPU takes over half a second to learn of the interpreter
+	}
+	r := p.run([]string{p.program}, "tree", seconds)
 	p.assertTree(r)
 	for name, seconds := range r.spent {
 		assert.InDelta(t, seconds/r.used.Seconds(), r.samples.Share(name), 1-leastShare(0.97)+r.cgroup.Stolen().Seconds()/r.used.Seconds()/2, name)
