@@ -35,12 +35,13 @@ run: build
 	@echo "Open http://localhost:4319. The first profiles take ten seconds."
 	$(SUDO) env OTELCOL_PERF_PPROF_TARGETS="$$OTELCOL_PERF_PPROF_TARGETS" $(BINARY) --config builtin:local $(ARGS)
 
+# `make lint` runs vet.
 test: $(HELM)
-	go test -timeout 20m ./...
+	go test -vet off -timeout 20m ./...
 	@$(if $(SUDO),echo "Tests that need root were skipped. Run them with: make test-root")
 
 test-root: $(HELM)
-	go test $(AS_ROOT) -timeout 20m ./...
+	go test $(AS_ROOT) -vet off -timeout 20m ./...
 
 e2e: $(HELM)
 	test/e2e/fetch.sh
@@ -83,7 +84,7 @@ check-generated: generate
 
 check-portable:
 	@set -e; for system in linux/arm64 darwin/arm64 windows/amd64; do \
-		echo "$$system"; GOOS=$${system%/*} GOARCH=$${system#*/} go build $$(go list ./receiver/* ./processor/* ./exporter/* ./provider/*); \
+		echo "$$system"; go run ./tools/portable $$system ./receiver/* ./processor/* ./exporter/* ./provider/*; \
 	done
 
 check-types:
@@ -93,7 +94,8 @@ lint: $(LINT)
 	$(LINT) run
 
 $(LINT):
-	GOBIN=$(abspath $(@D)) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+	GOBIN=$(abspath $(@D)) go install -gcflags=all=-dwarf=false -gcflags=std= -ldflags=-w github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
 
+# Helm does little here, so it is built for the speed of building.
 $(HELM):
-	GOBIN=$(abspath $(@D)) go install helm.sh/helm/v3/cmd/helm@$(HELM_VERSION)
+	GOBIN=$(abspath $(@D)) go install -gcflags='all=-N -l -dwarf=false' -gcflags=std= -ldflags=-w helm.sh/helm/v3/cmd/helm@$(HELM_VERSION)
