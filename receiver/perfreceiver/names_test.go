@@ -201,17 +201,19 @@ func TestAReadThatNeverReturnsCostsOnlyThatFile(t *testing.T) {
 	defer unix.Close(gate)
 	require.NoError(t, unix.FanotifyMark(gate, unix.FAN_MARK_ADD, unix.FAN_OPEN_PERM, unix.AT_FDCWD, hung))
 
-	// While the reader waits, other tests' new cgroups cannot be filtered out, so the ring must hold their samples too.
-	// At the usual rate of tests it is cut short by the budget.
-	a := startAgent(t, top, func(c *Config) {
-		c.MemoryBudgetMiB, c.Samplers[0].Frequency = 400, min(c.Samplers[0].Frequency, 521)
-	})
+	// While the reader waits it cannot filter out other tests' new cgroups, whose large stacks would fill the ring.
+	// So the agent is shown this test's tree alone, and the kernel turns away what lies outside.
+	root := t.TempDir()
+	require.NoError(t, os.MkdirAll(root+"/sys/fs", 0o755))
+	require.NoError(t, os.Symlink("/sys/devices", root+"/sys/devices"))
+	require.NoError(t, os.Symlink(top.Dir, root+"/sys/fs/cgroup"))
+	a := startAgent(t, top, func(c *Config) { c.RootPath, c.Cgroups.Include = root, []string{"/**"} })
 	p.Resume()
 	testbed.WaitFor(t, "the file to be given up on", func() bool { return a.count("files_unreadable", "timeout") >= 3 })
 	top.Child("sound").Run(sound, "spin", "300")
 	samples := a.finish()
 
-	assertMostlyIn(t, samples.Of(top.Path+"/sound"), "sound_loop")
-	assertMostlyIn(t, samples.Of(top.Path+"/hung"), "hung_loop+0x*")
+	assertMostlyIn(t, samples.Of("/sound"), "sound_loop")
+	assertMostlyIn(t, samples.Of("/hung"), "hung_loop+0x*")
 	assert.Zero(t, a.count("samples_lost"))
 }
