@@ -96,6 +96,5 @@ lint: $(LINT)
 $(LINT):
 	GOBIN=$(abspath $(@D)) go install -gcflags=all=-dwarf=false -gcflags=std= -ldflags=-w github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
 
-# Helm does little here, so it is built for the speed of building.
 $(HELM):
-	GOBIN=$(abspath $(@D)) go install -gcflags='all=-N -l -dwarf=false' -gcflags=std= -ldflags=-w helm.sh/helm/v3/cmd/helm@$(HELM_VERSION)
+	GOBIN=$(abspath $(@D)) go install helm.sh/helm/v3/cmd/helm@$(HELM_VERSION)
