@@ -16,8 +16,10 @@ AS_ROOT = $(if $(SUDO),-exec 'sudo -H env "PATH=$(PATH)" "GOMODCACHE=$(shell go 
 # Property tests are repeatable. Try others with `make test RAPID_SEED=7`.
 export RAPID_SEED ?= 1
 FUZZTIME ?= 20s
+COMPONENTS := ./receiver/* ./processor/* ./exporter/* ./provider/*
+OTHER_SYSTEMS := linux/arm64 darwin/arm64 windows/amd64
 
-.PHONY: build image run test test-root e2e test-kernels test-release soak dist screenshots bench fuzz generate check-generated check-portable check-types lint
+.PHONY: build image run test test-root e2e test-kernels test-release soak dist screenshots bench fuzz generate check-generated check-portable cross-build check-types lint
 
 build:
 	go build -o $(BINARY) ./cmd/otelcol-perf
@@ -56,7 +58,7 @@ test-kernels:
 	ARCHS=amd64 tools/dist.sh bin/dist
 	test/kernels/unit.sh bin/dist/*_amd64.deb
 
-test-release:
+test-release: cross-build
 	go test $(AS_ROOT) -tags release -count 1 -v -timeout 60m ./test/release
 
 soak:
@@ -83,8 +85,13 @@ check-generated: generate
 	@test -z "$$(git status --porcelain)" || { git status --short; echo "Run make generate, and commit the result."; exit 1; }
 
 check-portable:
-	@set -e; for system in linux/arm64 darwin/arm64 windows/amd64; do \
-		echo "$$system"; go run ./tools/portable $$system ./receiver/* ./processor/* ./exporter/* ./provider/*; \
+	@set -e; for system in $(OTHER_SYSTEMS); do \
+		echo "$$system"; go run ./tools/portable $$system $(COMPONENTS); \
+	done
+
+cross-build:
+	@set -e; for system in $(OTHER_SYSTEMS); do \
+		echo "$$system"; GOOS=$${system%/*} GOARCH=$${system#*/} go build $(COMPONENTS); \
 	done
 
 check-types:
@@ -94,7 +101,7 @@ lint: $(LINT)
 	$(LINT) run
 
 $(LINT):
-	GOBIN=$(abspath $(@D)) go install -gcflags=all=-dwarf=false -gcflags=std= -ldflags=-w github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+	GOBIN=$(abspath $(@D)) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
 
 $(HELM):
 	GOBIN=$(abspath $(@D)) go install helm.sh/helm/v3/cmd/helm@$(HELM_VERSION)
