@@ -10,6 +10,7 @@ import (
 	_ "net/http/pprof"
 	"os"
 	"runtime"
+	"runtime/debug"
 	"strconv"
 	"sync"
 	"time"
@@ -27,6 +28,13 @@ func allocate(times int) {
 	runtime.KeepAlive(sink)
 }
 
+// pauseGC keeps totals exact: a collection that ran during allocate would make
+// small allocations of its own there. The memory limit still holds.
+func pauseGC() (resume func()) {
+	percent := debug.SetGCPercent(-1)
+	return func() { debug.SetGCPercent(percent) }
+}
+
 // contend blocks on a mutex once.
 //
 //go:noinline
@@ -40,6 +48,7 @@ func contend() {
 
 func work(_ http.ResponseWriter, r *http.Request) {
 	times, _ := strconv.Atoi(r.FormValue("times"))
+	defer pauseGC()()
 	allocate(times)
 	contend()
 	runtime.GC() // which publishes the allocations
@@ -66,7 +75,7 @@ func recurse(_ http.ResponseWriter, r *http.Request) {
 	for range depth {
 		tree = branch{child: tree}
 	}
-	runtime.GC() // so that none starts, and allocates, below the recursion
+	defer pauseGC()()
 	below(20, tree.evaluate)
 	runtime.GC()
 }
@@ -88,6 +97,7 @@ func spin() {
 }
 
 func main() {
+	debug.SetMemoryLimit(64 << 20)
 	runtime.MemProfileRate = 1
 	runtime.SetBlockProfileRate(1)
 	runtime.SetMutexProfileFraction(1)
