@@ -1,6 +1,9 @@
 package otlpprofile
 
 import (
+	"slices"
+	"strings"
+
 	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/collector/pdata/pprofile"
 )
@@ -9,15 +12,28 @@ import (
 const (
 	// KeyName tells apart profiles with the same sample types, such as block and mutex.
 	KeyName = "profile.name"
-	// KeyTemporality is Cumulative or Delta, and is absent on gauges.
+	// KeyTemporality is Cumulative, Delta or Gauge. It may be absent where IsGaugeType is right.
 	KeyTemporality = "profile.temporality"
 )
+
+// KeyInterval is an attribute of a scope: the nanoseconds from one of its profiles to
+// the next. Its producer sends one in every interval that it observes, so silence is a gap.
+const KeyInterval = "profile.interval"
+
+// KeyDiffBase is the label by which pprof knows the samples of a comparison's baseline.
+const KeyDiffBase = "pprof::base"
 
 // The values of KeyTemporality.
 const (
 	Cumulative = "cumulative"
 	Delta      = "delta"
+	Gauge      = "gauge"
 )
+
+// IsGaugeType reports whether a sample type shows a moment by convention, and so needs no mark.
+func IsGaugeType(name string) bool {
+	return strings.HasPrefix(name, "inuse_") || slices.Contains([]string{"goroutine", "goroutines", "goroutineleak", "threadcreate", "threads"}, name)
+}
 
 // ValueType is a sample type with its unit.
 type ValueType struct{ Type, Unit string }

@@ -232,7 +232,7 @@ func (w *writer) taskAttributes(index uint32) []int32 {
 		attributes = w.appendText(attributes, stateKey, stateNames[task.State])
 		if task.Labels != nil {
 			for _, pair := range task.Labels.Pairs {
-				attributes = w.appendText(attributes, attribute.Key(labelKey(pair[0], w.labels)), pair[1])
+				attributes = w.appendText(attributes, attribute.Key(otlpprofile.ProgramLabelKey(pair[0], w.labels)), pair[1])
 			}
 		}
 		w.tasks[index] = attributes
