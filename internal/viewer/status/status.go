@@ -14,6 +14,8 @@ type Report struct {
 	Time          time.Time      `json:"time"`
 	Targets       []Target       `json:"targets"`
 	ScrapeTargets []ScrapeTarget `json:"scrape_targets"`
+	// Faults name the producers whose data was refused or changed.
+	Faults []Fault `json:"faults,omitempty"`
 	// Notes say what the report lacks, and why.
 	Notes []string `json:"notes"`
 }
@@ -40,10 +42,15 @@ type Runtime struct {
 
 // Vitals cover the last interval. What is not known is nil.
 type Vitals struct {
-	// CPU and CPULimit are in cores.
+	// CPU and CPULimit are in cores. CPU leaves out the targets inside this one.
 	CPU      *float64 `json:"cpu,omitempty"`
 	CPULimit *float64 `json:"cpu_limit,omitempty"`
-	Coverage *float64 `json:"coverage,omitempty"`
+	// MemoryLimit is in bytes.
+	MemoryLimit *float64 `json:"memory_limit,omitempty"`
+	// These are the paths of the cgroups whose limits bind, which may be above the target's own.
+	CPULimitCgroup    string   `json:"cpu_limit_cgroup,omitempty"`
+	MemoryLimitCgroup string   `json:"memory_limit_cgroup,omitempty"`
+	Coverage          *float64 `json:"coverage,omitempty"`
 	// Throttled is the share of the quota's periods in which it ran out.
 	Throttled *float64 `json:"throttled,omitempty"`
 	// A pressure is the share of the time in which some task waited for the resource.
@@ -107,6 +114,9 @@ func Current() Report {
 		return cmp.Or(cmp.Compare(*cmp.Or(b.CPU, new(-1.0)), *cmp.Or(a.CPU, new(-1.0))), byName(a.Labels, b.Labels))
 	})
 	slices.SortFunc(r.ScrapeTargets, func(a, b ScrapeTarget) int { return byName(a.Labels, b.Labels) })
+	slices.SortFunc(r.Faults, func(a, b Fault) int {
+		return cmp.Or(byName(a.Labels, b.Labels), cmp.Compare(a.Component, b.Component), cmp.Compare(a.Reason, b.Reason))
+	})
 	slices.Sort(r.Notes)
 	return r
 }
