@@ -4,7 +4,9 @@ BINARY := bin/otelcol-perf
 LINT_VERSION := v2.15.0
 LINT := .cache/golangci-lint-$(LINT_VERSION)/golangci-lint
 HELM_VERSION := v3.22.2
-HELM := .cache/helm-$(HELM_VERSION)/helm
+BUILT_HELM := .cache/helm-$(HELM_VERSION)/helm
+# .ci/run installs conda-forge's where it can.
+HELM := $(firstword $(wildcard .cache/conda-helm/bin/helm) $(BUILT_HELM))
 export PATH := $(abspath $(dir $(HELM))):$(PATH)
 IMAGE ?= localhost/otelcol-perf:$(shell sed -n 's/^  version: //p' builder-config.yaml)
 # This machine's comes first, since an older Docker loads no other.
@@ -15,11 +17,12 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 AS_ROOT = $(if $(SUDO),-exec 'sudo -H env "PATH=$(PATH)" "GOMODCACHE=$(shell go env GOMODCACHE)" CI=$(CI) PYROSCOPE_ENDPOINT=$(PYROSCOPE_ENDPOINT) PARCA_ENDPOINT=$(PARCA_ENDPOINT) RAPID_SEED=$(RAPID_SEED) OTEL_EBPF_PROFILER=$(OTEL_EBPF_PROFILER)')
 # Property tests are repeatable. Try others with `make test RAPID_SEED=7`.
 export RAPID_SEED ?= 1
+PACKAGES ?= ./...
 FUZZTIME ?= 20s
 COMPONENTS := ./receiver/* ./processor/* ./exporter/* ./provider/*
 OTHER_SYSTEMS := linux/arm64 darwin/arm64 windows/amd64
 
-.PHONY: build image run test test-root e2e test-kernels test-release soak dist screenshots bench fuzz generate check-generated check-portable cross-build check-types lint
+.PHONY: build image run test test-root helm e2e test-kernels test-release soak dist screenshots bench fuzz generate check-generated check-portable cross-build check-types lint
 
 build:
 	go build -o $(BINARY) ./cmd/otelcol-perf
@@ -38,12 +41,13 @@ run: build
 	$(SUDO) env OTELCOL_PERF_PPROF_TARGETS="$$OTELCOL_PERF_PPROF_TARGETS" $(BINARY) --config builtin:local $(ARGS)
 
 # `make lint` runs vet.
-test: $(HELM)
-	go test -vet off -timeout 20m ./...
-	@$(if $(SUDO),echo "Tests that need root were skipped. Run them with: make test-root")
+test:
+	@go run ./tools/runtests -packages '$(PACKAGES)' -- -vet off -timeout 20m
 
-test-root: $(HELM)
-	go test $(AS_ROOT) -vet off -timeout 20m ./...
+test-root:
+	@go run ./tools/runtests -packages '$(PACKAGES)' -- $(AS_ROOT) -vet off -timeout 20m
+
+helm: $(HELM)
 
 e2e: $(HELM)
 	test/e2e/fetch.sh
@@ -103,5 +107,5 @@ lint: $(LINT)
 $(LINT):
 	GOBIN=$(abspath $(@D)) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
 
-$(HELM):
+$(BUILT_HELM):
 	GOBIN=$(abspath $(@D)) go install helm.sh/helm/v3/cmd/helm@$(HELM_VERSION)

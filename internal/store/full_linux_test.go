@@ -8,16 +8,16 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/testbed"
 )
 
 // smallDisk mounts a tmpfs of 256 KiB.
 func smallDisk(t *testing.T) string {
 	dir := t.TempDir()
 	if err := syscall.Mount("tmpfs", dir, "tmpfs", 0, "size=256k"); err != nil {
-		if os.Getenv("CI") == "true" {
-			t.Fatalf("cannot mount a tmpfs, which CI must be able to: %v", err)
-		}
-		t.Skipf("mounting a tmpfs needs root: %v", err)
+		testbed.NeedRoot(t)
+		t.Fatalf("cannot mount a tmpfs: %v", err)
 	}
 	t.Cleanup(func() { assert.NoError(t, syscall.Unmount(dir, 0)) })
 	return dir

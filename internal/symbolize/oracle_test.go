@@ -63,7 +63,7 @@ func settled(t testing.TB, s *Symbolizer, file *objfile.File, addresses []uint64
 }
 
 func ask(t *testing.T, addresses []uint64, tool string, arguments ...string) string {
-	testbed.Run(t, "which", tool)
+	testbed.NeedTool(t, tool)
 	var input, complaints bytes.Buffer
 	for _, address := range addresses {
 		fmt.Fprintf(&input, "%#x\n", address)

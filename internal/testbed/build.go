@@ -25,7 +25,7 @@ func GoWorkload(t testing.TB, flags ...string) string {
 // CgoWorkload builds ./workload with cgo enabled, as an external linker needs.
 func CgoWorkload(t testing.TB, flags ...string) string {
 	t.Helper()
-	Run(t, "gcc", "--version")
+	needToolchain(t, "gcc")
 	return buildGo(t, "internal/testbed/workload", t.TempDir(), "CGO_ENABLED=1", flags)
 }
 

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/cgroup"
 )
@@ -38,7 +39,9 @@ func NewCgroup(t testing.TB) *Cgroup {
 	t.Helper()
 	NeedRoot(t)
 	mounts, err := cgroup.FindMounts("/")
-	require.NoError(t, err)
+	if err != nil || errors.Is(unix.Access(mounts.Hierarchies[0].Dir, unix.W_OK), unix.EROFS) {
+		Lacks(t, writableCgroups)
+	}
 	root := &Cgroup{Dir: mounts.Hierarchies[0].Dir, t: t, v1: mounts.IsV1()}
 	for _, h := range mounts.Hierarchies {
 		if strings.Contains(h.Dir, "cpuacct") {
@@ -97,6 +100,7 @@ func (c *Cgroup) Start(program string, arguments ...string) *Process {
 // StartLogged is Start with the program's error output sent to a file.
 func (c *Cgroup) StartLogged(log *os.File, program string, arguments ...string) *Process {
 	c.t.Helper()
+	NeedTool(c.t, program)
 	cmd := exec.Command(program, arguments...)
 	joins := c.Joins
 	if c.v1 {

@@ -14,12 +14,28 @@ import (
 func InGuest() bool { return os.Getenv("TESTBED_GUEST") != "" }
 
 // Lacks skips a test for lack of something, except in CI, where nothing may be lacking.
+// If remedies knows the thing, the message says how to get it.
 func Lacks(t testing.TB, what string) {
 	t.Helper()
-	if os.Getenv("CI") != "" {
-		t.Fatalf("this test needs %s", what)
+	// Go's test cache ignores files outside the module, but not variables that a test reads.
+	// `make test` changes this one when a tool is installed, so that a cached skip does not outlast its cause.
+	_ = os.Getenv("TESTBED_TOOLS")
+	message := "this test needs " + what
+	if how := remedy(what); how != "" {
+		message += ": " + how
 	}
-	t.Skipf("this test needs %s", what)
+	if os.Getenv("CI") != "" {
+		t.Fatal(message)
+	}
+	t.Skip(message)
+}
+
+// NeedTool is for tests that run a program which is on PATH, or at an absolute path.
+func NeedTool(t testing.TB, tool string) {
+	t.Helper()
+	if _, err := exec.LookPath(tool); err != nil {
+		Lacks(t, tool)
+	}
 }
 
 // NeedRoot is for tests that use the kernel's privileged interfaces.
@@ -27,6 +43,9 @@ func NeedRoot(t testing.TB) {
 	t.Helper()
 	if os.Geteuid() != 0 {
 		Lacks(t, "root")
+	}
+	if confined() {
+		Lacks(t, hostRoot)
 	}
 }
 
@@ -38,13 +57,14 @@ func NeedGuest(t testing.TB) {
 	}
 }
 
-// Run runs a tool and returns its output.
+// Run runs a tool and returns its output. It calls Lacks if the tool is missing, or a part of a compiler.
 func Run(t testing.TB, tool string, arguments ...string) string {
 	t.Helper()
-	if _, err := exec.LookPath(tool); err != nil {
-		Lacks(t, tool)
-	}
+	NeedTool(t, tool)
 	out, err := exec.Command(tool, arguments...).CombinedOutput()
+	if err != nil {
+		needToolchain(t, tool, arguments...)
+	}
 	require.NoError(t, err, "%s %q: %s", tool, arguments, out)
 	return string(out)
 }

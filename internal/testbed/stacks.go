@@ -37,7 +37,7 @@ func Stacks(t testing.TB, compiler string, flags ...string) string {
 func CgoCaller(t testing.TB, flags ...string) string {
 	t.Helper()
 	if !InGuest() {
-		Run(t, "gcc", "--version")
+		needToolchain(t, "gcc")
 	}
 	return buildGo(t, "internal/testbed/testdata/cgo", t.TempDir(), "CGO_ENABLED=1", flags)
 }

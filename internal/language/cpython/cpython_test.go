@@ -52,6 +52,8 @@ func TestTheLayoutsAreThoseOfTheHeadersOnBothArchitectures(t *testing.T) {
 			compilers = []string{"gcc"}
 		}
 		for _, compiler := range compilers {
+			testbed.NeedTool(t, compiler)
+			testbed.NeedTool(t, "gofmt")
 			_, row, _ := strings.Cut(testbed.Run(t, "env", "CC="+compiler, "offsets/generate.sh", include), "[]layout{\n")
 			assert.Contains(t, string(committed), strings.TrimSuffix(row, "}\n"), python, compiler)
 			assert.Contains(t, row, "threadID")

@@ -48,7 +48,7 @@ func labelsOffsetInDWARF(t *testing.T, path string) int64 {
 func TestTheOffsetOfLabelsIsThatInDWARF(t *testing.T) {
 	for _, architecture := range []string{"amd64", "arm64"} {
 		path := filepath.Join(t.TempDir(), "labels")
-		testbed.Run(t, "env", "CGO_ENABLED=0", "GOARCH="+architecture, "go", "build", "-o", path, "../../testbed/testdata/labels")
+		testbed.Run(t, "env", "CGO_ENABLED=0", "GOARCH="+architecture, "go", "build", "-buildvcs=false", "-o", path, "../../testbed/testdata/labels")
 		assert.EqualValues(t, labelsOffsetInDWARF(t, path), recognize(t, path).(*program).offset, architecture)
 	}
 	assert.Nil(t, recognize(t, testbed.GoWorkload(t)), "a program that sets no labels")

@@ -44,6 +44,7 @@ func TestOutlinesAgreeWithWholeNames(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("this test reads Linux's libraries")
 	}
+	testbed.NeedTool(t, "clang-19") // llvm-19 comes without its library
 	for _, library := range []string{
 		testbed.Run(t, "g++", "-print-file-name=libstdc++.so"),
 		strings.TrimSpace(testbed.Run(t, "llvm-config-19", "--libdir")) + "/libclang-cpp.so.19.1",
