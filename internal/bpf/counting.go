@@ -41,7 +41,8 @@ type Account struct {
 
 // CountOptions configure Count.
 type CountOptions struct {
-	CgroupV1 bool
+	// Mounts say which cgroups an Account has.
+	Mounts cgroup.Mounts
 	// FDs has the same number of perf events for each CPU, with -1 for one that it lacks.
 	FDs map[int][]int
 	// Timed has a bit for each event whose Missed time is wanted. That needs CanTimeEvents.
@@ -138,7 +139,7 @@ func configureCounting(options CountOptions) (*ebpf.CollectionSpec, error) {
 	accounts.ValueSize, accounts.MaxEntries = uint32(size), uint32(min(options.Bytes/(size+hashEntryBytes)+1, MaxAccounts))
 	accounts.Key, accounts.Value = nil, nil
 	return spec, errors.Join(
-		spec.Variables["cgroup_v1"].Set(options.CgroupV1), spec.Variables["event_count"].Set(uint32(events)),
+		configureMembership(spec, options.Mounts), spec.Variables["event_count"].Set(uint32(events)),
 		spec.Variables["timed"].Set(options.Timed), spec.Variables["clocks"].Set(options.Clocks),
 	)
 }

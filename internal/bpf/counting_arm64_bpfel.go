@@ -45,17 +45,18 @@ type countingTurn struct {
 //
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
-	countingMapAccounts    = "accounts"
-	countingMapEvents      = "events"
-	countingMapTurns       = "turns"
-	countingProgSettle     = "settle"
-	countingProgSwitchTurn = "switch_turn"
-	countingProgTaskMoved  = "task_moved"
-	countingVarCgroupV1    = "cgroup_v1"
-	countingVarClocks      = "clocks"
-	countingVarEventCount  = "event_count"
-	countingVarRefusals    = "refusals"
-	countingVarTimed       = "timed"
+	countingMapAccounts        = "accounts"
+	countingMapEvents          = "events"
+	countingMapTurns           = "turns"
+	countingProgSettle         = "settle"
+	countingProgSwitchTurn     = "switch_turn"
+	countingProgTaskMoved      = "task_moved"
+	countingVarCgroupV1        = "cgroup_v1"
+	countingVarClocks          = "clocks"
+	countingVarEventCount      = "event_count"
+	countingVarRefusals        = "refusals"
+	countingVarTaskHierarchies = "task_hierarchies"
+	countingVarTimed           = "timed"
 )
 
 // loadCounting returns the embedded CollectionSpec for counting.
@@ -118,11 +119,12 @@ type countingMapSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type countingVariableSpecs struct {
-	CgroupV1   *ebpf.VariableSpec `ebpf:"cgroup_v1"`
-	Clocks     *ebpf.VariableSpec `ebpf:"clocks"`
-	EventCount *ebpf.VariableSpec `ebpf:"event_count"`
-	Refusals   *ebpf.VariableSpec `ebpf:"refusals"`
-	Timed      *ebpf.VariableSpec `ebpf:"timed"`
+	CgroupV1        *ebpf.VariableSpec `ebpf:"cgroup_v1"`
+	Clocks          *ebpf.VariableSpec `ebpf:"clocks"`
+	EventCount      *ebpf.VariableSpec `ebpf:"event_count"`
+	Refusals        *ebpf.VariableSpec `ebpf:"refusals"`
+	TaskHierarchies *ebpf.VariableSpec `ebpf:"task_hierarchies"`
+	Timed           *ebpf.VariableSpec `ebpf:"timed"`
 }
 
 // countingObjects contains all objects after they have been loaded into the kernel.
@@ -162,11 +164,12 @@ func (m *countingMaps) Close() error {
 //
 // It can be passed to loadCountingObjects or ebpf.CollectionSpec.LoadAndAssign.
 type countingVariables struct {
-	CgroupV1   *ebpf.Variable `ebpf:"cgroup_v1"`
-	Clocks     *ebpf.Variable `ebpf:"clocks"`
-	EventCount *ebpf.Variable `ebpf:"event_count"`
-	Refusals   *ebpf.Variable `ebpf:"refusals"`
-	Timed      *ebpf.Variable `ebpf:"timed"`
+	CgroupV1        *ebpf.Variable `ebpf:"cgroup_v1"`
+	Clocks          *ebpf.Variable `ebpf:"clocks"`
+	EventCount      *ebpf.Variable `ebpf:"event_count"`
+	Refusals        *ebpf.Variable `ebpf:"refusals"`
+	TaskHierarchies *ebpf.Variable `ebpf:"task_hierarchies"`
+	Timed           *ebpf.Variable `ebpf:"timed"`
 }
 
 // countingPrograms contains all programs after they have been loaded into the kernel.

@@ -257,6 +257,7 @@ const (
 	kernelVarPidNamespace      = "pid_namespace"
 	kernelVarSafeMode          = "safe_mode"
 	kernelVarStride            = "stride"
+	kernelVarTaskHierarchies   = "task_hierarchies"
 	kernelVarTickNs            = "tick_ns"
 	kernelVarUndecided         = "undecided"
 	kernelVarUnusedCgroupEvent = "unused_cgroup_event"
@@ -341,6 +342,7 @@ type kernelVariableSpecs struct {
 	PidNamespace      *ebpf.VariableSpec `ebpf:"pid_namespace"`
 	SafeMode          *ebpf.VariableSpec `ebpf:"safe_mode"`
 	Stride            *ebpf.VariableSpec `ebpf:"stride"`
+	TaskHierarchies   *ebpf.VariableSpec `ebpf:"task_hierarchies"`
 	TickNs            *ebpf.VariableSpec `ebpf:"tick_ns"`
 	Undecided         *ebpf.VariableSpec `ebpf:"undecided"`
 	UnusedCgroupEvent *ebpf.VariableSpec `ebpf:"unused_cgroup_event"`
@@ -408,6 +410,7 @@ type kernelVariables struct {
 	PidNamespace      *ebpf.Variable `ebpf:"pid_namespace"`
 	SafeMode          *ebpf.Variable `ebpf:"safe_mode"`
 	Stride            *ebpf.Variable `ebpf:"stride"`
+	TaskHierarchies   *ebpf.Variable `ebpf:"task_hierarchies"`
 	TickNs            *ebpf.Variable `ebpf:"tick_ns"`
 	Undecided         *ebpf.Variable `ebpf:"undecided"`
 	UnusedCgroupEvent *ebpf.Variable `ebpf:"unused_cgroup_event"`

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/otelcol-perf/otelcol-perf/internal/cgroup"
 	"github.com/otelcol-perf/otelcol-perf/internal/perf"
 	"github.com/otelcol-perf/otelcol-perf/internal/perf/event"
 	"github.com/otelcol-perf/otelcol-perf/internal/testbed"
@@ -17,8 +18,10 @@ import (
 // Linux 5.10 merges fewer of its verifier's paths than later kernels do, and gives up at a million instructions.
 func TestTheProgramsAreFarFromTheVerifiersLimit(t *testing.T) {
 	testbed.NeedRoot(t)
-	for _, v1 := range []bool{false, true} {
-		p, err := Load(Options{Samplers: []perf.Sampler{{Event: event.OffCPU, Frequency: 19}}, CgroupV1: v1})
+	found, err := cgroup.FindMounts("/")
+	require.NoError(t, err)
+	for _, mounts := range []cgroup.Mounts{{Mode: cgroup.V2}, {Mode: cgroup.V1}, found} {
+		p, err := Load(Options{Samplers: []perf.Sampler{{Event: event.OffCPU, Frequency: 19}}, Mounts: mounts})
 		require.NoError(t, err)
 		for _, program := range []*ebpf.Program{p.objects.TakeSample, p.objects.TaskSwitched} {
 			info, err := program.Info()

@@ -13,6 +13,7 @@ import (
 	"github.com/cilium/ebpf/asm"
 	"golang.org/x/sys/unix"
 
+	"github.com/otelcol-perf/otelcol-perf/internal/cgroup"
 	"github.com/otelcol-perf/otelcol-perf/internal/perf"
 	"github.com/otelcol-perf/otelcol-perf/internal/perf/event"
 )
@@ -38,8 +39,8 @@ const firstPIDNamespace = 0xEFFFFFFC
 // Options configure Load.
 type Options struct {
 	Samplers []perf.Sampler
-	// CgroupV1 makes samples carry a task's v1 cgroups, and not its v2 cgroup.
-	CgroupV1 bool
+	// Mounts say which of a task's cgroups a sample carries.
+	Mounts cgroup.Mounts
 	// RingBytes is a power of two.
 	RingBytes int
 	// SafeMode copies no stacks, and has the kernel follow frame pointers. Load
@@ -143,7 +144,7 @@ func configure(options Options) (*ebpf.CollectionSpec, error) {
 		spec.Variables["has_task_registers"].Set(hasTaskRegisters && !options.OldKernel),
 		// That holds for the usual configurations, which have no KASAN.
 		spec.Variables["kernel_stack_size"].Set(uint64(max(16<<10, os.Getpagesize()))),
-		spec.Variables["cgroup_v1"].Set(options.CgroupV1),
+		configureMembership(spec, options.Mounts),
 		spec.Variables["pid_namespace"].Set(uint32(namespace.Ino)),
 	)
 }

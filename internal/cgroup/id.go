@@ -18,3 +18,6 @@ func (id ID) IsTop() bool { return id&(1<<hierarchyShift-1) == 1 }
 
 // Hierarchy is the number of the cgroup's hierarchy.
 func (id ID) Hierarchy() uint16 { return uint16(id >> hierarchyShift) }
+
+// IsV2 reports whether the cgroup is in the v2 tree.
+func (id ID) IsV2() bool { return id.Hierarchy() == 0 }

@@ -22,16 +22,38 @@ const (
 	Hybrid Mode = "hybrid"
 )
 
-// Mounts are the hierarchies that define targets: the v2 tree where there is
-// one, and otherwise, or by choice, every v1 hierarchy.
+// taskControllers are the v1 controllers under which orchestrators put their tasks. The BPF programs have the same
+// order. The freezer is first, since it is how a launcher keeps track of a task that has no limits.
+var taskControllers = [...]string{"freezer", "cpu", "cpuacct", "memory"}
+
+// Mounts are the hierarchies that define targets.
 type Mounts struct {
-	Mode        Mode
+	Mode Mode
+	// Hierarchies is the v2 tree where there is one, and otherwise, or by choice, every v1 hierarchy.
 	Hierarchies []Hierarchy
+	// TaskHierarchies are a hybrid host's v1 hierarchies that define a target where they name a container or task that
+	// the v2 tree does not.
+	TaskHierarchies []Hierarchy
 	// Controllers has the v1 hierarchy of each controller that is on one.
 	Controllers map[string]Hierarchy
 
-	// passedOver are a hybrid host's v1 hierarchies.
-	passedOver []Hierarchy
+	// v1 is all of a hybrid host's v1 hierarchies.
+	v1 []Hierarchy
+}
+
+// All lists Hierarchies and then TaskHierarchies.
+func (m Mounts) All() []Hierarchy { return slices.Concat(m.Hierarchies, m.TaskHierarchies) }
+
+// TaskHierarchyNumbers gives the hierarchy of the freezer, cpu, cpuacct and memory controllers. It gives zero for one
+// that is not among TaskHierarchies, or that is mounted together with an earlier one.
+func (m Mounts) TaskHierarchyNumbers() (numbers [len(taskControllers)]uint16) {
+	for i, controller := range taskControllers {
+		h := m.Controllers[controller]
+		if slices.Contains(m.TaskHierarchies, h) && !slices.Contains(numbers[:], h.Number) {
+			numbers[i] = h.Number
+		}
+	}
+	return numbers
 }
 
 // IsWhole is false where only a part of the tree is mounted, as in a container.
@@ -42,28 +64,16 @@ func (m Mounts) IsWhole() bool {
 // IsV1 reports whether the v1 hierarchies define targets.
 func (m Mounts) IsV1() bool { return m.Mode == V1 }
 
-// Using returns the mounts in which one version, V1 or V2, defines targets.
+// Using returns the mounts in which one version alone, V1 or V2, defines targets.
 func (m Mounts) Using(version Mode) (Mounts, error) {
 	switch {
 	case m.Mode == Hybrid && version == V1:
-		return Mounts{Mode: V1, Hierarchies: m.passedOver, Controllers: m.Controllers}, nil
+		return Mounts{Mode: V1, Hierarchies: m.v1, Controllers: m.Controllers}, nil
 	case m.Mode == Hybrid || m.Mode == version:
+		m.TaskHierarchies = nil
 		return m, nil
 	}
 	return Mounts{}, fmt.Errorf("only cgroup %s is mounted, and not %s", m.Mode, version)
-}
-
-// FindPassedOver returns the directory of a wanted cgroup at the top of a v1 hierarchy that defines no targets, if there is one.
-func (m Mounts) FindPassedOver(wanted func(name string) bool) (dir string, found bool) {
-	for _, h := range m.passedOver {
-		children, _ := os.ReadDir(h.Dir)
-		for _, child := range children {
-			if child.IsDir() && wanted(child.Name()) {
-				return filepath.Join(h.Dir, child.Name()), true
-			}
-		}
-	}
-	return "", false
 }
 
 // FindMounts looks in root/sys/fs/cgroup, and then anywhere below root.
@@ -127,12 +137,21 @@ func classify(dirs []string, table []*mountinfo.Info, membership string) Mounts 
 	}
 	switch {
 	case len(v2) == 0:
-		return Mounts{V1, v1, controllers, nil}
+		return Mounts{Mode: V1, Hierarchies: v1, Controllers: controllers}
 	case len(v1) == 0:
-		return Mounts{V2, v2[:1], nil, nil}
+		return Mounts{Mode: V2, Hierarchies: v2[:1]}
 	default:
-		return Mounts{Hybrid, v2[:1], controllers, v1}
+		return Mounts{Mode: Hybrid, Hierarchies: v2[:1], TaskHierarchies: taskHierarchies(controllers), Controllers: controllers, v1: v1}
 	}
+}
+
+func taskHierarchies(controllers map[string]Hierarchy) (hierarchies []Hierarchy) {
+	for _, controller := range taskControllers {
+		if h, mounted := controllers[controller]; mounted && !slices.Contains(hierarchies, h) {
+			hierarchies = append(hierarchies, h)
+		}
+	}
+	return hierarchies
 }
 
 // hierarchyNumber finds the line of /proc/self/cgroup that names a controller of a v1 mount.

@@ -23,14 +23,26 @@ func TestARootWithNoCgroupsIsRefusedWithTheRemedy(t *testing.T) {
 func TestAVersionCanBeChosenOnlyIfItIsMounted(t *testing.T) {
 	unified, freezer := []Hierarchy{{Dir: "/unified"}}, []Hierarchy{{Dir: "/freezer", Number: 3}}
 	controllers := map[string]Hierarchy{"freezer": freezer[0]}
-	v1, v2, hybrid := Mounts{V1, freezer, controllers, nil}, Mounts{V2, unified, nil, nil}, Mounts{Hybrid, unified, controllers, freezer}
+	v1, v2 := Mounts{Mode: V1, Hierarchies: freezer, Controllers: controllers}, Mounts{Mode: V2, Hierarchies: unified}
+	hybrid := Mounts{Mode: Hybrid, Hierarchies: unified, TaskHierarchies: freezer, Controllers: controllers, v1: freezer}
+	hybridAsV2 := Mounts{Mode: Hybrid, Hierarchies: unified, Controllers: controllers, v1: freezer}
 	for _, c := range []struct {
 		from    Mounts
 		version Mode
 		want    Mounts
-	}{{hybrid, V1, v1}, {hybrid, V2, hybrid}, {v1, V1, v1}, {v2, V2, v2}, {v1, V2, Mounts{}}, {v2, V1, Mounts{}}} {
+	}{{hybrid, V1, v1}, {hybrid, V2, hybridAsV2}, {v1, V1, v1}, {v2, V2, v2}, {v1, V2, Mounts{}}, {v2, V1, Mounts{}}} {
 		got, err := c.from.Using(c.version)
 		assert.Equal(t, c.want, got)
 		assert.Equal(t, c.want.Mode == "", err != nil, "%s on %s: %v", c.version, c.from.Mode, err)
 	}
+}
+
+func TestControllersThatAreMountedTogetherAreOneTaskHierarchy(t *testing.T) {
+	cpu, memory := Hierarchy{Dir: "/cpu,cpuacct", Number: 4}, Hierarchy{Dir: "/memory", Number: 2}
+	controllers := map[string]Hierarchy{"cpu": cpu, "cpuacct": cpu, "memory": memory, "pids": {Dir: "/pids", Number: 7}}
+	m := Mounts{Mode: Hybrid, Controllers: controllers}
+	assert.Zero(t, m.TaskHierarchyNumbers())
+	m.TaskHierarchies = taskHierarchies(controllers)
+	assert.Equal(t, []Hierarchy{cpu, memory}, m.TaskHierarchies)
+	assert.Equal(t, [4]uint16{0, 4, 0, 2}, m.TaskHierarchyNumbers())
 }

@@ -19,7 +19,7 @@ func Check(root string) Findings {
 		return m.Findings
 	}
 	m.Findings = append(m.Findings, StackCopying())
-	program, err := bpf.Load(bpf.Options{Samplers: samplers, CgroupV1: m.Mounts.IsV1()})
+	program, err := bpf.Load(bpf.Options{Samplers: samplers, Mounts: m.Mounts})
 	if m.Findings.add("BPF programs", "load and attach", err, noProfiles); err != nil {
 		return m.Findings
 	}

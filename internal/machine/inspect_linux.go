@@ -102,7 +102,7 @@ func checkBTF() error {
 
 func describe(mounts cgroup.Mounts) string {
 	var dirs []string
-	for _, h := range mounts.Hierarchies {
+	for _, h := range mounts.All() {
 		dirs = append(dirs, h.Dir)
 	}
 	return fmt.Sprintf("%s, with targets from %s", mounts.Mode, strings.Join(dirs, ", "))

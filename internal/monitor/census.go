@@ -23,7 +23,26 @@ type censusPace struct {
 	cost time.Duration
 }
 
+func v2ShareOf(t *target.Target) cgstat.V2Share {
+	switch {
+	case !t.InV2():
+		return cgstat.NoV2
+	case t.SharesV2Cgroup():
+		return cgstat.SharedV2
+	}
+	return cgstat.OwnV2
+}
+
 func (p *censusPace) bind(discovery *target.Discovery, states []*state) {
+	for _, s := range states {
+		if !s.source.SetV2Share(v2ShareOf(s.target)) {
+			continue
+		}
+		p.due = true
+		if _, hadCPUTime := s.stats.Get(cgstat.CPUTotal); hadCPUTime {
+			s.since, s.stats = time.Time{}, cgstat.Stats{}
+		}
+	}
 	rest := min(max(restOtherwise*p.cost, shortestRest), longestRest)
 	if p.due {
 		rest = min(restWhenDue*p.cost, shortestRest)

@@ -118,7 +118,7 @@ func (p *Pool) admit(s *bpf.Sample) *target.Cgroup {
 		return nil
 	}
 	// Without a policy the sample is only filtered later, so a failure here loses nothing.
-	if _ = p.policies.learn(s.PolicyKey, c); c.Target == nil {
+	if _ = p.policies.learn(s.PolicyKey, c, s.Cgroups...); c.Target == nil {
 		return nil
 	}
 	m := p.member(c.Target)

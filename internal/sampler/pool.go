@@ -82,12 +82,11 @@ func Start(options Options) (_ *Pool, err error) {
 		restraint: restraint{governor: budget.Governor{Cores: options.Cores}, sideBand: budget.SideBand{Cores: options.Cores}, stride: 1, since: perf.Now()},
 	}
 	p.restraint.governor.Most = p.mostStride()
-	v1 := options.Discovery.Mounts().IsV1()
 	if p.waiter, err = perf.NewWaiter(); err != nil {
 		return nil, err
 	}
 	if p.program, err = bpf.Load(bpf.Options{
-		Samplers: p.samplers, CgroupV1: v1, RingBytes: options.Memory.Ring, SafeMode: options.SafeMode, OldKernel: options.OldKernel,
+		Samplers: p.samplers, Mounts: options.Discovery.Mounts(), RingBytes: options.Memory.Ring, SafeMode: options.SafeMode, OldKernel: options.OldKernel,
 	}); err != nil {
 		p.waiter.Close()
 		return nil, err
@@ -105,7 +104,7 @@ func Start(options Options) (_ *Pool, err error) {
 	p.walker = unwind.NewWalker(p.processes, p.files, p.rules)
 	p.languages = language.NewSet(options.Languages, p.rules, p.files.Guard())
 	p.hints = hints{program: p.program, set: map[uint64]hinted{}}
-	p.policies = policies{program: p.program, v1: v1, set: map[uint64]decision{}, samplersOf: func(t *target.Target) uint16 { return p.member(t).samplers }}
+	p.policies = policies{program: p.program, discovery: options.Discovery, set: map[uint64]decision{}, samplersOf: func(t *target.Target) uint16 { return p.member(t).samplers }}
 
 	if err := p.begin(); err != nil {
 		p.Close()

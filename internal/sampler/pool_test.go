@@ -101,10 +101,13 @@ func TestAFullRingCountsItsLossesAndLostCgroupsAreFoundAgain(t *testing.T) {
 
 func TestTheKernelDropsSamplesBelowAnExcludedCgroup(t *testing.T) {
 	top, workload := testbed.NewCgroup(t), testbed.GoWorkload(t)
-	p := start(t, top)
-	if p.options.Discovery.Mounts().IsV1() {
-		t.Skip("on v1 each cgroup's first sample is decided in user space")
-	}
+	p := start(t, top, func(o *Options) {
+		mounts, err := o.Discovery.Mounts().Using(cgroup.V2)
+		if err != nil {
+			t.Skip("on v1 each cgroup's first sample is decided in user space")
+		}
+		o.Discovery = target.NewDiscovery(mounts, target.Filter{Include: target.Globs{"/**"}, Exclude: target.Globs{"/*/secret"}}, target.Host{}, o.Memory.Cgroups)
+	})
 	secret := top.Child("secret")
 	secret.Child("first").Run(workload, "alpha", "100")
 	p.Collect()

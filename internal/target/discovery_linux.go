@@ -13,6 +13,8 @@ import (
 const (
 	// cgroupBytes is a cgroup that is its own target, besides the text of its path.
 	cgroupBytes = 768
+	// bareCgroupBytes is one in a task hierarchy that needs no workload of its own.
+	bareCgroupBytes = 256
 	// removedGrace is how long a removed cgroup can still be resolved, besides Discovery.Linger.
 	removedGrace = 5 * time.Second
 	// maxPath bounds what a tenant can make us hold. A deeper cgroup is treated as its parent.
@@ -31,9 +33,11 @@ type Cgroup struct {
 	workload   *identity.Workload
 	removed    atomic.Bool
 	removedAt  time.Time
+	bytes      int
 }
 
-func (c *Cgroup) bytes() int { return cgroupBytes + len(c.path) + len(c.name) }
+// noWorkload is that of a cgroup in a task hierarchy which names no task. Resolve never returns such a cgroup.
+var noWorkload identity.Workload
 
 // Workload is the path of the workload that the cgroup belongs to, whether or not that is a target.
 func (c *Cgroup) Workload() string { return c.workload.Root }
@@ -56,9 +60,11 @@ type Discovery struct {
 	Namer Namer
 
 	mounts cgroup.Mounts
-	filter Filter
-	host   *Host
-	limit  int
+	// hierarchies is all that are mirrored.
+	hierarchies []cgroup.Hierarchy
+	filter      Filter
+	host        *Host
+	limit       int
 	// overflowed is set once a cgroup has found no room.
 	overflowed bool
 
@@ -73,7 +79,7 @@ type Discovery struct {
 // holds up to limit bytes, and samples from further cgroups are counted as lost.
 func NewDiscovery(mounts cgroup.Mounts, filter Filter, host Host, limit int) *Discovery {
 	return &Discovery{
-		mounts: mounts, filter: filter, host: &host, limit: limit,
+		mounts: mounts, hierarchies: mounts.All(), filter: filter, host: &host, limit: limit,
 		cgroups: map[cgroup.ID]*Cgroup{}, targets: map[string]*Target{},
 	}
 }
@@ -107,22 +113,6 @@ func (d *Discovery) Lookup(id cgroup.ID) *Cgroup {
 	return d.cgroups[id]
 }
 
-// Resolve returns the most specific of a running task's cgroups, or nil if none
-// is known, and whether its cgroup in every mounted hierarchy is.
-func (d *Discovery) Resolve(ids []cgroup.ID) (best *Cgroup, allKnown bool) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return d.resolve(ids)
-}
-
-// UnknownIsOutside reports whether a v1 cgroup that Resolve does not know lies outside the
-// mounted part of the tree, provided that no report was lost. On v2 the kernel turns those away.
-func (d *Discovery) UnknownIsOutside() bool {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return d.mounts.IsV1() && !d.mounts.IsWhole() && !d.overflowed
-}
-
 // Targets returns the targets that exist, have been seen to hold a task, and
 // have not opted out. It also forgets cgroups that have been gone for a while.
 func (d *Discovery) Targets() []*Target {
@@ -142,30 +132,6 @@ func (d *Discovery) Targets() []*Target {
 	return targets
 }
 
-func (d *Discovery) resolve(ids []cgroup.ID) (best *Cgroup, allKnown bool) {
-	known := 0
-	for _, id := range ids {
-		if c := d.cgroups[id]; c != nil {
-			if known++; best == nil || moreSpecific(c, best) {
-				best = c
-			}
-		}
-	}
-	if best != nil && best.Target != nil && !best.Target.Active() {
-		if best.Target.active.Store(true); d.Namer != nil {
-			d.Namer.Running(best.Target)
-		}
-	}
-	return best, known == len(d.mounts.Hierarchies)
-}
-
-func moreSpecific(a, b *Cgroup) bool {
-	if a.workload.Root == b.workload.Root {
-		return len(a.path) > len(b.path)
-	}
-	return a.workload.MoreSpecific(b.workload)
-}
-
 func (d *Discovery) add(entry cgroup.Entry) {
 	c := &Cgroup{ID: entry.ID, name: entry.Name, path: "/"}
 	if parent := d.cgroups[entry.Parent]; parent != nil {
@@ -174,34 +140,60 @@ func (d *Discovery) add(entry cgroup.Entry) {
 			c.path = path.Join(c.path, entry.Name)
 		}
 	}
-	if d.forget(entry.ID); d.bytes+c.bytes() > d.limit {
-		d.overflowed = true
-		return
-	}
-	workload := identity.FromPath(c.path)
-	c.workload = &workload
-	d.cgroups[entry.ID], d.bytes = c, d.bytes+c.bytes()
-
 	if c.ExcludedAt == nil && d.filter.Exclude.Match(c.path) {
 		c.ExcludedAt = c
 	}
-	if c.ExcludedAt != nil || !d.filter.Include.Match(c.path) && !d.filter.Include.Match(workload.Root) {
+	c.workload = d.workloadOf(c)
+	root := c.workload.Root
+	selected := c.workload != &noWorkload && c.ExcludedAt == nil && (d.filter.Include.Match(c.path) || d.filter.Include.Match(root))
+
+	c.bytes = cgroupBytes
+	if c.workload == &noWorkload || selected && d.inTaskHierarchy(c) && d.targets[root] != nil {
+		c.bytes = bareCgroupBytes
+	}
+	c.bytes += len(c.path) + len(c.name)
+	d.forget(entry.ID)
+	if d.bytes+c.bytes > d.limit {
+		d.overflowed = true
 		return
 	}
-	if d.targets[workload.Root] == nil {
-		t := New(workload, d.host)
-		if d.targets[workload.Root], t.first, t.preexisting = t, entry.ID, !d.scanned; d.Namer != nil {
-			d.Namer.Found(t)
-		}
+	d.cgroups[entry.ID], d.bytes = c, d.bytes+c.bytes
+	if selected {
+		d.joinTarget(c)
 	}
-	c.Target = d.targets[workload.Root]
-	c.workload = &c.Target.workload
-	c.Target.cgroups++
+}
+
+func (d *Discovery) inTaskHierarchy(c *Cgroup) bool { return !d.mounts.IsV1() && !c.ID.IsV2() }
+
+func (d *Discovery) workloadOf(c *Cgroup) *identity.Workload {
+	if c.ID.IsV2() {
+		return new(identity.FromPath(c.path))
+	}
+	workload := identity.FromV1Path(c.path)
+	if d.inTaskHierarchy(c) && !workload.InTask() {
+		return &noWorkload
+	}
+	return &workload
+}
+
+// joinTarget gives a cgroup the target of its workload, which is new if this is the workload's first cgroup.
+func (d *Discovery) joinTarget(c *Cgroup) {
+	t, known := d.targets[c.workload.Root]
+	if !known {
+		t = New(*c.workload, d.host)
+		t.preexisting = !d.scanned
+		d.targets[t.Path()] = t
+	}
+	t.addCgroup(c.ID)
+	c.Target, c.workload = t, &t.workload
+	if !known && d.Namer != nil {
+		d.Namer.Found(t)
+	}
 }
 
 func (d *Discovery) forget(id cgroup.ID) {
 	if c := d.cgroups[id]; c != nil {
-		d.bytes -= c.bytes()
+		d.bytes -= c.bytes
 		delete(d.cgroups, id)
 	}
 }

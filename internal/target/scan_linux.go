@@ -30,8 +30,8 @@ func (d *Discovery) mirror() error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 
-	listings := make([][]cgroup.Entry, len(d.mounts.Hierarchies))
-	for i, h := range d.mounts.Hierarchies {
+	listings := make([][]cgroup.Entry, len(d.hierarchies))
+	for i, h := range d.hierarchies {
 		var err error
 		if listings[i], err = h.List(d.limit / cgroupBytes); err != nil {
 			return err

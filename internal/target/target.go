@@ -46,13 +46,16 @@ func PodContainerInstanceID(pod, containerID string) string {
 type Target struct {
 	workload identity.Workload
 	host     *Host
-	// first is the cgroup that it was found by, found when, and preexisting whether that was there before the agent.
-	first       cgroup.ID
+	// first is the id of its first cgroup in the hierarchy with the lowest number, since ids are in order only within one.
+	first atomic.Uint64
+	// found is when it was found, and preexisting whether it was there before the agent.
 	found       time.Time
 	preexisting bool
 
-	active, gone atomic.Bool
-	described    atomic.Pointer[revised]
+	active, inV2, gone atomic.Bool
+	// foreign is a target that a v1 hierarchy defined, and whose task was seen in this target's v2 cgroup.
+	foreign   atomic.Pointer[Target]
+	described atomic.Pointer[revised]
 	// cgroups is guarded by the Discovery.
 	cgroups int
 }
@@ -77,6 +80,13 @@ func New(workload identity.Workload, host *Host) *Target {
 	return t
 }
 
+func (t *Target) addCgroup(id cgroup.ID) {
+	if t.cgroups == 0 || id.Hierarchy() < cgroup.ID(t.first.Load()).Hierarchy() {
+		t.first.Store(uint64(id))
+	}
+	t.cgroups++
+}
+
 // Path is the target's own cgroup, as the kernel spells it.
 func (t *Target) Path() string { return t.workload.Root }
 
@@ -95,10 +105,21 @@ func (t *Target) Born() time.Time {
 }
 
 // Older reports whether its cgroup was made before another's.
-func (t *Target) Older(other *Target) bool { return t.first < other.first }
+func (t *Target) Older(other *Target) bool { return t.first.Load() < other.first.Load() }
 
 // Active reports whether it has been seen to hold a task.
 func (t *Target) Active() bool { return t.active.Load() }
+
+// InV2 reports whether it has been seen to hold a task in the v2 tree. If not, that tree has no figures for it.
+func (t *Target) InV2() bool { return t.inV2.Load() }
+
+// SharesV2Cgroup reports whether its v2 cgroup has held a task of a target that is not inside it, as that of a
+// Mesos agent does on a hybrid host. The cgroup's figures then include that task's.
+func (t *Target) SharesV2Cgroup() bool {
+	// A runtime puts a container in one hierarchy after another, so one that reaches the v2 tree was only passing.
+	foreign := t.foreign.Load()
+	return foreign != nil && !foreign.InV2()
+}
 
 // Gone reports whether all its cgroups have been removed.
 func (t *Target) Gone() bool { return t.gone.Load() }

@@ -11,24 +11,27 @@ import (
 
 // FindIdle looks for tasks in the targets found since a time that have not been seen to run.
 func (d *Discovery) FindIdle(since time.Time) {
-	unseen := d.living(func(c *Cgroup) bool { return c.Target != nil && !c.Target.Active() && !c.Target.found.Before(since) })
-	if !d.mounts.IsV1() {
-		for _, c := range unseen {
-			if d.mounts.Hierarchies[0].HasTasks(c.path) {
-				d.Resolve([]cgroup.ID{c.ID})
-			}
+	isRecent := func(c *Cgroup) bool { return c.Target != nil && !c.Target.found.Before(since) }
+	for _, c := range d.living(func(c *Cgroup) bool { return isRecent(c) && c.ID.IsV2() && !c.Target.InV2() }) {
+		if d.mounts.Hierarchies[0].HasTasks(c.path) {
+			d.Resolve([]cgroup.ID{c.ID})
 		}
-	} else if slices.ContainsFunc(unseen, func(c *Cgroup) bool { return len(d.processesIn(c)) > 0 }) {
+	}
+	unseen := d.living(func(c *Cgroup) bool { return isRecent(c) && !c.ID.IsV2() && !c.Target.Active() })
+	if slices.ContainsFunc(unseen, func(c *Cgroup) bool { return len(d.processesIn(c)) > 0 }) {
 		// A cgroup whose processes all have a more specific one in another hierarchy is no target.
 		d.Processes()
 	}
 }
 
-// Processes returns the most specific cgroup of each process, excluded ones too.
+// Processes returns the cgroup that says whose each process is, excluded ones too.
 func (d *Discovery) Processes() map[int]*Cgroup {
-	membership, all := map[int][]cgroup.ID{}, d.living(func(*Cgroup) bool { return true })
+	membership, all := map[int][]cgroup.ID{}, d.living(func(c *Cgroup) bool { return c.workload != &noWorkload })
+	// The hierarchies are in the order that Resolve needs.
 	// On v1 a process is listed wherever one of its threads is. The deepest of those stands for it.
-	slices.SortFunc(all, func(a, b *Cgroup) int { return cmp.Or(len(b.path)-len(a.path), cmp.Compare(a.ID, b.ID)) })
+	slices.SortFunc(all, func(a, b *Cgroup) int {
+		return cmp.Or(d.hierarchyOf(a)-d.hierarchyOf(b), len(b.path)-len(a.path), cmp.Compare(a.ID, b.ID))
+	})
 	for _, c := range all {
 		for _, pid := range d.processesIn(c) {
 			if !slices.ContainsFunc(membership[pid], func(id cgroup.ID) bool { return id.Hierarchy() == c.ID.Hierarchy() }) {
@@ -41,7 +44,7 @@ func (d *Discovery) Processes() map[int]*Cgroup {
 	processes := make(map[int]*Cgroup, len(membership))
 	for pid, ids := range membership {
 		// A process that came or went meanwhile is not in every hierarchy.
-		if len(ids) != len(d.mounts.Hierarchies) {
+		if len(ids) < len(d.mounts.Hierarchies) || ids[0].Hierarchy() != d.hierarchies[0].Number {
 			continue
 		}
 		if c, allKnown := d.resolve(ids); allKnown {
@@ -71,12 +74,16 @@ func (d *Discovery) living(wanted func(*Cgroup) bool) (cgroups []*Cgroup) {
 	return cgroups
 }
 
+// hierarchyOf returns an index into d.hierarchies, or -1.
+func (d *Discovery) hierarchyOf(c *Cgroup) int {
+	return slices.IndexFunc(d.hierarchies, func(h cgroup.Hierarchy) bool { return h.Number == c.ID.Hierarchy() })
+}
+
 func (d *Discovery) processesIn(c *Cgroup) []int {
-	for _, h := range d.mounts.Hierarchies {
-		// A cgroup that was too deep has its parent's path, and must not list those processes again.
-		if h.Number == c.ID.Hierarchy() && (c.name == "" || path.Base(c.path) == c.name) {
-			return h.Processes(c.path)
-		}
+	i := d.hierarchyOf(c)
+	// A cgroup that was too deep has its parent's path, and must not list those processes again.
+	if i < 0 || c.name != "" && path.Base(c.path) != c.name {
+		return nil
 	}
-	return nil
+	return d.hierarchies[i].Processes(c.path)
 }

@@ -60,6 +60,19 @@ func (c *Cgroup) Child(name string) *Cgroup {
 	return child
 }
 
+// NewV1Twin makes a cgroup of the same path in a v1 hierarchy of a hybrid machine, such as "freezer". Its children
+// are for Joins. The twin of a cpuacct cgroup has CPUTime too.
+func (c *Cgroup) NewV1Twin(controller string) *Cgroup {
+	c.t.Helper()
+	mounts, err := cgroup.FindMounts("/")
+	require.NoError(c.t, err)
+	h, mounted := mounts.Controllers[controller]
+	if mounts.Mode != cgroup.Hybrid || !mounted {
+		c.t.Skip("this machine's cgroups are not hybrid; `make test-kernels` has such")
+	}
+	return (&Cgroup{Dir: h.Dir, t: c.t, v1: true}).Child(c.Path[1:])
+}
+
 // Remove removes the cgroup once its processes have left it.
 func (c *Cgroup) Remove() {
 	WaitFor(c.t, "the removal of "+c.Dir, func() bool {

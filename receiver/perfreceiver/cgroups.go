@@ -9,7 +9,6 @@ import (
 
 	"github.com/otelcol-perf/otelcol-perf/internal/cgroup"
 	"github.com/otelcol-perf/otelcol-perf/internal/target"
-	"github.com/otelcol-perf/otelcol-perf/internal/target/identity"
 )
 
 // chooseMounts applies cgroups::version.
@@ -20,10 +19,6 @@ func (r *perfReceiver) chooseMounts(mounts cgroup.Mounts) (cgroup.Mounts, error)
 			return chosen, fmt.Errorf("cgroups::version: %w: leave the key out", err)
 		}
 		return chosen, nil
-	}
-	if dir, found := mounts.FindPassedOver(identity.IsMesosRoot); found {
-		r.settings.Logger.Warn("Mesos keeps its tasks in cgroup v1, but v2 defines the targets, so they are counted under the Mesos agent's own cgroup. "+
-			"Set cgroups::version to v1, or to v2 if that is meant", zap.String("found", dir))
 	}
 	return mounts, nil
 }

@@ -36,17 +36,18 @@ GLOBAL enum verdict verdict_of(u64 cgroup)
 // A cgroup with no policy yet is let through for user space to decide, unless
 // it is below an excluded one. The root of the mounted tree always has a
 // policy, so a cgroup with no known ancestor lies outside that tree.
-GLOBAL int wanted_by_ancestors(u64 set)
+GLOBAL int wanted_by_ancestors(u64 set, int has_v1_cgroups)
 {
 	struct cgroup *cgroup = READ((struct css_set *)set, dfl_cgrp);
 #pragma nounroll
 	for (int i = 0; i < MAX_ANCESTORS; i++) {
+		enum verdict verdict = verdict_of((u64)cgroup);
+		// A v1 cgroup may make the task a target of its own, whatever is excluded in the v2 tree.
+		if (verdict != NO_POLICY)
+			return verdict == WANTS_SUBTREE || has_v1_cgroups;
 		cgroup = parent_of(cgroup);
 		if (!cgroup)
 			return false;
-		enum verdict verdict = verdict_of((u64)cgroup);
-		if (verdict != NO_POLICY)
-			return verdict == WANTS_SUBTREE;
 	}
 	return true;
 }
@@ -60,7 +61,7 @@ INLINE void read_cgroups(struct task_struct *task, struct draft *draft)
 	struct policy *policy = bpf_map_lookup_elem(&policies, &key);
 	if (policy)
 		draft->policy = *policy;
-	else if (cgroup_v1 || wanted_by_ancestors((u64)set))
+	else if (cgroup_v1 || wanted_by_ancestors((u64)set, draft->sample.header.cgroup_count > 1))
 		draft->policy = undecided;
 	else
 		draft->policy = (struct policy){};
@@ -70,7 +71,7 @@ INLINE void read_cgroups(struct task_struct *task, struct draft *draft)
 INLINE int report_cgroup(struct cgroup *cgroup, enum record_kind kind)
 {
 	u64 id = cgroup_id(cgroup);
-	if ((id >> 48 != 0) != cgroup_v1)
+	if (!defines_targets(id >> 48))
 		return 0;
 	struct cgroup_event *event = bpf_ringbuf_reserve(&records, sizeof(*event), 0);
 	if (!event) {

@@ -141,8 +141,7 @@ int switch_turn(u64 *arguments)
 		set_owner(turn, next->pid ? next->cgroups : 0);
 	} else {
 		turn->set = (u64)next->cgroups;
-		turn->key = turn->blank.cgroups[0] = next->cgroups->dfl_cgrp->kn->id;
-		turn->blank.cgroup_count = 1;
+		turn->key = read_v2_membership(next->cgroups, true, turn->blank.cgroups, &turn->blank.cgroup_count);
 	}
 	return 0;
 }

@@ -93,6 +93,7 @@ struct sample_context {
 // The loader takes the offsets of these fields from the running kernel's BTF.
 #define RELOCATED __attribute__((preserve_access_index))
 #define FIELD_EXISTS(field) __builtin_preserve_field_info(field, 2)
+#define KERNEL_ENUM(type, name) __builtin_preserve_enum_value(*(type *)name, 1)
 #define KERNEL_SIZEOF(type) __builtin_preserve_type_info(*(type *)0, 1)
 
 struct list_head { struct list_head *next; } RELOCATED;
@@ -100,7 +101,8 @@ struct kernfs_node { const char *name; u64 id; } RELOCATED;
 struct cgroup_root { int hierarchy_id; } RELOCATED;
 struct cgroup_subsys_state { struct cgroup *cgroup; struct cgroup_subsys_state *parent; } RELOCATED;
 struct cgroup { struct cgroup_subsys_state self; struct kernfs_node *kn; struct cgroup_root *root; } RELOCATED;
-struct css_set { struct cgroup *dfl_cgrp; struct list_head cgrp_links; } RELOCATED;
+struct css_set { struct cgroup_subsys_state *subsys[1]; struct cgroup *dfl_cgrp; struct list_head cgrp_links; } RELOCATED;
+enum cgroup_subsys_id { cpu_cgrp_id, cpuacct_cgrp_id, memory_cgrp_id, freezer_cgrp_id };
 struct cgrp_cset_link { struct cgroup *cgrp; struct list_head cgrp_link; } RELOCATED;
 
 struct ns_common { unsigned int inum; } RELOCATED;

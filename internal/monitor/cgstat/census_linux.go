@@ -46,8 +46,7 @@ func NeedsCensus(mounts cgroup.Mounts) bool {
 func TakeCensus(mounts cgroup.Mounts, workloads map[int]string) *Census {
 	c, byHierarchy := &Census{pureV1: mounts.IsV1()}, map[uint16]*tree{}
 	for i, controller := range v1Controllers {
-		// Where there is a v2 tree, it has the CPU time.
-		if h, mounted := mounts.Controllers[controller.name]; mounted && (c.pureV1 || controller.name != "cpuacct") {
+		if h, mounted := mounts.Controllers[controller.name]; mounted {
 			if byHierarchy[h.Number] == nil {
 				byHierarchy[h.Number] = survey(h, workloads)
 			}
@@ -112,14 +111,15 @@ func within(inner, outer string) bool {
 // else. It reports whether one was exchanged for another, whose totals differ.
 func (c *Census) Bind(source *Source) (restarted bool) {
 	for i, t := range c.trees {
-		if t == nil {
+		// A v2 cgroup of its own has the CPU time.
+		if t == nil || v1Controllers[i].name == "cpuacct" && !c.pureV1 && source.v2 == OwnV2 {
 			continue
 		}
 		old := source.v1[i]
 		if _, hasProcesses := t.lowest[source.path]; !hasProcesses && (t.cgroups[old.path] == nil || t.cgroups[old.path].common == source.path) {
 			continue // its cgroup is nobody else's yet
 		}
-		source.v1[i] = t.placeOf(source.path, c.pureV1)
+		source.v1[i] = t.placeOf(source.path, c.pureV1 || source.v2 == NoV2)
 		if source.v1[i] != old {
 			source.Forget()
 		}

@@ -13,9 +13,30 @@ import (
 // Source is the cgroups that speak for one target.
 type Source struct {
 	path string
+	v2   V2Share
 	// v1 is in the order of v1Controllers.
 	v1    [len(v1Controllers)]place
 	memos [len(remembered)]memo
+}
+
+// V2Share is how the v2 cgroup at a target's path stands to the target. It matters on a hybrid host.
+type V2Share uint8
+
+// The shares.
+const (
+	// OwnV2 holds the target, and any targets inside it.
+	OwnV2 V2Share = iota
+	// SharedV2 holds other targets' tasks too, so its CPU time is not the target's.
+	SharedV2
+	// NoV2 is for a target that is only in v1 hierarchies.
+	NoV2
+)
+
+// SetV2Share reports whether the share has changed, and with it where the CPU time comes from.
+func (s *Source) SetV2Share(share V2Share) (changed bool) {
+	changed = s.v2 != share
+	s.v2 = share
+	return changed
 }
 
 // place is a v1 cgroup, or none if it has no path.
@@ -51,11 +72,14 @@ func (r *Reader) Begin() { r.signs = readSigns(r.Root) }
 
 // Read goes by paths. So the caller must drop the result if the target was removed meanwhile: it may be a namesake's.
 func (r *Reader) Read(source *Source) (stats Stats) {
-	if !r.Mounts.IsV1() {
+	if !r.Mounts.IsV1() && source.v2 != NoV2 {
 		file := r.filesOf(source, len(v1Controllers), r.Mounts.Hierarchies[0], source.path)
 		r.controllers = append(r.controllers[:0], file("cgroup.controllers")...)
 		if stats.readV2(file, r.controllers); !r.noPressure {
 			stats.readPressure(file)
+		}
+		if source.v2 == SharedV2 {
+			stats.unset(CPUTotal, CPUUser, CPUSystem)
 		}
 	}
 	for i, controller := range v1Controllers {

@@ -65,6 +65,12 @@ func (s *Stats) Get(f Field) (float64, bool) { return s.values[f], s.known>>f&1 
 
 func (s *Stats) set(f Field, value float64) { s.values[f], s.known = value, s.known|1<<f }
 
+func (s *Stats) unset(fields ...Field) {
+	for _, f := range fields {
+		s.values[f], s.known = 0, s.known&^(1<<f)
+	}
+}
+
 // parse sets a field if the text is a number, which "max" and "-1" are not.
 func (s *Stats) parse(f Field, text []byte, perUnit float64) {
 	if n, ok := number(text); ok {

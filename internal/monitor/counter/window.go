@@ -62,7 +62,7 @@ func openKernelWindow(options Options) (window, error) {
 	}
 	if slices.Contains(events.Has(), true) {
 		w.counting, err = bpf.Count(bpf.CountOptions{
-			CgroupV1: options.Discovery.Mounts().IsV1(), FDs: events.FDs, Timed: timed, Clocks: clocks, Bytes: options.Bytes / 3,
+			Mounts: options.Discovery.Mounts(), FDs: events.FDs, Timed: timed, Clocks: clocks, Bytes: options.Bytes / 3,
 		})
 		if err != nil {
 			events.Close()

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"path"
+	"slices"
 	"strings"
 )
 
@@ -34,6 +35,8 @@ type Workload struct {
 	Inner bool
 
 	weight int
+	// tasks has the name of each pod, container and task in the path, outermost first.
+	tasks []string
 }
 
 // The weights rank one task's cgroups across v1 hierarchies. A task that an
@@ -59,11 +62,19 @@ type match struct {
 type layout func(above []string, segment string) (match, bool)
 
 // systemd comes last, because the others' cgroups are often units too.
-var layouts = []layout{kubernetesPod, container, lxc, ecs, nomad, mesos, slurm, systemdUnit}
+var (
+	v1Layouts = []layout{kubernetesPod, container, lxc, ecs, nomadV1, mesos, slurm, systemdUnit}
+	v2Layouts = []layout{kubernetesPod, container, lxc, ecs, nomadV2, mesos, slurm, systemdUnit}
+)
 
-// FromPath returns the innermost workload that an absolute cgroup path names.
+// FromPath returns the innermost workload that an absolute path in the v2 tree names.
 // A path that names none is a workload of its own.
-func FromPath(cgroupPath string) Workload {
+func FromPath(cgroupPath string) Workload { return fromPath(cgroupPath, v2Layouts) }
+
+// FromV1Path is FromPath for a v1 hierarchy.
+func FromV1Path(cgroupPath string) Workload { return fromPath(cgroupPath, v1Layouts) }
+
+func fromPath(cgroupPath string, layouts []layout) Workload {
 	w := Workload{Root: cgroupPath, Service: path.Base(cgroupPath)}
 	if w.Service == "/" {
 		w.Service = "root"
@@ -90,13 +101,25 @@ func (w Workload) enter(m match, root string) Workload {
 		delete(attributes, SystemdUnit)
 	}
 	maps.Copy(attributes, m.attributes)
-	inner := Workload{Root: root, Service: m.service, Attributes: attributes, Pod: m.pod, weight: w.weight + m.weight}
+	inner := Workload{Root: root, Service: m.service, Attributes: attributes, Pod: m.pod, weight: w.weight + m.weight, tasks: w.tasks}
+	if m.weight > unitWeight {
+		inner.tasks = append(slices.Clip(w.tasks), m.service)
+	}
 	if m.inherits {
 		inner.Pod = w.Pod
 		inner.Inner = m.attributes[ContainerID] == "" && (w.Pod != "" || w.Attributes[ContainerID] != "")
 	}
 	inner.OuterPod = cmp.Or(w.OuterPod, inner.Pod)
 	return inner
+}
+
+// InTask reports whether the workload is, or is inside, a pod, a container or a scheduler's task.
+func (w *Workload) InTask() bool { return len(w.tasks) > 0 }
+
+// InTaskOf reports whether w's path names the innermost pod, container or task that other's does.
+// Both paths must be one process's, since only the names are compared.
+func (w *Workload) InTaskOf(other *Workload) bool {
+	return other.InTask() && slices.Contains(w.tasks, other.tasks[len(other.tasks)-1])
 }
 
 // MoreSpecific reports whether w says more about a task than other does, where

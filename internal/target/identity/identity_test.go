@@ -87,6 +87,7 @@ var layoutCases = []struct{ path, service, attributes string }{
 	{"/nomad/reserve/ALLOC.web", "web", "nomad.alloc.id=ALLOC nomad.task.name=web"},
 	{"/nomad/ALLOC.web", "web", "nomad.alloc.id=ALLOC nomad.task.name=web"},
 	{"/nomad/ALLOC.web.service", "web.service", "nomad.alloc.id=ALLOC nomad.task.name=web.service"},
+	{"/nomad/ALLOC.web.scope", "web", "nomad.alloc.id=ALLOC nomad.task.name=web"},
 	{"/nomad.slice/ALLOC.web.scope", "web", "nomad.alloc.id=ALLOC nomad.task.name=web"},
 	{"/nomad.slice/share.slice/ALLOC.web.v2.scope", "web.v2", "nomad.alloc.id=ALLOC nomad.task.name=web.v2"},
 	{"/jobs.slice/reserve.slice/ALLOC.web.scope", "web", "nomad.alloc.id=ALLOC nomad.task.name=web"},
@@ -102,6 +103,12 @@ var layoutCases = []struct{ path, service, attributes string }{
 	{"/mesos-prod/tasks/MID", "mesos-12345678", "mesos.container.id=MID"},
 	{"/tasks/MID", "MID", ""},
 	{"/mesos/MID|/agent", "mesos-12345678", "mesos.container.id=MID"},
+	{"/mesos/csi-lvm--NODE_SERVICE|/leaf", "csi-lvm--NODE_SERVICE", "mesos.container.id=csi-lvm--NODE_SERVICE"},
+	{"/mesos/MID/mesos/sidecar", "sidecar", "mesos.container.id=sidecar"},
+	{"/mesos/MID|/mesos", "mesos-12345678", "mesos.container.id=MID"},
+	{"/mesos-prod/tasks", "tasks", ""},
+	{"/system.slice/mesos-agent.service|/helper", "mesos-agent", "systemd.unit=mesos-agent.service"},
+	{"/lxc/mesos|/system.slice", "mesos", "container.name=mesos"},
 	{"/mesos/slave", "mesos-agent", ""},
 	{"/mesos/agent|/leaf", "mesos-agent", ""},
 }
@@ -124,6 +131,10 @@ func TestEveryLayoutIsRecognisedUnderAnyPrefix(t *testing.T) {
 	}
 }
 
+func TestOnV1ANomadTasksNameMayEndInScope(t *testing.T) {
+	assert.Equal(t, "web.scope", FromV1Path(ids.Replace("/nomad/ALLOC.web.scope")).Service)
+}
+
 func TestTheRootIsAWorkload(t *testing.T) {
 	assert.Equal(t, Workload{Root: "/", Service: "root"}, FromPath("/"))
 }
@@ -142,10 +153,13 @@ func TestTheMostSpecificCgroupWinsAcrossHierarchies(t *testing.T) {
 }
 
 func checkWorkload(t require.TestingT, path string) {
-	w := FromPath(path)
-	require.NotEmpty(t, w.Service)
-	require.True(t, path == w.Root || strings.HasPrefix(path, w.Root+"/"), "%q is not below %q", path, w.Root)
-	require.Equal(t, w, FromPath(w.Root), "a workload's own cgroup must name the same workload")
+	for _, from := range []func(string) Workload{FromPath, FromV1Path} {
+		w := from(path)
+		require.NotEmpty(t, w.Service)
+		require.True(t, path == w.Root || strings.HasPrefix(path, w.Root+"/"), "%q is not below %q", path, w.Root)
+		require.Equal(t, w, from(w.Root), "a workload's own cgroup must name the same workload")
+		require.Equal(t, w.InTask(), w.InTaskOf(&w))
+	}
 }
 
 func TestAnyMixOfSegmentsNamesAnAncestor(t *testing.T) {
