@@ -5,24 +5,10 @@ import (
 	"flag"
 	"fmt"
 	"io"
-	"os"
 	"text/tabwriter"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/machine"
 )
-
-// The generated main has no place for another subcommand, so this one runs before it.
-func init() {
-	if len(os.Args) < 2 {
-		return
-	}
-	switch os.Args[1] {
-	case "check":
-		os.Exit(check(os.Args[2:], os.Stdout))
-	case "help", "--help", "-h":
-		fmt.Print("Profile this machine:   otelcol-perf --config builtin:local\nSee what it supports:   otelcol-perf check\n\n")
-	}
-}
 
 // check prints what this machine supports, and returns 1 if it cannot be profiled.
 func check(arguments []string, out io.Writer) (exitCode int) {

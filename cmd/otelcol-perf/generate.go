@@ -5,4 +5,7 @@ package main
 
 // ocb writes the version as a constant, which would not tell one commit's build from another's.
 //go:generate sed -i -E "s/(\\tVersion: +)(\".*\"),/\\1version(\\2),/" main.go
+
+// ocb's main would end when a reload fails.
+//go:generate sed -i "s/:= run(set)/:= runWithFallback(set)/" main.go
 //go:generate gofmt -w .
