@@ -80,6 +80,8 @@ type Task struct {
 	// Sampler is an index into the pool's samplers.
 	Sampler uint8
 	State   State
+	// Span is an index into the interval's Times.Spans.
+	Span uint16
 	// PID is zero for a process outside the agent's pid namespace.
 	PID        uint32
 	ThreadName [16]byte

@@ -86,6 +86,13 @@ type kernelLabel struct {
 	Value       [128]uint8
 }
 
+type kernelOverflow struct {
+	_            structs.HostLayout
+	First        uint64
+	Last         uint64
+	Acknowledged uint64
+}
+
 type kernelPace struct {
 	_    structs.HostLayout
 	Debt uint64
@@ -98,6 +105,14 @@ type kernelPolicy struct {
 	OffCpuFrequency uint16
 	OffCpuSampler   uint16
 	ExcludesSubtree uint16
+}
+
+type kernelPopulation struct {
+	_         structs.HostLayout
+	Kind      kernelRecordKind
+	Populated uint32
+	Id        uint64
+	Time      uint64
 }
 
 type kernelPython struct {
@@ -144,6 +159,7 @@ const (
 	kernelRecordKindRECORD_CGROUP_CREATED kernelRecordKind = 1
 	kernelRecordKindRECORD_CGROUP_REMOVED kernelRecordKind = 2
 	kernelRecordKindRECORD_RESUMED        kernelRecordKind = 3
+	kernelRecordKindRECORD_POPULATION     kernelRecordKind = 4
 )
 
 type kernelResumption struct {
@@ -237,6 +253,7 @@ type kernelTally struct {
 const (
 	kernelMapActivities        = "activities"
 	kernelMapCounters          = "counters"
+	kernelMapOverflows         = "overflows"
 	kernelMapPaces             = "paces"
 	kernelMapPolicies          = "policies"
 	kernelMapProcessHints      = "process_hints"
@@ -247,6 +264,7 @@ const (
 	kernelMapSleepers          = "sleepers"
 	kernelMapStreams           = "streams"
 	kernelProgCgroupCreated    = "cgroup_created"
+	kernelProgCgroupPopulated  = "cgroup_populated"
 	kernelProgCgroupRemoved    = "cgroup_removed"
 	kernelProgTakeSample       = "take_sample"
 	kernelProgTaskSwitched     = "task_switched"
@@ -262,6 +280,7 @@ const (
 	kernelVarUndecided         = "undecided"
 	kernelVarUnusedCgroupEvent = "unused_cgroup_event"
 	kernelVarUnusedLabel       = "unused_label"
+	kernelVarUnusedPopulation  = "unused_population"
 	kernelVarUnusedPythonFrame = "unused_python_frame"
 	kernelVarUnusedResumption  = "unused_resumption"
 )
@@ -308,11 +327,12 @@ type kernelSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type kernelProgramSpecs struct {
-	CgroupCreated *ebpf.ProgramSpec `ebpf:"cgroup_created"`
-	CgroupRemoved *ebpf.ProgramSpec `ebpf:"cgroup_removed"`
-	TakeSample    *ebpf.ProgramSpec `ebpf:"take_sample"`
-	TaskSwitched  *ebpf.ProgramSpec `ebpf:"task_switched"`
-	TaskWoken     *ebpf.ProgramSpec `ebpf:"task_woken"`
+	CgroupCreated   *ebpf.ProgramSpec `ebpf:"cgroup_created"`
+	CgroupPopulated *ebpf.ProgramSpec `ebpf:"cgroup_populated"`
+	CgroupRemoved   *ebpf.ProgramSpec `ebpf:"cgroup_removed"`
+	TakeSample      *ebpf.ProgramSpec `ebpf:"take_sample"`
+	TaskSwitched    *ebpf.ProgramSpec `ebpf:"task_switched"`
+	TaskWoken       *ebpf.ProgramSpec `ebpf:"task_woken"`
 }
 
 // kernelMapSpecs contains maps before they are loaded into the kernel.
@@ -321,6 +341,7 @@ type kernelProgramSpecs struct {
 type kernelMapSpecs struct {
 	Activities    *ebpf.MapSpec `ebpf:"activities"`
 	Counters      *ebpf.MapSpec `ebpf:"counters"`
+	Overflows     *ebpf.MapSpec `ebpf:"overflows"`
 	Paces         *ebpf.MapSpec `ebpf:"paces"`
 	Policies      *ebpf.MapSpec `ebpf:"policies"`
 	ProcessHints  *ebpf.MapSpec `ebpf:"process_hints"`
@@ -347,6 +368,7 @@ type kernelVariableSpecs struct {
 	Undecided         *ebpf.VariableSpec `ebpf:"undecided"`
 	UnusedCgroupEvent *ebpf.VariableSpec `ebpf:"unused_cgroup_event"`
 	UnusedLabel       *ebpf.VariableSpec `ebpf:"unused_label"`
+	UnusedPopulation  *ebpf.VariableSpec `ebpf:"unused_population"`
 	UnusedPythonFrame *ebpf.VariableSpec `ebpf:"unused_python_frame"`
 	UnusedResumption  *ebpf.VariableSpec `ebpf:"unused_resumption"`
 }
@@ -373,6 +395,7 @@ func (o *kernelObjects) Close() error {
 type kernelMaps struct {
 	Activities    *ebpf.Map `ebpf:"activities"`
 	Counters      *ebpf.Map `ebpf:"counters"`
+	Overflows     *ebpf.Map `ebpf:"overflows"`
 	Paces         *ebpf.Map `ebpf:"paces"`
 	Policies      *ebpf.Map `ebpf:"policies"`
 	ProcessHints  *ebpf.Map `ebpf:"process_hints"`
@@ -388,6 +411,7 @@ func (m *kernelMaps) Close() error {
 	return _KernelClose(
 		m.Activities,
 		m.Counters,
+		m.Overflows,
 		m.Paces,
 		m.Policies,
 		m.ProcessHints,
@@ -415,6 +439,7 @@ type kernelVariables struct {
 	Undecided         *ebpf.Variable `ebpf:"undecided"`
 	UnusedCgroupEvent *ebpf.Variable `ebpf:"unused_cgroup_event"`
 	UnusedLabel       *ebpf.Variable `ebpf:"unused_label"`
+	UnusedPopulation  *ebpf.Variable `ebpf:"unused_population"`
 	UnusedPythonFrame *ebpf.Variable `ebpf:"unused_python_frame"`
 	UnusedResumption  *ebpf.Variable `ebpf:"unused_resumption"`
 }
@@ -423,16 +448,18 @@ type kernelVariables struct {
 //
 // It can be passed to loadKernelObjects or ebpf.CollectionSpec.LoadAndAssign.
 type kernelPrograms struct {
-	CgroupCreated *ebpf.Program `ebpf:"cgroup_created"`
-	CgroupRemoved *ebpf.Program `ebpf:"cgroup_removed"`
-	TakeSample    *ebpf.Program `ebpf:"take_sample"`
-	TaskSwitched  *ebpf.Program `ebpf:"task_switched"`
-	TaskWoken     *ebpf.Program `ebpf:"task_woken"`
+	CgroupCreated   *ebpf.Program `ebpf:"cgroup_created"`
+	CgroupPopulated *ebpf.Program `ebpf:"cgroup_populated"`
+	CgroupRemoved   *ebpf.Program `ebpf:"cgroup_removed"`
+	TakeSample      *ebpf.Program `ebpf:"take_sample"`
+	TaskSwitched    *ebpf.Program `ebpf:"task_switched"`
+	TaskWoken       *ebpf.Program `ebpf:"task_woken"`
 }
 
 func (p *kernelPrograms) Close() error {
 	return _KernelClose(
 		p.CgroupCreated,
+		p.CgroupPopulated,
 		p.CgroupRemoved,
 		p.TakeSample,
 		p.TaskSwitched,

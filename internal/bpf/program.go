@@ -53,10 +53,11 @@ type Options struct {
 // samplingObjects leaves out the off-CPU programs, so that they are verified only where they are wanted.
 type samplingObjects struct {
 	kernelMaps
-	Stride        *ebpf.Map     `ebpf:".data"`
-	TakeSample    *ebpf.Program `ebpf:"take_sample"`
-	CgroupCreated *ebpf.Program `ebpf:"cgroup_created"`
-	CgroupRemoved *ebpf.Program `ebpf:"cgroup_removed"`
+	Stride          *ebpf.Map     `ebpf:".data"`
+	TakeSample      *ebpf.Program `ebpf:"take_sample"`
+	CgroupCreated   *ebpf.Program `ebpf:"cgroup_created"`
+	CgroupRemoved   *ebpf.Program `ebpf:"cgroup_removed"`
+	CgroupPopulated *ebpf.Program `ebpf:"cgroup_populated"`
 }
 
 // Program is the loaded programs, with their maps. It is not safe for concurrent use.
@@ -68,6 +69,7 @@ type Program struct {
 		TaskWoken    *ebpf.Program `ebpf:"task_woken"`
 	}
 	ring            *ring
+	overflow        overflowPage
 	closers, offCPU closers
 	// tallies has room for every possible CPU's.
 	tallies []kernelTally
@@ -88,7 +90,7 @@ func Load(options Options) (_ *Program, err error) {
 	if err := load(spec, wanted); err != nil {
 		return nil, err
 	}
-	p.closers = closers{&o.kernelMaps, o.Stride, o.TakeSample, o.CgroupCreated, o.CgroupRemoved, o.TaskSwitched, o.TaskWoken}
+	p.closers = closers{&o.kernelMaps, o.Stride, o.TakeSample, o.CgroupCreated, o.CgroupRemoved, o.CgroupPopulated, o.TaskSwitched, o.TaskWoken}
 	defer func() {
 		if err != nil {
 			p.Close()
@@ -99,7 +101,13 @@ func Load(options Options) (_ *Program, err error) {
 		return nil, fmt.Errorf("cannot map the sample ring: %w", err)
 	}
 	p.closers = append(p.closers, p.ring)
-	if err := p.closers.attach(map[string]*ebpf.Program{"cgroup_mkdir": o.CgroupCreated, "cgroup_rmdir": o.CgroupRemoved}); err != nil {
+	if p.overflow, err = mapOverflow(o.Overflows); err != nil {
+		return nil, fmt.Errorf("cannot map the ring's note of overflows: %w", err)
+	}
+	p.closers = append(p.closers, p.overflow)
+	if err := p.closers.attach(map[string]*ebpf.Program{
+		"cgroup_mkdir": o.CgroupCreated, "cgroup_rmdir": o.CgroupRemoved, "cgroup_notify_populated": o.CgroupPopulated,
+	}); err != nil {
 		return nil, err
 	}
 	return p, nil

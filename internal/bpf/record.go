@@ -18,10 +18,11 @@ type Kind uint32
 
 // The kinds of record.
 const (
-	Sampled       = Kind(kernelRecordKindRECORD_SAMPLE)
-	CgroupCreated = Kind(kernelRecordKindRECORD_CGROUP_CREATED)
-	CgroupRemoved = Kind(kernelRecordKindRECORD_CGROUP_REMOVED)
-	Resumed       = Kind(kernelRecordKindRECORD_RESUMED)
+	Sampled           = Kind(kernelRecordKindRECORD_SAMPLE)
+	CgroupCreated     = Kind(kernelRecordKindRECORD_CGROUP_CREATED)
+	CgroupRemoved     = Kind(kernelRecordKindRECORD_CGROUP_REMOVED)
+	Resumed           = Kind(kernelRecordKindRECORD_RESUMED)
+	PopulationChanged = Kind(kernelRecordKindRECORD_POPULATION)
 )
 
 // MaxListedFrames is where the kernel cuts a stack that it walks itself.
@@ -29,10 +30,32 @@ const MaxListedFrames = 127
 
 // Record is one report from the kernel.
 type Record struct {
-	Kind   Kind
-	Sample Sample
-	Cgroup cgroup.Entry
-	Sleep  Sleep
+	Kind       Kind
+	Sample     Sample
+	Cgroup     cgroup.Entry
+	Sleep      Sleep
+	Population Population
+}
+
+// Time is when it happened, on the kernel's monotonic clock, or zero for a kind that does not say.
+func (r *Record) Time() uint64 {
+	switch r.Kind {
+	case Sampled:
+		return r.Sample.Time
+	case Resumed:
+		return r.Sleep.End
+	case PopulationChanged:
+		return r.Population.Time
+	default:
+		return 0
+	}
+}
+
+// Population says that a cgroup, with its descendants, has got its first task or has lost its last.
+type Population struct {
+	Cgroup    cgroup.ID
+	Populated bool
+	Time      uint64
 }
 
 // Sample is one stack. Its slices are valid until the next Read.
@@ -131,6 +154,12 @@ const sampleHeaderSize = int(unsafe.Sizeof(kernelSampleHeader{}))
 
 // decode takes data that is aligned to eight bytes, and copies none of a sample's.
 func (r *Record) decode(data []byte) error {
+	var population kernelPopulation
+	if copy(bytesOf(&population), data) == len(bytesOf(&population)) && Kind(population.Kind) == PopulationChanged {
+		r.Kind = PopulationChanged
+		r.Population = Population{Cgroup: cgroup.ID(population.Id), Populated: population.Populated != 0, Time: population.Time}
+		return nil
+	}
 	var resumption kernelResumption
 	if copy(bytesOf(&resumption), data) == len(bytesOf(&resumption)) && Kind(resumption.Kind) == Resumed {
 		r.Kind, r.Sleep = Resumed, Sleep{Sleeper: resumption.Sleeper, Start: resumption.Sleep.Start, Woke: resumption.Sleep.Woke, End: resumption.End}

@@ -16,6 +16,12 @@ func Now() uint64 {
 	return uint64(readClock(unix.CLOCK_MONOTONIC) - namespaceOffset())
 }
 
+// Suspended grows by the time for which the machine is suspended, which Now leaves out. A reading can be too low, and never too high.
+func Suspended() time.Duration {
+	boot := readClock(unix.CLOCK_BOOTTIME)
+	return time.Duration(boot - readClock(unix.CLOCK_MONOTONIC))
+}
+
 // ProcessTime is the CPU time of all of this process's threads.
 func ProcessTime() time.Duration { return time.Duration(readClock(unix.CLOCK_PROCESS_CPUTIME_ID)) }
 

@@ -3,7 +3,6 @@ package report
 import (
 	"cmp"
 	"slices"
-	"time"
 
 	"go.opentelemetry.io/collector/pdata/pprofile"
 
@@ -18,7 +17,7 @@ import (
 // a message stays under the 4 MiB that gRPC servers accept by default.
 const MaxMessageBytes = 2 << 20
 
-// Reporter makes messages.
+// Reporter makes the messages of one interval after another.
 type Reporter struct {
 	Symbolizer *symbolize.Symbolizer
 	// Samplers are those that the tables' tasks refer to.
@@ -26,12 +25,14 @@ type Reporter struct {
 	KernelIDs objfile.BuildIDs
 	// Scope and Version name the producer.
 	Scope, Version string
+
+	history history
 }
 
 // Message is one valid OTLP message.
 type Message struct {
 	Profiles pprofile.Profiles
-	// Parts has one entry for each resource. A large target is split over several messages.
+	// Parts has one entry for each resource that has samples. A large target is split over several messages.
 	Parts []Part
 }
 
@@ -45,9 +46,13 @@ type Part struct {
 }
 
 // Report passes a table's messages to send, one at a time, and returns the files that could not be read.
-func (r *Reporter) Report(table *aggregate.Table, start, end time.Time, send func(Message)) []*FileError {
+func (r *Reporter) Report(table *aggregate.Table, times aggregate.Times, send func(Message)) []*FileError {
 	names := r.name(table)
 	var w *writer
+	flush := func() {
+		send(w.message)
+		w = nil
+	}
 	for _, stacks := range byTarget(table) {
 		t := table.Tasks.Items[stacks[0].Task].Target
 		if t.Excluded() { // which was not known when these were taken
@@ -56,27 +61,38 @@ func (r *Reporter) Report(table *aggregate.Table, start, end time.Time, send fun
 		err := names.firstError(table, stacks)
 		for i, stack := range stacks {
 			if w == nil {
-				w = newWriter(r, table, names, start, end)
+				w = newWriter(r, table, names)
 			}
 			if i == 0 || len(w.message.Parts) == 0 {
 				w.startTarget(t, err)
 			}
-			if sampler := table.Tasks.Items[stack.Task].Sampler; w.sampler != &r.Samplers[sampler] {
-				w.startProfile(&r.Samplers[sampler])
+			task := table.Tasks.Items[stack.Task]
+			if w.sampler != &r.Samplers[task.Sampler] || w.span != task.Span {
+				w.startProfile(task, times.Of(task))
 			}
-			if w.addStack(stack); w.size() >= MaxMessageBytes {
-				send(w.message)
-				w = nil
+			w.addStack(stack)
+			if w.size() >= MaxMessageBytes {
+				flush()
 			}
 		}
 	}
+	for _, task := range r.idleProfiles(table, times) {
+		if w == nil {
+			w = newWriter(r, table, names)
+		}
+		w.startResource(task.Target)
+		w.startProfile(task, times.Spans[task.Span])
+		if w.size() >= MaxMessageBytes {
+			flush()
+		}
+	}
 	if w != nil {
-		send(w.message)
+		flush()
 	}
 	return slices.DeleteFunc(names.errors, func(err *FileError) bool { return err == nil })
 }
 
-// byTarget groups the stacks, in the order of the targets' paths, and within a target in that of the samplers.
+// byTarget groups the stacks, in the order of the targets' paths, and within a target in that of the samplers and spans.
 func byTarget(table *aggregate.Table) [][]aggregate.Stack {
 	var targets aggregate.Set[*target.Target]
 	var groups [][]aggregate.Stack
@@ -89,7 +105,8 @@ func byTarget(table *aggregate.Table) [][]aggregate.Stack {
 	}
 	for _, stacks := range groups {
 		slices.SortStableFunc(stacks, func(a, b aggregate.Stack) int {
-			return cmp.Compare(table.Tasks.Items[a.Task].Sampler, table.Tasks.Items[b.Task].Sampler)
+			x, y := &table.Tasks.Items[a.Task], &table.Tasks.Items[b.Task]
+			return cmp.Or(cmp.Compare(x.Sampler, y.Sampler), cmp.Compare(x.Span, y.Span))
 		})
 	}
 	pathOf := func(stacks []aggregate.Stack) string { return table.Tasks.Items[stacks[0].Task].Target.Path() }

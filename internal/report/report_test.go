@@ -40,8 +40,10 @@ func frame(table *aggregate.Table, module aggregate.Module, address uint64) uint
 	return table.Frames.Index(aggregate.Frame{Module: uint64(table.Modules.Index(module)), Address: address})
 }
 
+var tenSeconds = aggregate.Times{Spans: []aggregate.Span{{Start: time.Unix(100, 0), Duration: 10 * time.Second}}}
+
 func messages(t *testing.T, r *Reporter, table *aggregate.Table) (all []Message) {
-	r.Report(table, time.Unix(100, 0), time.Unix(110, 0), func(m Message) {
+	r.Report(table, tenSeconds, func(m Message) {
 		require.NoError(t, otlpprofile.Validate(m.Profiles))
 		all = append(all, m)
 	})
@@ -131,9 +133,9 @@ func TestOneStackOfLongInlinedNamesIsBoundedAndKeepsEveryFrame(t *testing.T) {
 		names.frames = append(names.frames, named)
 	}
 	table.Add(aggregate.Task{Target: newTarget("/")}, frames, 1, 1)
-	w := newWriter(newReporter(filecache.Within(0)), table, names, time.Unix(100, 0), time.Unix(110, 0))
+	w := newWriter(newReporter(filecache.Within(0)), table, names)
 	w.startTarget(newTarget("/"), nil)
-	w.startProfile(&w.reporter.Samplers[0])
+	w.startProfile(aggregate.Task{}, tenSeconds.Spans[0])
 	w.addStack(table.Stacks[0])
 
 	require.NoError(t, otlpprofile.Validate(w.message.Profiles))

@@ -3,7 +3,6 @@ package report
 import (
 	"bytes"
 	"fmt"
-	"time"
 
 	"github.com/google/uuid"
 	"go.opentelemetry.io/collector/pdata/pcommon"
@@ -47,15 +46,15 @@ var errBrief = fmt.Errorf("%w: the names in one stack are over %d bytes", objfil
 
 // writer builds one message.
 type writer struct {
-	reporter   *Reporter
-	table      *aggregate.Table
-	names      naming
-	start, end time.Time
+	reporter *Reporter
+	table    *aggregate.Table
+	names    naming
 
 	message    Message
 	dictionary *otlpprofile.Dictionary
 	profiles   pprofile.ProfilesSlice
 	sampler    *perf.Sampler
+	span       uint16
 	samples    pprofile.SampleSlice
 	bytes      int
 	// labels are the current target's.
@@ -71,10 +70,10 @@ type writer struct {
 	lines []otlpprofile.Line
 }
 
-func newWriter(r *Reporter, table *aggregate.Table, names naming, start, end time.Time) *writer {
+func newWriter(r *Reporter, table *aggregate.Table, names naming) *writer {
 	profiles := pprofile.NewProfiles()
 	return &writer{
-		reporter: r, table: table, names: names, start: start, end: end,
+		reporter: r, table: table, names: names,
 		message: Message{Profiles: profiles}, dictionary: otlpprofile.NewDictionary(profiles.Dictionary()),
 		locations: make([]int32, len(names.frames)), mappings: map[*mapping]int32{}, tasks: map[uint32][]int32{},
 		functions: map[*symbolize.Function]int32{},
@@ -86,6 +85,10 @@ func (w *writer) size() int { return w.bytes + w.dictionary.Size() }
 
 func (w *writer) startTarget(t *target.Target, err error) {
 	w.message.Parts = append(w.message.Parts, Part{Target: t, Err: err})
+	w.startResource(t)
+}
+
+func (w *writer) startResource(t *target.Target) {
 	profiles := w.message.Profiles.ResourceProfiles().AppendEmpty()
 	w.labels = t.Labels()
 	w.bytes += resourceBytes + resource.Put(profiles.Resource().Attributes(), w.labels)
@@ -96,8 +99,11 @@ func (w *writer) startTarget(t *target.Target, err error) {
 	w.profiles, w.sampler = scope.Profiles(), nil
 }
 
-func (w *writer) startProfile(sampler *perf.Sampler) {
-	w.sampler, w.bytes = sampler, w.bytes+profileBytes
+// startProfile begins the profile of a task's sampler and span.
+func (w *writer) startProfile(task aggregate.Task, covered aggregate.Span) {
+	sampler := &w.reporter.Samplers[task.Sampler]
+	w.sampler, w.span = sampler, task.Span
+	w.bytes += profileBytes
 	profile := w.profiles.AppendEmpty()
 	name, unit := sampler.Event.SampleType()
 	for _, valueType := range []pprofile.ValueType{profile.SampleType(), profile.PeriodType()} {
@@ -105,10 +111,8 @@ func (w *writer) startProfile(sampler *perf.Sampler) {
 		valueType.SetUnitStrindex(w.dictionary.String(unit))
 	}
 	profile.SetPeriod(sampler.UsualPeriod())
-	// The duration is on the monotonic clock, so a step of the wall clock only moves the interval.
-	duration := w.end.Sub(w.start)
-	profile.SetTime(pcommon.NewTimestampFromTime(w.end.Add(-duration)))
-	profile.SetDurationNano(uint64(duration))
+	profile.SetTime(pcommon.NewTimestampFromTime(covered.Start))
+	profile.SetDurationNano(uint64(max(covered.Duration, 1))) // with none, it would pass for a gauge
 	profile.SetProfileID(pprofile.ProfileID(uuid.New()))
 	w.samples = profile.Samples()
 }

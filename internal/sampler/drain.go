@@ -19,31 +19,28 @@ import (
 // drain takes in the samples and side-band records that are waiting, in time order.
 func (p *Pool) drain() {
 	horizon := p.events.Poll()
+	p.skipSuspension()
 	reached := horizon
-	for {
+	for reached == horizon {
 		ok, err := p.program.Read(&p.record)
 		p.current.fail(err)
 		if !ok || err != nil {
 			break
 		}
-		if p.record.Kind != bpf.Sampled {
-			p.note(&p.record)
-			continue
+		at := p.record.Time()
+		if at > horizon {
+			// This record came during the drain. It is the last, or a busy machine would never let go of the lock.
+			p.events.Poll()
+			reached = at
 		}
-		s := &p.record.Sample
-		if s.Time <= horizon {
-			p.take(s)
-			continue
-		}
-		// This sample came during the drain. It is the last, or a busy machine would never let go of the lock.
-		p.events.Poll()
-		p.take(s)
-		reached = s.Time
-		break
+		p.skipOverflow(at)
+		p.note(&p.record)
 	}
+	p.skipOverflow(reached)
+	p.reached = reached
 	p.advance(reached)
 	p.processes.Expire(reached)
-	if p.current.Table.Load() >= 0.5 {
+	if p.current.Table.Load() >= 0.5 || len(p.timeline.gaps) >= maxGaps/2 || len(p.lifetimes) >= maxLifetimes/2 {
 		select {
 		case p.filling <- struct{}{}:
 		default:
@@ -53,6 +50,10 @@ func (p *Pool) drain() {
 
 func (p *Pool) note(r *bpf.Record) {
 	switch r.Kind {
+	case bpf.Sampled:
+		p.take(&r.Sample)
+	case bpf.PopulationChanged:
+		p.notePopulation(r.Population)
 	case bpf.CgroupCreated:
 		p.options.Discovery.Created(r.Cgroup)
 	case bpf.CgroupRemoved:
@@ -90,6 +91,8 @@ func (p *Pool) take(s *bpf.Sample) {
 		p.follow(s, task, c, stack.End)
 		return
 	}
+	task.Span = p.timeline.spanAt(s.Time)
+	p.lifetimes.sampled(c.Target, s.Time)
 	interval.Table.Add(task, stack.Frames, 1, s.Weight)
 	interval.count(stack.End)
 	if p.profiled != nil && p.samplers[s.Sampler].Event == event.CPUClock {
@@ -128,10 +131,7 @@ func (p *Pool) admit(s *bpf.Sample) *target.Cgroup {
 			s.Sampler = i
 		}
 	}
-	if !m.takes(s.Sampler) {
-		return nil
-	} else if p.current.Table.Load() >= 1 {
-		p.current.Lost.TableFull++
+	if !m.takes(s.Sampler) || !p.observing(s) {
 		return nil
 	}
 	return c

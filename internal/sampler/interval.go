@@ -15,6 +15,8 @@ import (
 type Interval struct {
 	Start, End time.Time
 	Table      *aggregate.Table
+	// Times is the part of the interval that was observed, and in which each target ran.
+	Times aggregate.Times
 
 	// Counted is the number of samples in Table.
 	Counted uint64
@@ -49,11 +51,13 @@ type Lost struct {
 	TableFull uint64
 	// TooManySleepers: the kernel was following as many sleeps as it can.
 	TooManySleepers uint64
+	// Interrupted: it was taken next to a suspension of the machine, or while sampling was failing.
+	Interrupted uint64
 }
 
 // Taken is every sample of the interval, lost or not.
 func (i *Interval) Taken() uint64 {
-	return i.Counted + i.Lost.RingFull + i.Lost.UnknownCgroup + i.Lost.TableFull + i.Lost.TooManySleepers
+	return i.Counted + i.Lost.RingFull + i.Lost.UnknownCgroup + i.Lost.TableFull + i.Lost.TooManySleepers + i.Lost.Interrupted
 }
 
 func (i *Interval) count(end unwind.End) {
@@ -73,10 +77,12 @@ func (p *Pool) Collect() *Interval {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.drainWithinBudget()
+	p.creditOngoing()
 	interval := p.current
+	// What the kernel has reported since the drain is the next interval's.
+	interval.Times = p.times(p.reached)
 	interval.End, interval.ended = time.Now(), perf.Now()
 	interval.Stride = p.restraint.stride
-	p.creditOngoing(interval.ended)
 
 	p.rescanAfterLoss()
 	tally, err := p.program.Tally()
@@ -94,10 +100,13 @@ func (p *Pool) Collect() *Interval {
 	interval.RuleBytes, interval.ProcessBytes, interval.SleeperBytes = p.rules.Trim(interval.End), p.processes.Bytes(), p.sleeperBytes
 	interval.LanguageDrops, interval.LanguageBytes = p.languages.EndInterval()
 
-	if !p.stopped && len(p.samplers) > 0 {
-		interval.fail(p.events.FollowCPUs())
-	}
+	working := p.followCPUs()
 	p.startInterval(interval.End)
+	p.timeline = p.timeline.next(p.reached)
+	p.lifetimes.restart(p.reached)
+	if !working && !p.stopped {
+		p.timeline.skip(gap{to: untilCollected, cause: notSampling})
+	}
 	return interval
 }
 

@@ -68,6 +68,12 @@ type Pool struct {
 
 	current *Interval
 	spare   *aggregate.Table
+	// timeline and lifetimes are the current interval's.
+	timeline  timeline
+	lifetimes lifetimes
+	clock     clock
+	// started is when every sampler was running, and reached the time up to which records have been taken in.
+	started, reached uint64
 	// The kernel's and the process table's running counts, as of the last Collect or scan.
 	tally        bpf.Tally
 	processStats process.Stats
@@ -79,6 +85,7 @@ func Start(options Options) (_ *Pool, err error) {
 	p := &Pool{
 		options: options, samplers: options.Rules.Samplers(), filling: make(chan struct{}, 1),
 		members: map[*target.Target]*member{}, sleepers: map[uint64]*sleeper{},
+		lifetimes: lifetimes{}, clock: clock{suspended: perf.Suspended()},
 		restraint: restraint{governor: budget.Governor{Cores: options.Cores}, sideBand: budget.SideBand{Cores: options.Cores}, stride: 1, since: perf.Now()},
 	}
 	p.restraint.governor.Most = p.mostStride()
@@ -110,6 +117,8 @@ func Start(options Options) (_ *Pool, err error) {
 		p.Close()
 		return nil, err
 	}
+	p.started = perf.Now()
+	p.reached, p.timeline.start = p.started, p.started
 	p.reader.Go(p.read)
 	return p, nil
 }

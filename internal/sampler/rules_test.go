@@ -70,5 +70,5 @@ func TestWithTooManySleepersSomeStandForAll(t *testing.T) {
 	assert.Positive(t, thinned)
 	assert.LessOrEqual(t, interval.SleeperBytes, room*sleeperBytes*3/2)
 	// Without the weights it would be under half.
-	assert.InEpsilon(t, sleepers, float64(asleep)/float64(interval.End.Sub(interval.Start)), 0.5)
+	assert.InEpsilon(t, sleepers, float64(asleep)/float64(interval.Times.Spans[0].Duration), 0.5)
 }

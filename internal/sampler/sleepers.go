@@ -25,6 +25,10 @@ type sleeper struct {
 	weight float64
 	// The time from start to credited is in the tables.
 	start, credited uint64
+	// woke is when it became runnable, or zero if it is not known to have.
+	woke uint64
+	// counted is set once it is among an interval's samples.
+	counted bool
 	// missing is set once the kernel no longer has it. Its end is then in the ring, or was lost.
 	missing bool
 }
@@ -69,8 +73,10 @@ func (p *Pool) thinSleepers() {
 func (p *Pool) resume(sleep bpf.Sleep) {
 	if s := p.sleepers[sleep.Sleeper]; s != nil && s.start == sleep.Start {
 		if p.current.Table.Load() < 1 {
-			p.credit(s, sleep.Woke, sleep.End)
+			s.woke = sleep.Woke
+			p.credit(s, sleep.End)
 		} else {
+			p.timeline.skip(gap{from: max(sleep.End, p.reached), to: untilCollected, cause: tableFull})
 			p.current.Lost.TableFull++
 		}
 		p.forgetSleeper(sleep.Sleeper, s)
@@ -78,49 +84,66 @@ func (p *Pool) resume(sleep bpf.Sleep) {
 }
 
 // creditOngoing puts the sleeps that have not ended into the interval, so that a thread that never wakes shows too.
-func (p *Pool) creditOngoing(now uint64) {
+func (p *Pool) creditOngoing() {
+	anyMissing := false
 	for id, s := range p.sleepers {
 		sleep, ongoing := p.program.Ongoing(id)
-		switch {
-		case ongoing && sleep.Start == s.start:
-			// A cgroup can be removed once its sleeper has been moved out.
-			if p.credit(s, sleep.Woke, now); s.cgroup.Removed() || !p.member(s.task.Target).takes(int(s.task.Sampler)) {
-				p.unfollow(id, s)
-			}
-		case s.missing:
+		if ongoing && sleep.Start == s.start {
+			s.woke = sleep.Woke
+		} else {
+			s.missing, anyMissing = true, true
+		}
+	}
+	if anyMissing {
+		p.drain() // they have just ended, and their time belongs in this interval
+	}
+	for id, s := range p.sleepers {
+		if s.missing {
 			p.loseSleeper(id, s)
-		default:
-			s.missing = true
+			continue
+		}
+		p.credit(s, p.reached)
+		// A cgroup can be removed once its sleeper has been moved out.
+		if s.cgroup.Removed() || !p.member(s.task.Target).takes(int(s.task.Sampler)) {
+			p.unfollow(id, s)
 		}
 	}
 }
 
-func (p *Pool) credit(s *sleeper, woke, until uint64) {
+// credit adds what the interval has observed of a sleep, up to a time.
+func (p *Pool) credit(s *sleeper, until uint64) {
 	if until <= s.credited {
 		return
 	}
-	if woke == 0 {
-		woke = until
-	}
-	woke = min(max(woke, s.credited), until)
-	var samples uint32
-	if s.credited == s.start {
-		samples = 1
-		p.current.count(s.end)
+	woke := until
+	if s.woke != 0 {
+		woke = min(max(s.woke, s.credited), until)
 	}
 	task, frames := s.task, p.walker.Restore(&s.stack)
-	for i, span := range [...]uint64{woke - s.credited, until - woke} {
-		if task.State = aggregate.Blocked + aggregate.State(i); span > 0 {
-			p.current.Table.Add(task, frames, samples, uint64(float64(span)*s.weight))
-			samples = 0
+	for task.Span = p.timeline.spanAt(s.credited); task.Span <= p.timeline.spanAt(until); task.Span++ {
+		for i, length := range [...]uint64{p.timeline.observed(task.Span, s.credited, woke), p.timeline.observed(task.Span, woke, until)} {
+			if length == 0 {
+				continue
+			}
+			var samples uint32
+			if !s.counted {
+				samples, s.counted = 1, true
+				p.current.count(s.end)
+			}
+			task.State = aggregate.Blocked + aggregate.State(i)
+			p.current.Table.Add(task, frames, samples, uint64(float64(length)*s.weight))
 		}
 	}
+	p.lifetimes.sampled(task.Target, until)
 	s.credited = until
 }
 
-// loseSleeper gives up on a sleep whose end found the ring full.
+// loseSleeper gives up on a sleep whose end found the ring full. It lasted at least until that gap began.
 func (p *Pool) loseSleeper(id uint64, s *sleeper) {
-	if s.credited == s.start {
+	if g := p.timeline.gapAfter(s.credited); g != nil && p.current.Table.Load() < 1 {
+		p.credit(s, g.from)
+	}
+	if !s.counted {
 		p.current.Lost.RingFull++
 	}
 	p.forgetSleeper(id, s)

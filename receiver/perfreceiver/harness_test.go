@@ -42,6 +42,7 @@ type agent struct {
 
 	mu      sync.Mutex
 	samples testbed.Samples
+	spans   testbed.Spans
 	points  testbed.Points
 	// latest is each series' last point.
 	latest map[string]testbed.Point
@@ -130,6 +131,7 @@ func (a *agent) consume(ctx context.Context, profiles pprofile.Profiles) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.samples = append(a.samples, testbed.FromOTLP(profiles)...)
+	a.spans = append(a.spans, testbed.SpansOf(profiles)...)
 	return nil
 }
 

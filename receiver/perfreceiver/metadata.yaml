@@ -29,7 +29,7 @@ attributes:
     name_override: reason
     description: Why the samples were lost.
     type: string
-    enum: [ring_full, unknown_cgroup, table_full, too_many_sleepers, export_failed]
+    enum: [ring_full, unknown_cgroup, table_full, too_many_sleepers, interrupted, export_failed]
   memory_part:
     name_override: part
     description: What holds the memory. The kernel's part is the rings and the BPF maps.

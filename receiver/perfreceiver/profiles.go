@@ -87,7 +87,7 @@ func (r *perfReceiver) collect(running, ctx context.Context) error {
 
 func (r *perfReceiver) deliver(ctx context.Context, interval *sampler.Interval) (result delivery) {
 	var deadline time.Time
-	result.files = r.reporter.Report(interval.Table, interval.Start, interval.End, func(message report.Message) {
+	result.files = r.reporter.Report(interval.Table, interval.Times, func(message report.Message) {
 		if deadline.IsZero() { // naming, which has limits of its own, is over
 			deadline = time.Now().Add(exportTimeout)
 		}

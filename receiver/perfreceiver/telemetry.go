@@ -124,6 +124,7 @@ func (t *telemetry) record(interval *sampler.Interval, d delivery, targets int, 
 	add(t.metrics.PerfSamplesLost, "reason", "unknown_cgroup", interval.Lost.UnknownCgroup)
 	add(t.metrics.PerfSamplesLost, "reason", "table_full", interval.Lost.TableFull)
 	add(t.metrics.PerfSamplesLost, "reason", "too_many_sleepers", interval.Lost.TooManySleepers)
+	add(t.metrics.PerfSamplesLost, "reason", "interrupted", interval.Lost.Interrupted)
 	add(t.metrics.PerfSamplesLost, "reason", "export_failed", d.failed)
 	add(t.metrics.PerfRecordsDropped, "kind", "cgroup_event", interval.CgroupEventsLost)
 	add(t.metrics.PerfRecordsDropped, "kind", "side_band_overflow", interval.SideBandGaps)
@@ -156,7 +157,7 @@ func (t *telemetry) record(interval *sampler.Interval, d delivery, targets int, 
 		t.logger.Warn("Samples were lost", zap.Uint64("lost", lost), zap.Uint64("taken", taken),
 			zap.Uint64("ring_full", interval.Lost.RingFull), zap.Uint64("unknown_cgroup", interval.Lost.UnknownCgroup),
 			zap.Uint64("table_full", interval.Lost.TableFull), zap.Uint64("too_many_sleepers", interval.Lost.TooManySleepers),
-			zap.Uint64("export_failed", d.failed), zap.Error(d.err))
+			zap.Uint64("interrupted", interval.Lost.Interrupted), zap.Uint64("export_failed", d.failed), zap.Error(d.err))
 	}
 }
 

@@ -4,6 +4,7 @@
 // global functions, which the verifier checks once and not for each path to them.
 #pragma once
 #include "labels.h"
+#include "overflow.h"
 #include "python.h"
 #include "send.h"
 
@@ -103,8 +104,10 @@ INLINE bool capture(void *context, struct sample_context *interrupted, struct ta
 	}
 	FORGET();
 	bool sent = send(draft->slot);
-	if (!sent)
+	if (!sent) {
 		COUNT(samples_lost, 1);
+		note_overflow(header->time);
+	}
 	COUNT(nanoseconds, bpf_ktime_get_ns() - header->time);
 	return sent;
 }

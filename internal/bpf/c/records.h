@@ -12,7 +12,7 @@
 // How far below a Python frame its callers are read along with it.
 #define FRAME_WINDOW 1024
 
-enum record_kind : u32 { RECORD_SAMPLE, RECORD_CGROUP_CREATED, RECORD_CGROUP_REMOVED, RECORD_RESUMED };
+enum record_kind : u32 { RECORD_SAMPLE, RECORD_CGROUP_CREATED, RECORD_CGROUP_REMOVED, RECORD_RESUMED, RECORD_POPULATION };
 
 // What is known about where a copied piece of stack ends.
 enum stack_end : u32 { STACK_END_TOP, STACK_END_START_OF_PROCESS, STACK_END_GUESSED };
@@ -100,6 +100,18 @@ struct cgroup_event {
 	u64 id;
 	u64 parent;
 	u8 name[512];
+};
+
+// A cgroup has got its first task, or has lost its last.
+struct population {
+	enum record_kind kind;
+	u32 populated;
+	u64 id, time;
+};
+
+// The times of the first and the last sample that found the ring full, since the last that the reader has acknowledged.
+struct overflow {
+	u64 first, last, acknowledged;
 };
 
 // A sampled thread that is off the CPU. It woke at its start if it was preempted, and at zero if it has yet to.

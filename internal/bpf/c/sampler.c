@@ -4,6 +4,7 @@
 #include "capture.h"
 #include "cgroups.h"
 #include "pace.h"
+#include "populated.h"
 #include "weight.h"
 
 char program_license[] SEC("license") = "Dual BSD/GPL";
@@ -11,6 +12,7 @@ char program_license[] SEC("license") = "Dual BSD/GPL";
 // bpf2go emits a Go type only for what the object's BTF mentions.
 const struct cgroup_event *unused_cgroup_event;
 const struct resumption *unused_resumption;
+const struct population *unused_population;
 const struct python_frame *unused_python_frame;
 const struct label *unused_label;
 
@@ -47,10 +49,12 @@ INLINE void report_resumption(u64 sleeper, bool missed)
 	if (record)
 		*record = (struct resumption){.kind = RECORD_RESUMED, .sleeper = sleeper, .sleep = *sleep, .end = missed ? sleep->woke : bpf_ktime_get_ns()};
 	bpf_map_delete_elem(&sleepers, &sleeper);
-	if (record)
+	if (record) {
 		bpf_ringbuf_submit(record, wakeup_flags(false));
-	else
+	} else {
 		COUNT(resumptions_lost, 1);
+		note_overflow(bpf_ktime_get_ns());
+	}
 }
 
 // A thread's place is known well enough by its user registers. A preempted thread has no place of its choosing.

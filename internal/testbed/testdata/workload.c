@@ -4,6 +4,7 @@
 //   wait          print "waiting", and read one byte
 //   tick S        wake every S seconds, for ever
 //   beat N MS     spin for MS at the start of each of N seconds
+//   duty MS       spin for MS in every 100, for ever
 //   name TEXT     name the thread
 //   map N         make N executable mappings
 //   exec PATH     run PATH with the remaining steps
@@ -96,6 +97,14 @@ static void *run(void *arguments)
 				spin(atol(*next));
 			}
 			next++;
+		} else if (!strcmp(step, "duty")) {
+			struct timespec at;
+			for (clock_gettime(CLOCK_MONOTONIC, &at);; spin(atol(*next))) {
+				at.tv_nsec += 100000000;
+				at.tv_sec += at.tv_nsec / 1000000000;
+				at.tv_nsec %= 1000000000;
+				clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &at, 0);
+			}
 		} else if (!strcmp(step, "name")) {
 			prctl(PR_SET_NAME, *next++);
 		} else if (!strcmp(step, "map")) {

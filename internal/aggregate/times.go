@@ -1,0 +1,35 @@
+package aggregate
+
+import (
+	"time"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/target"
+)
+
+// Span is a stretch of time.
+type Span struct {
+	Start    time.Time
+	Duration time.Duration
+}
+
+// Times says what time a table's samples stand for.
+type Times struct {
+	// Spans are the stretches that were observed, in order. There is more than one only if sampling had a gap.
+	Spans []Span
+	// Partial has the part of a span in which a target ran, for those that began or ended within it.
+	Partial map[TargetSpan]Span
+}
+
+// TargetSpan is one target in one of Times.Spans.
+type TargetSpan struct {
+	Target *target.Target
+	Span   uint16
+}
+
+// Of returns the time that a task's samples stand for.
+func (t Times) Of(task Task) Span {
+	if span, ok := t.Partial[TargetSpan{task.Target, task.Span}]; ok {
+		return span
+	}
+	return t.Spans[task.Span]
+}
