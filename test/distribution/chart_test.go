@@ -5,6 +5,7 @@ package distribution
 import (
 	"os"
 	"os/exec"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -14,9 +15,11 @@ import (
 	"github.com/otelcol-perf/otelcol-perf/internal/testbed"
 )
 
-func helmTemplate(t *testing.T, values string) (string, error) {
-	testbed.Run(t, "helm", "version")
-	out, err := exec.Command("helm", "template", "../../deploy/helm/otelcol-perf", "--kube-version=1.30.0", "--show-only=templates/configmap.yaml", "--set="+values).CombinedOutput()
+// helmTemplate renders one of the chart's templates, as for an upgrade.
+func helmTemplate(t *testing.T, template, values string) (string, error) {
+	testbed.NeedTool(t, "helm")
+	out, err := exec.Command("helm", "template", "../../deploy/helm/otelcol-perf", "--kube-version=1.30.0", "--is-upgrade",
+		"--show-only=templates/"+template, "--set="+values).CombinedOutput()
 	return string(out), err
 }
 
@@ -29,7 +32,7 @@ func TestOneValueOfTheChartPicksABackendThatTheAgentAccepts(t *testing.T) {
 		"otlp.endpoint=http://gateway.test:4317,otlp.metrics=true":                       "otlp_grpc",
 		"otlp.endpoint=https://gateway.test,otlp.protocol=http,scrape.enabled=false":     "otlp_http",
 	} {
-		rendered, err := helmTemplate(t, values)
+		rendered, err := helmTemplate(t, "configmap.yaml", values)
 		require.NoError(t, err, rendered)
 		var configMap struct{ Data map[string]string }
 		require.NoError(t, yaml.Unmarshal([]byte(rendered), &configMap))
@@ -49,8 +52,45 @@ func TestAWrongValueOfTheChartIsNamed(t *testing.T) {
 		"memoryMiB=64":                                                  "memoryMiB",
 		"store.hostPath=/":                                              "a directory of its own",
 	} {
-		out, err := helmTemplate(t, values)
+		out, err := helmTemplate(t, "configmap.yaml", values)
 		assert.Error(t, err, values)
 		assert.Contains(t, out, want)
+	}
+}
+
+func TestAnUpgradeOfTheChartValidatesItsConfigurationFirst(t *testing.T) {
+	for values, wantError := range map[string]string{
+		"config.receivers.perf.collection_interval=20s":         "",
+		"config.receivers.perf.collection_interval=often":       "collection_interval",
+		"pyroscope.endpoint=https://a.test,tokenSecret=k":       "",
+		"parca.endpoint=http://a.test:1,parca.uploadFiles=true": "",
+	} {
+		rendered, err := helmTemplate(t, "validate.yaml", values)
+		require.NoError(t, err, rendered)
+		var hook struct { // the ConfigMap and the Job together
+			Data map[string]string
+			Spec struct {
+				Template struct {
+					Spec struct{ Containers []struct{ Args []string } }
+				}
+			}
+		}
+		documents := yaml.NewDecoder(strings.NewReader(rendered))
+		require.NoError(t, documents.Decode(&hook))
+		require.NoError(t, documents.Decode(&hook))
+		assert.Equal(t, 2, strings.Count(rendered, "helm.sh/hook: pre-upgrade"))
+
+		dir := t.TempDir()
+		for name, text := range hook.Data {
+			require.NoError(t, os.WriteFile(dir+"/"+name, []byte(text), 0o600))
+		}
+		job := exec.Command(binary(t))
+		for _, argument := range hook.Spec.Template.Spec.Containers[0].Args {
+			job.Args = append(job.Args, strings.Replace(argument, "/etc/otelcol-perf", dir, 1))
+		}
+		job.Env = []string{"K8S_NODE_NAME=node", "KUBERNETES_SERVICE_HOST=127.0.0.1", "KUBERNETES_SERVICE_PORT=1"}
+		out, err := job.CombinedOutput()
+		assert.Equal(t, wantError == "", err == nil, "%s: %s", values, out)
+		assert.Contains(t, string(out), wantError)
 	}
 }

@@ -11,7 +11,7 @@ memoryMiB: 512
 # There is no CPU limit: a throttled agent loses samples, and cpu_budget_percent bounds it already.
 cpuRequest: 50m
 
-# Where each node keeps its profiles while no backend has an endpoint.
+# Where each node keeps its profiles while no backend has an endpoint. The agent makes a new or empty directory private to root.
 store:
   hostPath: /var/lib/otelcol-perf
   maxSizeMiB: 2048

@@ -6,7 +6,4 @@ metadata:
   labels:
     {{- include "otelcol-perf.labels" . | nindent 4 }}
 data:
-  config.yaml: |
-    {{- include "otelcol-perf.config" . | nindent 4 }}
-  overrides.yaml: |
-    {{- toYaml (.Values.config | default dict) | nindent 4 }}
+  {{- include "otelcol-perf.files" . | nindent 2 }}

@@ -33,12 +33,10 @@ spec:
       {{- end }}
       containers:
         - name: agent
-          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+          image: {{ include "otelcol-perf.image" . }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
-            - --config=builtin:local
-            - --config=/etc/otelcol-perf/config.yaml
-            - --config=/etc/otelcol-perf/overrides.yaml
+            {{- include "otelcol-perf.args" . | nindent 12 }}
           env:
             - name: K8S_NODE_NAME
               valueFrom:
