@@ -85,6 +85,11 @@ func TestAFileComesFromTheFirstServerThatHasItAndOutlivesTheClient(t *testing.T)
 	assert.Equal(t, Fetched, c.want(id))
 	assert.Equal(t, NotFound, c.want(anID))
 	c.Close()
+	for _, path := range []string{directory, c.disk.path(id)} {
+		info, err := os.Stat(path)
+		require.NoError(t, err)
+		assert.Zero(t, info.Mode().Perm()&0o077, "other users can read %s", path)
+	}
 
 	c = start(t, Options{Directory: directory, MaxBytes: 1 << 20})
 	require.True(t, c.Has(id))
