@@ -60,7 +60,8 @@ type Config struct {
 
 // CgroupsConfig selects cgroups by globs on their paths.
 type CgroupsConfig struct {
-	// Version says whose hierarchies define targets: v1, v2, or auto for v2 where that is mounted.
+	// Version says whose hierarchies define targets: v1, v2, or auto for v2 where that is mounted,
+	// and v1 for the containers and tasks that only v1 names.
 	Version string `mapstructure:"version"`
 	// Include lists what is profiled. /a/** covers /a and everything below it.
 	Include []string `mapstructure:"include"`

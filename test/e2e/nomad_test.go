@@ -14,8 +14,12 @@ import (
 
 func TestNomad(t *testing.T) {
 	built := buildImages(t)
-	// Nomad makes cgroups in v1 alone where it finds both kinds.
-	b := newBox(t, false)
+	t.Run("v1", func(t *testing.T) { testNomad(t, newBox(t, false), built) })
+	// Nomad makes raw_exec's cgroup in v1 alone where it finds both kinds.
+	t.Run("hybrid", func(t *testing.T) { testNomad(t, newBox(t, true), built) })
+}
+
+func testNomad(t *testing.T, b *box, built images) {
 	b.startDocker(built)
 
 	// The plugin's settings are the documented ones, in their form for Debian's Docker.
