@@ -5,6 +5,7 @@ package perfreceiver
 import (
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -27,6 +28,15 @@ func joining(v2 *testbed.Cgroup, v1 ...*testbed.Cgroup) *testbed.Cgroup {
 	return &launcher
 }
 
+// living leaves out the points that end a series.
+func (a *agent) living(c *testbed.Cgroup) testbed.Points {
+	return a.reported().Of(c.Path).Where(func(p testbed.Point) bool { return !p.Ended })
+}
+
+func (a *agent) hasPointAfter(at time.Time, c *testbed.Cgroup, metric string) bool {
+	return a.living(c).Named(metric).Last().Time.After(at)
+}
+
 func cpuSeconds(points testbed.Points) float64 {
 	return points.Named("container.cpu.time", "user").Last().Value + points.Named("container.cpu.time", "system").Last().Value
 }
@@ -39,16 +49,20 @@ func TestOnAHybridHostATaskThatOnlyV1NamesIsItsOwnTarget(t *testing.T) {
 	launcher := joining(unit, unitAccount).Start(workload, "wait", "beta", "200", "wait").Waiting()
 	bystander := joining(other, freezer.Child("plain")).Start(workload, "wait", "gamma", "200", "wait").Waiting()
 	a := startPipelines(t, "profiles metrics", top, configured(t, "{counters: {events: [page-faults]}, processes: {enabled: true}}"))
-	before := a.next(unit).Named("container.cpu.time").Last()
+	testbed.WaitFor(t, "a first collection", func() bool { return a.hasPointAfter(a.started, unit, "container.cpu.time") })
+	before := a.living(unit).Named("container.cpu.time").Last()
 
 	// Not even /mesos was there at the start.
 	task, taskAccount := freezer.Child("mesos").Child(mesosID), cpuacct.Child("mesos").Child(mesosID)
 	p := joining(unit, task, taskAccount).Start(workload, "touch", "20000", "alpha", "400", "wait").Waiting()
 	launcher.Resume().Waiting()
 	bystander.Resume().Waiting()
-	testbed.WaitFor(t, "the task's CPU time", func() bool { return cpuSeconds(a.reported().Of(task.Path)) > 0 })
-	ofTask, ofUnit, ofOther := a.next(task), a.reported().Of(unit.Path), a.reported().Of(other.Path)
+	done := time.Now()
+	testbed.WaitFor(t, "the CPU times", func() bool {
+		return a.hasPointAfter(done, task, "container.cpu.time") && a.hasPointAfter(done, unit, "container.cpu.time") && a.hasPointAfter(done, task, "process.cpu.time")
+	})
 	samples := a.finish()
+	ofTask, ofUnit, ofOther := a.living(task), a.living(unit), a.living(other)
 
 	task.AssertSampled(taskAccount.CPUTime(), samples.Of(task.Path).With("mesos.container.id", mesosID).CPU(), 0.1)
 	assert.Len(t, samples.Of(task.Path).In("main.alpha"), len(samples.In("main.alpha")))
@@ -69,7 +83,7 @@ func TestOnAHybridHostATaskThatOnlyV1NamesIsItsOwnTarget(t *testing.T) {
 
 	_, hasPressure := kernelSays(unit.Dir+"/cpu.pressure", "total=")
 	pressure := ofUnit.Named("container.pressure.time").Last()
-	assert.Equal(t, hasPressure, pressure.Time.After(before.Time) && !pressure.Ended)
+	assert.Equal(t, hasPressure, pressure.Time.After(done))
 	assert.Empty(t, ofTask.Named("container.pressure.time"))
 	assert.Equal(t, before.Labels["service.instance.id"], ofUnit.Named("container.cpu.time").Last().Labels["service.instance.id"])
 	assert.Empty(t, a.warnings())

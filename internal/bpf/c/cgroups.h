@@ -2,7 +2,7 @@
 //
 // Which samplers want a task's cgroup, and cgroups as they come and go.
 #pragma once
-#include "records.h"
+#include "stack.h"
 
 #define MAX_ANCESTORS 16
 
@@ -52,16 +52,21 @@ GLOBAL int wanted_by_ancestors(u64 set, int has_v1_cgroups)
 	return true;
 }
 
-// Fills in the draft's cgroups and policy.
+// Fills in the draft's cgroups and policy. The task is the current one.
 INLINE void read_cgroups(struct task_struct *task, struct draft *draft)
 {
-	struct css_set *set = READ(task, cgroups);
-	u64 key = read_membership(set, draft->sample.words, &draft->sample.header.cgroup_count);
+	u64 key, *ids = draft->sample.words;
+	u16 *count = &draft->sample.header.cgroup_count;
+	// Such a kernel also gives the current task a type, which saves up to 20 calls of a helper.
+	if (has_task_registers && !cgroup_v1)
+		key = read_v2_membership(((struct task_struct *)bpf_get_current_task_btf())->cgroups, true, ids, count);
+	else
+		key = read_membership(READ(task, cgroups), ids, count);
 	draft->sample.header.policy_key = key;
 	struct policy *policy = bpf_map_lookup_elem(&policies, &key);
 	if (policy)
 		draft->policy = *policy;
-	else if (cgroup_v1 || wanted_by_ancestors((u64)set, draft->sample.header.cgroup_count > 1))
+	else if (cgroup_v1 || wanted_by_ancestors((u64)READ(task, cgroups), *count > 1))
 		draft->policy = undecided;
 	else
 		draft->policy = (struct policy){};
