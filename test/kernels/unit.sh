@@ -1,6 +1,6 @@
 #!/bin/bash
 # unit.sh [DEB]: runs the shipped systemd unit, or a package's, under this machine's systemd in a QEMU guest,
-# and checks that it names another user's frames.
+# and checks that it names another user's frames, and that it reloads only a valid configuration.
 set -euo pipefail
 deb=${1:+$(realpath "$1")}
 cd "$(dirname "$0")/../.."
@@ -19,7 +19,9 @@ else
 fi
 gcc -O2 -fomit-frame-pointer -static -pthread -w -o "$root/usr/local/bin/stacks" internal/testbed/testdata/stacks.c
 # shellcheck disable=SC2046 # no library has a space in its path
-cp --parents -L /lib/systemd/systemd $(ldd /lib/systemd/systemd | grep -o '/[^ ]*') "$root"
+for program in /lib/systemd/systemd /bin/systemctl; do cp --parents -L $program $(ldd $program | grep -o '/[^ ]*') "$root"; done
+echo 'OTELCOL_PERF_ARGS=--config /etc/otelcol-perf.yaml' > "$root/etc/default/otelcol-perf"
+echo '{}' > "$root/etc/otelcol-perf.yaml"
 printf '[Unit]\n' | tee "$units"/{sysinit,basic}.target > /dev/null
 printf 'root:x:0:0::/:/bin/sh\nshop:x:1000:1000::/:/bin/sh\n' > "$root/etc/passwd"
 printf 'root:x:0:\nshop:x:1000:\n' > "$root/etc/group"
@@ -33,6 +35,14 @@ for _ in $(seq 60); do
   sleep 2
   if wget -qO- 'http://localhost:4319/folded?service.name=shop' 2> /dev/null | grep -m 1 '^_start;.*;descend;.*;do_syscall_64'; then status=0; break; fi
 done
+agent=$(pidof otelcol-perf)
+echo 'receivers: {perf: {collection_interval: often}}' > /etc/otelcol-perf.yaml
+systemctl reload otelcol-perf && status=2
+echo 'exporters: {pprof: {endpoint: "localhost:4320"}}' > /etc/otelcol-perf.yaml
+systemctl reload otelcol-perf || status=3
+for _ in $(seq 60); do wget -qO /dev/null http://localhost:4320/status 2> /dev/null && break; sleep 2; done
+wget -qO /dev/null http://localhost:4320/status && [ "$(pidof otelcol-perf)" = "$agent" ] || status=4
+[ "$(stat -c %a /var/lib/otelcol-perf)" = 700 ] || status=5
 grep CapEff "/proc/$(pidof otelcol-perf)/status"
 echo "exit status $status"
 poweroff -f
