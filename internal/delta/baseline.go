@@ -8,6 +8,8 @@ type reading struct {
 	process
 	// end is when it was taken, in Unix nanoseconds.
 	end uint64
+	// periodic asks for a delta even if nothing has risen.
+	periodic bool
 	// kin describes the sample at a position in counts.
 	kin func(at int) kin
 }

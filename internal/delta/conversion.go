@@ -3,6 +3,7 @@ package delta
 import (
 	"slices"
 	"strings"
+	"sync"
 
 	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/collector/pdata/pprofile"
@@ -34,16 +35,27 @@ func (c *conversion) anyCumulative(pd pprofile.Profiles) bool {
 // claimRetried serves a sender that retries with the very message that was
 // converted in place. Its deltas are the owed ones, which must not also go later.
 func (c *conversion) claimRetried(pd pprofile.Profiles) {
-	for p := range otlpprofile.All(pd) {
-		if debtor := c.table.debtor(p.ProfileID()); debtor != nil {
-			c.table.revisit(debtor, func(s *series) {
-				if i := slices.IndexFunc(s.owed, func(owed span) bool { return owed.id == p.ProfileID() }); i >= 0 {
-					c.sent = append(c.sent, debt{s, s.owed[i]})
-					s.owed = slices.Delete(s.owed, i, i+1)
+	for _, rp := range pd.ResourceProfiles().All() {
+		resource := sync.OnceValue(func() hash { return hashMap(rp.Resource().Attributes()) })
+		for _, sp := range rp.ScopeProfiles().All() {
+			origin := sync.OnceValue(func() hash { return originOf(resource(), otlpprofile.ProducerOf(rp.Resource()), sp.Scope()).id })
+			for _, p := range sp.Profiles().All() {
+				// Ids can be worked out, so another sender's claim must not cancel a debt.
+				if debtor := c.table.debtor(p.ProfileID()); debtor != nil && debtor.origin == origin() {
+					c.claim(debtor, p.ProfileID())
 				}
-			})
+			}
 		}
 	}
+}
+
+func (c *conversion) claim(debtor *series, id pprofile.ProfileID) {
+	c.table.revisit(debtor, func(s *series) {
+		if i := slices.IndexFunc(s.owed, func(owed span) bool { return owed.id == id }); i >= 0 {
+			c.sent = append(c.sent, debt{s, s.owed[i]})
+			s.owed = slices.Delete(s.owed, i, i+1)
+		}
+	})
 }
 
 func (c *conversion) rewrite(pd pprofile.Profiles) {
@@ -55,19 +67,18 @@ func (c *conversion) rewrite(pd pprofile.Profiles) {
 		c.layout = newLayout(c.hasher)
 	}
 	pd.ResourceProfiles().RemoveIf(func(rp pprofile.ResourceProfiles) bool {
-		resource := hashMap(rp.Resource().Attributes())
+		resource, producer := hashMap(rp.Resource().Attributes()), otlpprofile.ProducerOf(rp.Resource())
 		rp.ScopeProfiles().RemoveIf(func(sp pprofile.ScopeProfiles) bool {
-			c.rewriteScope(resource, sp)
+			c.rewriteScope(originOf(resource, producer, sp.Scope()), sp)
 			return sp.Profiles().Len() == 0
 		})
 		return rp.ScopeProfiles().Len() == 0
 	})
+	forgetPlacements(c.tables)
 	otlpprofile.Compact(pd)
 }
 
-func (c *conversion) rewriteScope(resource hash, sp pprofile.ScopeProfiles) {
-	scope := sp.Scope()
-	origin := hashOf(appendText(appendText(hashMap(scope.Attributes()).appendTo(resource.appendTo(nil)), scope.Name()), scope.Version()))
+func (c *conversion) rewriteScope(from origin, sp pprofile.ScopeProfiles) {
 	in := pprofile.NewProfilesSlice()
 	sp.Profiles().MoveAndAppendTo(in)
 	for _, p := range in.All() {
@@ -75,7 +86,7 @@ func (c *conversion) rewriteScope(resource hash, sp pprofile.ScopeProfiles) {
 			p.MoveTo(sp.Profiles().AppendEmpty())
 			continue
 		}
-		r, spans := c.merge(origin, p)
+		r, spans := c.merge(from, p)
 		for _, span := range spans {
 			c.emit(sp.Profiles().AppendEmpty(), p, r, span)
 		}
@@ -85,15 +96,15 @@ func (c *conversion) rewriteScope(resource hash, sp pprofile.ScopeProfiles) {
 	}
 }
 
-func (c *conversion) merge(origin hash, p pprofile.Profile) (r reading, spans []span) {
+func (c *conversion) merge(from origin, p pprofile.Profile) (r reading, spans []span) {
 	h := c.hasher
 	valueType := func(b []byte, t pprofile.ValueType) []byte {
 		return h.text(t.UnitStrindex()).appendTo(h.text(t.TypeStrindex()).appendTo(b))
 	}
 	name := h.attributesWhere(p.AttributeIndices(), func(key string) bool { return key == otlpprofile.KeyName })
-	key := hashOf(valueType(name.appendTo(origin.appendTo(nil)), p.SampleType()))
+	key := hashOf(valueType(name.appendTo(from.id.appendTo(nil)), p.SampleType()))
 
-	r = reading{tally: newTally(p.Samples(), h), end: uint64(p.Time()) + p.DurationNano()}
+	r = reading{tally: newTally(p.Samples(), h), end: uint64(p.Time()) + p.DurationNano(), periodic: from.periodic}
 	r.kin = func(at int) kin { return h.kin(p.Samples().At(int(r.source[at]))) }
 	// Go scales all its totals by the period, so a new one is as good as a restart.
 	who := h.attributesWhere(p.AttributeIndices(), isProcessKey)
@@ -103,7 +114,7 @@ func (c *conversion) merge(origin hash, p pprofile.Profile) (r reading, spans []
 	}
 	keepFirst := c.options.Initial == Keep || c.options.Initial == Auto && r.start >= c.made
 
-	c.table.update(key, func(s *series) {
+	c.table.update(key, from, func(s *series) {
 		if p.Time() == 0 {
 			r.end = max(uint64(c.options.Now().UnixNano()), s.baseline.end+1)
 		}

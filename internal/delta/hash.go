@@ -189,7 +189,8 @@ func (h *hasher) mapping(i int32) hash {
 	if i != 0 && h.mappings[i] == (hash{}) {
 		m := h.tables.MappingTable().At(int(i))
 		build := h.attributesWhere(m.AttributeIndices(), otlpprofile.IsBuildIDKey)
-		b := build.appendTo(h.text(m.FilenameStrindex()).appendTo(h.scratch[:0]))
+		placement := h.attributesWhere(m.AttributeIndices(), isPlacementKey)
+		b := placement.appendTo(build.appendTo(h.text(m.FilenameStrindex()).appendTo(h.scratch[:0])))
 		if build != (hash{}) || h.tables.Text(m.FilenameStrindex()) != "" {
 			b = appendNumber(appendNumber(b, m.MemoryStart()), m.FileOffset())
 		}

@@ -3,6 +3,8 @@ package delta
 import (
 	"cmp"
 	"slices"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/otlpprofile"
 )
 
 // layout is where a process has its files, sorted. It includes those that no
@@ -13,6 +15,16 @@ type placement struct{ file, where uint64 }
 
 func comparePlacements(a, b placement) int {
 	return cmp.Or(cmp.Compare(a.file, b.file), cmp.Compare(a.where, b.where))
+}
+
+func isPlacementKey(key string) bool { return key == otlpprofile.KeyPlacement }
+
+// forgetPlacements removes what a scraper added to mappings for the sake of layouts, so that replicas' mappings are equal.
+func forgetPlacements(t otlpprofile.Tables) {
+	for _, m := range t.MappingTable().All() {
+		indices := m.AttributeIndices()
+		indices.FromRaw(slices.DeleteFunc(indices.AsRaw(), func(i int32) bool { return isPlacementKey(t.AttributeKey(i)) }))
+	}
 }
 
 // maxPlacements keeps a layout small beside the counts.

@@ -26,6 +26,8 @@ type Options struct {
 	MaxBytes     int
 	// Observe is told of each event, under a lock. It must not call the Merger.
 	Observe func(Event)
+	// Crowded is told, likewise, who holds the most whenever a living series is evicted for memory.
+	Crowded func(producer otlpprofile.Producer, bytes int)
 	Now     func() time.Time
 }
 

@@ -23,7 +23,7 @@ type span struct {
 
 // series is the state of one sample type of one producer.
 type series struct {
-	key hash
+	key, origin hash
 
 	mu       sync.Mutex
 	baseline baseline
@@ -43,15 +43,18 @@ type series struct {
 	seen    time.Time
 	pace    time.Duration
 	element *list.Element
+	share   *share
+	inShare *list.Element
 }
 
 func (s *series) size() int {
 	const (
-		fixed      = int(unsafe.Sizeof(series{})) + 160 // with its places in the table's map and list
+		fixed      = int(unsafe.Sizeof(series{})) + int(unsafe.Sizeof(share{})) + 256 // with its places in the table's maps and lists
 		countBytes = int(unsafe.Sizeof(count{}))
 		spanBytes  = int(unsafe.Sizeof(span{})) + 64
 	)
 	size := fixed + countBytes*(cap(s.baseline.counts)+cap(s.baseline.absent)) + int(unsafe.Sizeof(placement{}))*cap(s.baseline.layout)
+	size += len(s.share.producer.Namespace) + len(s.share.producer.Service)
 	for _, owed := range s.owed {
 		size += spanBytes + countBytes*cap(owed.counts)
 	}
@@ -61,13 +64,13 @@ func (s *series) size() int {
 // holdsBack reports whether there have been readings that no delta covers yet.
 func (s *series) holdsBack() bool { return s.started && s.newest > s.baseline.end }
 
-// newSpan makes no span for no counts.
-func (s *series) newSpan(start, end uint64, counts []count) []span {
-	if len(counts) == 0 {
+// newSpan returns the delta that ends at a reading, unless it would say nothing.
+func (s *series) newSpan(start uint64, r reading, counts []count) []span {
+	if len(counts) == 0 && (!r.periodic || start == r.end) {
 		return nil
 	}
-	id := hashOf(appendNumber(appendNumber(s.key.appendTo(nil), start), end))
-	return []span{{pprofile.ProfileID(id.appendTo(nil)), start, end, counts}}
+	id := hashOf(appendNumber(appendNumber(s.key.appendTo(nil), start), r.end))
+	return []span{{pprofile.ProfileID(id.appendTo(nil)), start, r.end, counts}}
 }
 
 // merge returns the deltas to send for a reading, oldest first, and leaves it to
@@ -95,7 +98,7 @@ func (s *series) merge(r reading, keepFirst bool, observe func(Event)) []span {
 		if start == 0 {
 			start = r.end
 		}
-		return s.newSpan(start, r.end, slices.Clone(s.baseline.counts))
+		return s.newSpan(start, r, slices.Clone(s.baseline.counts))
 	}
 	before, reset := s.baseline.compare(r)
 	switch {
@@ -117,7 +120,7 @@ func (s *series) merge(r reading, keepFirst bool, observe func(Event)) []span {
 		return due
 	}
 	observe(handledConverted)
-	return append(due, s.newSpan(last, r.end, s.baseline.advance(r, before))...)
+	return append(due, s.newSpan(last, r, s.baseline.advance(r, before))...)
 }
 
 // takeOwed removes the owed deltas whose stacks a reading should have, and returns those that it does have.

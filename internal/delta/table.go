@@ -1,12 +1,15 @@
 package delta
 
 import (
+	"cmp"
 	"container/list"
 	"sync"
 	"time"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 	"go.opentelemetry.io/collector/pdata/pprofile"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/otlpprofile"
 )
 
 const (
@@ -28,6 +31,7 @@ type table struct {
 	// bySeen has the series that moved on longest ago at its front.
 	bySeen  list.List
 	bytes   int
+	shares  shares
 	evicted *simplelru.LRU[hash, farewell]
 	// debtors finds the series that owes a delta.
 	debtors map[pprofile.ProfileID]*series
@@ -41,18 +45,21 @@ type farewell struct {
 
 func newTable(options *Options) *table {
 	evicted, _ := simplelru.NewLRU[hash, farewell](maxRemembered, nil) // fails only for a size below one
-	return &table{options: options, series: map[hash]*series{}, evicted: evicted, debtors: map[pprofile.ProfileID]*series{}}
+	return &table{
+		options: options, series: map[hash]*series{}, evicted: evicted, debtors: map[pprofile.ProfileID]*series{},
+		shares: shares{byProducer: map[otlpprofile.Producer]*share{}},
+	}
 }
 
 // update calls change on a series that it makes if need be, with that series alone locked.
-func (t *table) update(key hash, change func(*series)) {
+func (t *table) update(key hash, from origin, change func(*series)) {
 	for done := false; !done; {
 		t.mu.Lock()
 		now := t.options.Now()
 		t.expireLocked(now)
 		s := t.series[key]
 		if s == nil {
-			s = t.add(key, now)
+			s = t.add(key, from, now)
 		}
 		s.users++
 		t.mu.Unlock()
@@ -68,8 +75,9 @@ func (t *table) revisit(s *series, change func(*series)) bool {
 	return t.use(s, change)
 }
 
-func (t *table) add(key hash, now time.Time) *series {
-	s := &series{key: key, seen: now, pace: firstPace}
+func (t *table) add(key hash, from origin, now time.Time) *series {
+	s := &series{key: key, origin: from.id, seen: now, pace: firstPace}
+	t.shares.add(s, from.producer)
 	if last, ok := t.evicted.Peek(key); ok {
 		t.evicted.Remove(key)
 		// A late copy of an old reading must not become the baseline, or what followed it would count twice.
@@ -116,14 +124,15 @@ func (t *table) use(s *series, change func(*series)) (present bool) {
 		t.bySeen.MoveToBack(s.element)
 	}
 	size := s.size()
+	t.shares.grow(s, size-s.bytes)
 	t.bytes, s.bytes = t.bytes+size-s.bytes, size
 	t.makeRoom(s, now)
 	return true
 }
 
-// makeRoom evicts series that seem to have ended, and failing that the one
-// that has grown. Evicting the least recently used would take each series just
-// before its next reading, and none would ever give a delta.
+// makeRoom evicts series that seem to have ended, then those of a producer that holds
+// more than the grown one's does, and failing that the grown one. Evicting the least recently
+// used would take each series just before its next reading, and none would ever give a delta.
 func (t *table) makeRoom(grown *series, now time.Time) {
 	const maxLookedAt = 64
 	e := t.bySeen.Front()
@@ -135,7 +144,12 @@ func (t *table) makeRoom(grown *series, now time.Time) {
 			passed++
 		}
 	}
-	if t.bytes > t.options.MaxBytes || !grown.started {
+	for t.bytes > t.options.MaxBytes && grown.started && !grown.gone {
+		victim := cmp.Or(t.shares.victimFor(grown), grown)
+		t.options.Crowded(t.shares.bySize[0].producer, t.shares.bySize[0].bytes)
+		t.evict(victim, EvictedForMemory)
+	}
+	if !grown.started {
 		t.evict(grown, EvictedForMemory)
 	}
 }
@@ -173,6 +187,7 @@ func (t *table) evict(s *series, why Event) {
 	t.evicted.Add(s.key, farewell{s.baseline.end, s.seen})
 	delete(t.series, s.key)
 	t.bySeen.Remove(s.element)
+	t.shares.remove(s)
 	t.bytes -= s.bytes
 	s.gone, s.baseline, s.owed = true, baseline{}, nil
 }

@@ -7,7 +7,12 @@ import (
 
 // Compact removes the dictionary entries that nothing uses, and keeps the rest
 // in order. The message must have passed Validate and Resolve.
-func Compact(pd pprofile.Profiles) {
+func Compact(pd pprofile.Profiles) { compact(pd, false) }
+
+// CompactKeepingMappings also keeps the mappings that no sample is in, which show a restart.
+func CompactKeepingMappings(pd pprofile.Profiles) { compact(pd, true) }
+
+func compact(pd pprofile.Profiles, keepMappings bool) {
 	d := pd.Dictionary()
 	c := compaction{
 		strings:    newRenumbering(d.StringTable().Len()),
@@ -25,6 +30,11 @@ func Compact(pd pprofile.Profiles) {
 	c.walkStacks(d)
 	reduce(c.locations, d.LocationTable())
 	c.walkLocations(d)
+	if keepMappings {
+		for i := range d.MappingTable().Len() {
+			c.mappings.visit(int32(i))
+		}
+	}
 	reduce(c.mappings, d.MappingTable())
 	reduce(c.functions, d.FunctionTable())
 	c.walkMappingsAndFunctions(d)

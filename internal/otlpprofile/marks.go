@@ -20,6 +20,17 @@ const (
 // the next. Its producer sends one in every interval that it observes, so silence is a gap.
 const KeyInterval = "profile.interval"
 
+// KeySource is an attribute of a scope: an id of the scrape target. It stays the same while
+// the attributes that the resource takes from the perf receiver come, go or change.
+const KeySource = "profile.source"
+
+// KeyAlsoSampled is "true" on a scraped CPU profile whose CPU time the perf receiver samples too.
+const KeyAlsoSampled = "profile.also_sampled"
+
+// KeyPlacement is an attribute of a mapping whose run-time address has been removed: a number that changes
+// with that address and does not reveal it. cumulative_merge sees restarts by it, and removes it.
+const KeyPlacement = "profile.mapping.placement"
+
 // KeyDiffBase is the label by which pprof knows the samples of a comparison's baseline.
 const KeyDiffBase = "pprof::base"
 
@@ -54,6 +65,17 @@ func IsLayoutKey(key string) bool { return key == keySampleTypeOrder || key == k
 
 // ForgetOrder removes the order of sample types from a scope whose list of profiles has changed.
 func ForgetOrder(scope pprofile.ScopeProfiles) { scope.Scope().Attributes().Remove(keySampleTypeOrder) }
+
+// ForgetLongDefault removes the name of a scope's default sample type if it has over maxBytes.
+func ForgetLongDefault(scope pprofile.ScopeProfiles, maxBytes int) {
+	attributes := scope.Scope().Attributes()
+	if name, found := attributes.Get(keyDefaultSampleType); found && len(name.Str()) > maxBytes {
+		attributes.Remove(keyDefaultSampleType)
+	}
+}
+
+// IsFrameFilterKey reports whether an attribute of a profile is pprof's drop_frames or keep_frames.
+func IsFrameFilterKey(key string) bool { return key == keyDropFrames || key == keyKeepFrames }
 
 // IsBuildIDKey reports whether an attribute of a mapping is one of its build ids.
 func IsBuildIDKey(key string) bool {

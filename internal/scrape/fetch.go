@@ -6,6 +6,8 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"net/http/httptrace"
+	"net/netip"
 	"net/url"
 	"strings"
 	"time"
@@ -17,12 +19,23 @@ const (
 	maxComplaint = 300
 )
 
-// answer is a target's reply. Its body holds part of the pool's memory until it is released.
+// answer is a target's reply. Its claim holds its body, in the pool's memory, until it is released.
 type answer struct {
-	body []byte
 	// at is when it began to arrive, by the agent's clock.
-	at    time.Time
+	at time.Time
+	// local is the address that it came from, if that is one of this machine's.
+	local netip.AddrPort
 	claim claim
+}
+
+// noteConnection relies on the kernel giving a connection to one of its own addresses that same address as its source.
+func (a *answer) noteConnection(info httptrace.GotConnInfo) {
+	from, _ := netip.ParseAddrPort(info.Conn.LocalAddr().String())
+	to, _ := netip.ParseAddrPort(info.Conn.RemoteAddr().String())
+	a.local = netip.AddrPort{}
+	if to.Addr().IsLoopback() || to.Addr() == from.Addr() {
+		a.local = to
+	}
 }
 
 // stayOnHost keeps a target from pointing the agent, and its credentials, anywhere else.
@@ -42,13 +55,12 @@ func (j *job) fetch(ctx context.Context) (*answer, error) {
 	defer abandon(nil)
 	ctx, cancel := context.WithTimeoutCause(ctx, patience, fail(TimedOut, "no complete answer within %v", patience))
 	defer cancel()
-	a := &answer{claim: claim{abandon: abandon}}
-	err := j.get(ctx, a)
-	j.pool.memory.bodies.arrived(&a.claim)
+	a := &answer{claim: claim{tenant: j.tenant, abandon: abandon}}
+	err := j.get(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: a.noteConnection}), a)
 	if err == nil {
 		return a, nil
 	}
-	j.pool.memory.bodies.release(a)
+	j.pool.memory.bodies.release(&a.claim)
 	if u, ok := errors.AsType[*url.Error](err); ok {
 		err = u.Err // The URL may hold a secret.
 	}
@@ -99,13 +111,12 @@ func (j *job) get(ctx context.Context, a *answer) error {
 	for {
 		const step = 64 << 10
 		n, err := body.ReadFrom(io.LimitReader(response.Body, step))
-		a.body = body.Bytes()
 		switch {
 		case err != nil || n == 0:
 			return err
-		case int64(len(a.body)) > limit:
+		case int64(body.Len()) > limit:
 			return tooLarge
-		case !j.pool.memory.bodies.grow(&a.claim, len(a.body)):
+		case !j.pool.memory.bodies.grow(&a.claim, body.Bytes()):
 			return errCrowded
 		}
 	}

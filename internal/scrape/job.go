@@ -7,7 +7,8 @@ import (
 	"time"
 
 	"github.com/zeebo/xxh3"
-	"go.opentelemetry.io/collector/pdata/pprofile"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/join"
 )
 
 // exportTimeout bounds one message's wait for a turn, and its stay with the next consumer.
@@ -17,6 +18,8 @@ const exportTimeout = 30 * time.Second
 type job struct {
 	pool    *Pool
 	target  *Target
+	tenant  *tenant
+	tracker *join.Tracker
 	profile Profile
 	client  http.Client
 	url     string
@@ -28,11 +31,26 @@ type job struct {
 	last Result
 }
 
-func newJob(pool *Pool, target *Target, profile Profile) *job {
-	j := &job{pool: pool, target: target, profile: profile, client: *target.Client}
+func newJob(pool *Pool, s *scraped, profile Profile) *job {
+	target := s.target
+	j := &job{pool: pool, target: target, tenant: s.tenant, tracker: &s.tracker, profile: profile, client: *target.Client}
 	j.client.Timeout, j.client.CheckRedirect = 0, stayOnHost
 	j.url, j.window = profile.request(target.Endpoint, pool.options.Interval)
 	return j
+}
+
+// isContinuous reports whether each window begins as soon as the last has ended.
+func (j *job) isContinuous() bool {
+	return j.profile.Window && j.window >= j.pool.options.Interval.Truncate(time.Second)
+}
+
+// period is the time from one scrape to the next. A long window makes a job miss turns.
+func (j *job) period() time.Duration {
+	if j.isContinuous() {
+		return j.window
+	}
+	interval := j.pool.options.Interval
+	return (j.window/interval + 1) * interval
 }
 
 // untilTurn spreads jobs over the interval. A job's turns fall at the same
@@ -58,12 +76,13 @@ func (j *job) run(ctx context.Context) {
 		// Decoding and exporting overlap the next window, which so begins at once.
 		finishing.Wait()
 		finishing.Go(func() {
+			var made []Correction
 			if err == nil {
-				err = j.export(a)
+				made, err = j.export(a)
 			}
-			j.pool.record(j, Result{Profile: j.profile.Name, Began: began, Took: took, Outcome: outcomeOf(err), Err: err})
+			j.pool.record(j, Result{Profile: j.profile.Name, Began: began, Took: took, Outcome: outcomeOf(err), Err: err, Corrections: made})
 		})
-		if j.profile.Window && j.window >= interval.Truncate(time.Second) && took >= j.window/2 {
+		if j.isContinuous() && took >= j.window/2 {
 			next = time.Now()
 		} else { // Turns that have been missed are not made up for.
 			next = next.Add((time.Since(next)/interval + 1) * interval)
@@ -82,34 +101,22 @@ func sleepUntil(ctx context.Context, t time.Time) bool {
 }
 
 // export goes on when scraping stops, so that what has arrived is not lost.
-func (j *job) export(a *answer) error {
+func (j *job) export(a *answer) ([]Correction, error) {
+	// Even an answer that is lost has ended the target's delta.
+	defer func() { j.lastAnswer = a.at }()
 	ctx, cancel := context.WithTimeout(j.pool.exporting, exportTimeout)
 	defer cancel()
-	pd, size, err := j.decodeInTurn(ctx, a)
+	m, release, err := j.pool.memory.decode(ctx, &a.claim)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	defer j.pool.memory.messages.Release(size)
-	if pd.ProfileCount() == 0 {
-		return nil
+	defer release()
+	j.complete(m, a)
+	if m.ProfileCount() == 0 {
+		return m.corrections, nil
 	}
-	if err := j.pool.options.Deliver(ctx, pd); err != nil {
-		return fail(ExportFailed, "the next consumer failed: %w", err)
+	if err := j.pool.options.Deliver(ctx, m.Profiles); err != nil {
+		return m.corrections, fail(ExportFailed, "the next consumer failed: %w", err)
 	}
-	return nil
-}
-
-func (j *job) decodeInTurn(ctx context.Context, a *answer) (pd pprofile.Profiles, size int64, err error) {
-	memory := j.pool.memory
-	defer memory.bodies.release(a)
-	overloaded := fail(Overloaded, "earlier profiles are still being decoded or exported")
-	if memory.decoder.Acquire(ctx, 1) != nil {
-		return pd, 0, overloaded
-	}
-	defer memory.decoder.Release(1)
-	pd, bytes, err := j.decode(a)
-	if err == nil && memory.messages.Acquire(ctx, int64(bytes)) != nil {
-		err = overloaded
-	}
-	return pd, int64(bytes), err
+	return m.corrections, nil
 }

@@ -2,18 +2,22 @@ package scrape
 
 import (
 	"context"
+	"maps"
 	"sync"
 	"time"
 
 	"go.opentelemetry.io/collector/pdata/pprofile"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/join"
+	"github.com/otelcol-perf/otelcol-perf/internal/otlpprofile"
 )
 
 // Options configures a Pool.
 type Options struct {
 	Interval time.Duration
 	// MaxBytes limits one profile, both as it is sent and once it is inflated.
-	MaxBytes             int
-	UserAgent, ScopeName string
+	MaxBytes  int
+	UserAgent string
 	// Deliver takes each message. Calls for one profile of one target are in order, and never overlap.
 	Deliver func(context.Context, pprofile.Profiles) error
 	// Report is told of each scrape, and of the one before it, which is zero at first.
@@ -28,6 +32,8 @@ type Result struct {
 	Took    time.Duration
 	Outcome Outcome
 	Err     error
+	// Corrections are what had to be changed in the answer.
+	Corrections []Correction
 }
 
 // Status is a target with the last Result of each profile that has had one.
@@ -57,17 +63,20 @@ type Pool struct {
 
 	mu      sync.Mutex
 	targets map[string]*scraped
+	tenants map[otlpprofile.Producer]*tenant
 }
 
 type scraped struct {
-	target *Target
-	jobs   []*job
-	stop   context.CancelFunc
+	target  *Target
+	tenant  *tenant
+	tracker join.Tracker
+	jobs    []*job
+	stop    context.CancelFunc
 }
 
 // NewPool returns a Pool with no targets. It must be stopped.
 func NewPool(options Options) *Pool {
-	p := &Pool{options: options, memory: newMemory(options.MaxBytes), targets: map[string]*scraped{}}
+	p := &Pool{options: options, memory: newMemory(options.MaxBytes), targets: map[string]*scraped{}, tenants: map[otlpprofile.Producer]*tenant{}}
 	p.exporting, p.stopExporting = context.WithCancel(context.Background())
 	return p
 }
@@ -79,23 +88,31 @@ func (p *Pool) Sync(targets []Target) {
 	wanted := make(map[string]bool, len(targets))
 	for _, target := range targets {
 		key := target.key()
-		if wanted[key] = true; p.targets[key] == nil {
+		wanted[key] = true
+		if p.targets[key] == nil {
 			p.targets[key] = p.start(&target)
 		}
 	}
 	for key, s := range p.targets {
 		if !wanted[key] {
 			s.stop()
+			s.tenant.targets--
 			delete(p.targets, key)
 		}
 	}
+	maps.DeleteFunc(p.tenants, func(_ otlpprofile.Producer, t *tenant) bool { return t.targets == 0 })
 }
 
 func (p *Pool) start(target *Target) *scraped {
 	ctx, stop := context.WithCancel(context.Background())
-	s := &scraped{target: target, stop: stop}
+	producer := otlpprofile.ProducerWith(target.Attributes)
+	if p.tenants[producer] == nil {
+		p.tenants[producer] = newTenant()
+	}
+	s := &scraped{target: target, tenant: p.tenants[producer], stop: stop}
+	s.tenant.targets++
 	for _, profile := range target.Profiles {
-		j := newJob(p, target, profile)
+		j := newJob(p, s, profile)
 		s.jobs = append(s.jobs, j)
 		p.running.Go(func() { j.run(ctx) })
 	}

@@ -17,6 +17,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.opentelemetry.io/collector/pdata/pprofile"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/otlpprofile"
 )
 
 // fleet stands for targets, under synctest's clock. Each takes as long as it is asked to, unless it is hasty.
@@ -36,7 +38,7 @@ func (f *fleet) RoundTrip(r *http.Request) (*http.Response, error) {
 		return nil, r.Context().Err()
 	}
 	var body bytes.Buffer
-	err := (&profile.Profile{SampleType: []*profile.ValueType{{Type: "cpu"}}}).WriteUncompressed(&body)
+	err := (&profile.Profile{SampleType: []*profile.ValueType{{Type: "cpu", Unit: "nanoseconds"}}}).WriteUncompressed(&body)
 	return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(&body)}, err
 }
 
@@ -102,6 +104,30 @@ func TestWindowsFollowEachOtherWhileTheLastIsExported(t *testing.T) {
 			assertEvery(t, 15*time.Second, f.asked["0.test"])
 			assert.Len(t, f.outcomes, 1)
 			assert.Positive(t, f.outcomes[OK])
+		})
+	}
+}
+
+func TestAMessageSaysHowFarApartScrapesReallyAre(t *testing.T) {
+	for _, p := range []Profile{
+		{Path: "/heap"}, {Path: "/profile", Window: true}, {Path: "/profile?seconds=5", Window: true},
+		{Path: "/profile?seconds=40", Window: true}, {Path: "/heap?seconds=15"}, {Path: "/heap?seconds=40"},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			f := &fleet{}
+			pool := f.pool(0)
+			var said time.Duration
+			pool.options.Deliver = func(_ context.Context, pd pprofile.Profiles) error {
+				scope := pd.ResourceProfiles().At(0).ScopeProfiles().At(0).Scope()
+				assert.Equal(t, otlpprofile.ScopeScrape, scope.Name())
+				interval, _ := scope.Attributes().Get(otlpprofile.KeyInterval)
+				said = time.Duration(interval.Int())
+				return nil
+			}
+			pool.Sync(f.targets(0, 1, p))
+			time.Sleep(4 * time.Minute)
+			pool.Stop(t.Context())
+			assertEvery(t, said, f.asked["0.test"])
 		})
 	}
 }

@@ -17,7 +17,11 @@ type Target struct {
 	Endpoint *url.URL
 	// Attributes are those of its resource.
 	Attributes map[string]string
-	Profiles   []Profile
+	// OwnHost is set if the configuration gave host.name, which then is never the perf receiver's.
+	OwnHost bool
+	// InPod is set for a container of one of this node's pods.
+	InPod    bool
+	Profiles []Profile
 	// Client carries its credentials, if it is given any.
 	Client *http.Client
 	// Timeout bounds one scrape, beyond the time that the target is asked to profile for.
@@ -29,9 +33,6 @@ func (t *Target) key() string {
 	return fmt.Sprintf("%q %q %#v %v", t.Endpoint, t.Attributes, t.Profiles, t.Timeout)
 }
 
-// Gauge is the Temporality of a profile that shows a moment.
-const Gauge = "gauge"
-
 // Profile is one thing to ask of a target.
 type Profile struct {
 	// Name becomes profile.name.
@@ -40,7 +41,7 @@ type Profile struct {
 	Path string
 	// Window asks the target to profile for an interval, and again as soon as it has.
 	Window bool
-	// Temporality is cumulative, delta or Gauge. If it is empty, each answer decides.
+	// Temporality is cumulative, delta or gauge. If it is empty, each answer decides.
 	Temporality string
 }
 
@@ -57,17 +58,21 @@ func (p Profile) request(endpoint *url.URL, interval time.Duration) (string, tim
 	return u.String(), time.Duration(seconds) * time.Second
 }
 
-// temporality returns the mark for one sample type of an answer, which is empty for a gauge.
-func (p Profile) temporality(t otlpprofile.ValueType, hasDuration bool) string {
+// temporality judges one sample type of an answer. window is how long the target was asked to profile for.
+func (p Profile) temporality(t otlpprofile.ValueType, window time.Duration, hasDuration bool) string {
 	switch {
-	case p.Temporality == "" && hasDuration: // With ?seconds=, Go subtracts its gauges too.
+	case p.Temporality == "" && window > 0: // With ?seconds=, Go subtracts its gauges too.
 		return otlpprofile.Delta
-	case p.Temporality == Gauge || strings.HasPrefix(t.Type, "inuse_") || t.Type == "goroutine":
-		return ""
+	case strings.HasPrefix(t.Type, "inuse_") || t.Type == "goroutine":
+		return otlpprofile.Gauge
 	case p.Temporality != "":
 		return p.Temporality
+	case otlpprofile.IsGaugeType(t.Type) || t.Type == "objects" || t.Type == "space": // The last two are V8's live heap.
+		return otlpprofile.Gauge
+	case hasDuration:
+		return otlpprofile.Delta
 	case slices.Contains(otlpprofile.GoCumulativeTypes(), t):
 		return otlpprofile.Cumulative
 	}
-	return ""
+	return otlpprofile.Gauge
 }

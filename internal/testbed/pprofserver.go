@@ -46,6 +46,15 @@ func (s *PprofServer) kill() {
 	_ = s.command.Wait()
 }
 
+// PID is that of the running process.
+func (s *PprofServer) PID() int { return s.command.Process.Pid }
+
+// Stop kills it, and returns its program, which takes the address as its argument.
+func (s *PprofServer) Stop() string {
+	s.kill()
+	return s.binary
+}
+
 // Restart kills it, and starts it again on the same address.
 func (s *PprofServer) Restart() {
 	s.kill()

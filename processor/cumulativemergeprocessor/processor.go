@@ -3,6 +3,7 @@ package cumulativemergeprocessor
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"time"
 
@@ -17,9 +18,11 @@ import (
 	"go.opentelemetry.io/otel/metric"
 	"go.uber.org/zap"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
+	grpcstatus "google.golang.org/grpc/status"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/delta"
+	"github.com/otelcol-perf/otelcol-perf/internal/otlpprofile"
+	"github.com/otelcol-perf/otelcol-perf/internal/viewer/status"
 	"github.com/otelcol-perf/otelcol-perf/processor/cumulativemergeprocessor/internal/metadata"
 )
 
@@ -31,8 +34,10 @@ type mergeProcessor struct {
 	metrics *metadata.TelemetryBuilder
 	id      attribute.KeyValue
 	logger  *zap.Logger
+	faults  *status.Faults
 
 	warnOfMemory sync.Once
+	hideStatus   func()
 	stop         context.CancelFunc
 	running      sync.WaitGroup
 }
@@ -44,10 +49,11 @@ func newProcessor(config *Config, settings processor.Settings, next xconsumer.Pr
 	}
 	p := &mergeProcessor{
 		config: config, next: next, metrics: metrics, logger: settings.Logger,
-		id: attribute.String("processor", settings.ID.String()), stop: func() {},
+		id: attribute.String("processor", settings.ID.String()), stop: func() {}, hideStatus: func() {},
+		faults: status.NewFaults(settings.ID.String(), settings.Logger),
 	}
 	options := config.options()
-	options.Observe = p.count
+	options.Observe, options.Crowded = p.count, p.blame
 	p.merger = delta.New(options)
 	return p, nil
 }
@@ -59,6 +65,7 @@ func (*mergeProcessor) Capabilities() consumer.Capabilities {
 func (p *mergeProcessor) Start(context.Context, component.Host) error {
 	ctx, stop := context.WithCancel(context.Background())
 	p.stop = stop
+	p.hideStatus = status.Register(p.faults.Describe)
 	p.running.Go(func() {
 		for tick := time.Tick(min(p.config.MaxStaleness, time.Minute)); ; p.merger.Expire() {
 			select {
@@ -83,6 +90,7 @@ func (p *mergeProcessor) Start(context.Context, component.Host) error {
 }
 
 func (p *mergeProcessor) Shutdown(context.Context) error {
+	p.hideStatus()
 	p.stop()
 	p.running.Wait()
 	p.metrics.Shutdown()
@@ -94,9 +102,14 @@ func (p *mergeProcessor) ConsumeProfiles(ctx context.Context, pd pprofile.Profil
 	if errors.Is(err, delta.ErrInvalid) {
 		p.metrics.CumulativeMergeInvalidMessages.Add(ctx, 1, metric.WithAttributes(p.id))
 		// The otlp receiver answers 400 only for this status; merely permanent is 500.
-		return consumererror.NewPermanent(status.Error(codes.InvalidArgument, err.Error()))
+		return consumererror.NewPermanent(grpcstatus.Error(codes.InvalidArgument, err.Error()))
 	}
 	return err
+}
+
+func (p *mergeProcessor) blame(producer otlpprofile.Producer, bytes int) {
+	p.faults.Add(producer.Attributes(), "memory", fmt.Sprintf(
+		"Its series need %.1f MiB, the largest part of a full memory_budget_mib of %d. Those that do not fit give no deltas.", float64(bytes)/(1<<20), p.config.MemoryBudgetMiB))
 }
 
 func (p *mergeProcessor) count(event delta.Event) {

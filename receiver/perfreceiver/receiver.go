@@ -14,6 +14,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/budget"
+	"github.com/otelcol-perf/otelcol-perf/internal/join"
 	"github.com/otelcol-perf/otelcol-perf/internal/machine"
 	"github.com/otelcol-perf/otelcol-perf/internal/monitor"
 	"github.com/otelcol-perf/otelcol-perf/internal/monitor/counter"
@@ -53,6 +54,7 @@ type perfReceiver struct {
 	lacking sync.Map
 
 	hideStatus  func()
+	hideTargets func()
 	stop, abort context.CancelFunc
 	loops       sync.WaitGroup
 	done        chan struct{}
@@ -72,6 +74,7 @@ func startReceiver(config *Config, settings receiver.Settings, next pipelines) (
 }
 
 func (r *perfReceiver) start() error {
+	defer join.Starting()()
 	filter, filterErr := r.config.filter()
 	rules, samplerErr := r.config.rules()
 	groups, counterErr := r.config.Counters.groups()
@@ -124,6 +127,7 @@ func (r *perfReceiver) start() error {
 		r.startMetrics(running, exporting, m.Proc, groups)
 	}
 	r.hideStatus = status.Register(r.describe)
+	r.hideTargets = join.Register(r.joinSource(m.Proc))
 	r.loops.Go(func() { r.runProfiles(running, exporting) })
 	go func() {
 		r.loops.Wait()
@@ -159,6 +163,7 @@ func (r *perfReceiver) warnOfLacks(lacks []perf.Lack) {
 func (r *perfReceiver) shutdown(ctx context.Context) error {
 	defer r.release()
 	r.hideStatus()
+	r.hideTargets()
 	r.stop()
 	defer r.abort()
 	// The second wait is for the consumer to notice the abort.

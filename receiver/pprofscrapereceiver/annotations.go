@@ -72,6 +72,7 @@ func (c *KubernetesConfig) targetsOf(pod *kubernetes.Pod) (targets []scrape.Targ
 			continue
 		}
 		maps.Copy(t.Attributes, c.Attributes)
+		t.InPod, t.OwnHost = true, c.Attributes[target.HostName] != ""
 		if i := slices.IndexFunc(targets, func(other scrape.Target) bool { return *other.Endpoint == *t.Endpoint }); i >= 0 {
 			targets[i].Profiles = append(targets[i].Profiles, t.Profiles...)
 		} else {

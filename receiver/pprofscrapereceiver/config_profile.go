@@ -71,7 +71,7 @@ func (c *ProfileConfig) resolve() (scrape.Profile, error) {
 		return p, fmt.Errorf("name: %q is unknown: give one of %s, or any name with a path", c.Name, strings.Join(slices.Sorted(maps.Keys(knownProfiles)), ", "))
 	case err != nil || !strings.HasPrefix(p.Path, "/") || u.Host != "" || u.Fragment != "":
 		return p, errors.New("path: not a path below the endpoint, such as /debug/pprof/heap?gc=1")
-	case !slices.Contains([]string{"", otlpprofile.Cumulative, otlpprofile.Delta, scrape.Gauge}, p.Temporality):
+	case !slices.Contains([]string{"", otlpprofile.Cumulative, otlpprofile.Delta, otlpprofile.Gauge}, p.Temporality):
 		return p, fmt.Errorf("temporality: %q is not cumulative, delta or gauge", p.Temporality)
 	}
 	query, err := url.ParseQuery(u.RawQuery)

@@ -76,6 +76,7 @@ func (c *TargetConfig) resolve(t *scrape.Target, host target.Host) (err error) {
 		}
 	}
 	t.Attributes = c.resource(t.Endpoint, host)
+	t.OwnHost = c.Attributes[target.HostName] != ""
 	return nil
 }
 

@@ -17,6 +17,10 @@ attributes:
   profile:
     description: The profile's name.
     type: string
+  reason:
+    description: What was changed.
+    type: string
+    enum: [label_renamed, label_dropped, type_renamed, type_dropped, negative_dropped, comment_dropped, duration_cut]
   service:
     description: The target's service.name.
     type: string
@@ -26,6 +30,13 @@ attributes:
 
 telemetry:
   metrics:
+    pprof_scrape_corrections:
+      enabled: true
+      stability: alpha
+      description: Labels, sample types, samples, comments and durations that were changed or dropped, so that a target cannot spoil others' results.
+      unit: "{correction}"
+      attributes: [reason]
+      sum: {value_type: int, monotonic: true}
     pprof_scrape_scrapes:
       enabled: true
       stability: alpha

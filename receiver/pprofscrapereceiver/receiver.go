@@ -15,7 +15,6 @@ import (
 	"github.com/otelcol-perf/otelcol-perf/internal/scrape"
 	"github.com/otelcol-perf/otelcol-perf/internal/viewer/status"
 	"github.com/otelcol-perf/otelcol-perf/internal/viewer/web"
-	"github.com/otelcol-perf/otelcol-perf/receiver/pprofscrapereceiver/internal/metadata"
 )
 
 // shutdownTimeout is how long profiles that have arrived may still take to export.
@@ -52,10 +51,11 @@ func (r *scrapeReceiver) Start(ctx context.Context, host component.Host) error {
 	}
 	r.pool = scrape.NewPool(scrape.Options{
 		Interval: r.config.CollectionInterval, MaxBytes: r.config.MaxSizeMiB << 20,
-		UserAgent: r.settings.BuildInfo.Command + "/" + r.settings.BuildInfo.Version, ScopeName: metadata.ScopeName,
-		Deliver: r.deliver, Report: r.telemetry.report,
+		UserAgent: r.settings.BuildInfo.Command + "/" + r.settings.BuildInfo.Version,
+		Deliver:   r.deliver, Report: r.telemetry.report,
 	})
-	if r.pool.Sync(targets); r.config.Kubernetes.Enabled {
+	r.pool.Sync(targets)
+	if r.config.Kubernetes.Enabled {
 		d := &discovery{config: r.config, logger: r.settings.Logger, pool: r.pool, static: targets}
 		watching, stop := context.WithCancel(context.Background())
 		r.stopDiscovery = stop

@@ -114,7 +114,7 @@ func TestTargetsThatHangDelayNoOtherAndNoShutdown(t *testing.T) {
 	t.Parallel()
 	var hanging atomic.Int32
 	var large bytes.Buffer
-	require.NoError(t, (&profile.Profile{SampleType: []*profile.ValueType{{Type: "alloc_space"}}, DocURL: strings.Repeat("x", 1000<<10)}).WriteUncompressed(&large))
+	require.NoError(t, (&profile.Profile{SampleType: []*profile.ValueType{{Type: "alloc_space", Unit: "bytes"}}, DocURL: strings.Repeat("x", 1000<<10)}).WriteUncompressed(&large))
 	url := serve(t, func(w http.ResponseWriter, r *http.Request) {
 		if strings.HasPrefix(r.URL.Path, "/good") {
 			_, _ = w.Write(large.Bytes())

@@ -11,6 +11,7 @@ import (
 
 	"github.com/otelcol-perf/otelcol-perf/internal/scrape"
 	"github.com/otelcol-perf/otelcol-perf/internal/target"
+	"github.com/otelcol-perf/otelcol-perf/internal/viewer/status"
 	"github.com/otelcol-perf/otelcol-perf/receiver/pprofscrapereceiver/internal/metadata"
 )
 
@@ -19,11 +20,13 @@ type telemetry struct {
 	metrics  *metadata.TelemetryBuilder
 	exports  *receiverhelper.ObsReport
 	logger   *zap.Logger
+	faults   *status.Faults
 	receiver attribute.KeyValue
 }
 
 func newTelemetry(settings receiver.Settings) (t *telemetry, err error) {
 	t = &telemetry{logger: settings.Logger, receiver: attribute.String("receiver", settings.ID.String())}
+	t.faults = status.NewFaults(settings.ID.String(), settings.Logger)
 	if t.metrics, err = metadata.NewTelemetryBuilder(settings.TelemetrySettings); err != nil {
 		return nil, err
 	}
@@ -33,16 +36,16 @@ func newTelemetry(settings receiver.Settings) (t *telemetry, err error) {
 
 func (t *telemetry) watch(pool *scrape.Pool) error {
 	return t.metrics.RegisterPprofScrapeUpCallback(func(_ context.Context, o metric.Int64Observer) error {
-		for _, status := range pool.Status() {
-			if len(status.Results) == 0 {
+		for _, s := range pool.Status() {
+			if len(s.Results) == 0 {
 				continue
 			}
 			var up int64
-			if status.Up() {
+			if s.Up() {
 				up = 1
 			}
 			o.Observe(up, metric.WithAttributes(t.receiver,
-				attribute.String("service", status.Target.Attributes[target.ServiceName]), attribute.String("target", shown(status.Target))))
+				attribute.String("service", s.Target.Attributes[target.ServiceName]), attribute.String("target", shown(s.Target))))
 		}
 		return nil
 	})
@@ -59,6 +62,10 @@ func shown(t *scrape.Target) string {
 func (t *telemetry) report(of *scrape.Target, result, previous scrape.Result) {
 	t.metrics.PprofScrapeScrapes.Add(context.Background(), 1, metric.WithAttributes(t.receiver,
 		attribute.String("outcome", string(result.Outcome)), attribute.String("profile", result.Profile)))
+	for _, c := range result.Corrections {
+		t.metrics.PprofScrapeCorrections.Add(context.Background(), int64(c.Count), metric.WithAttributes(t.receiver, attribute.String("reason", string(c.Reason))))
+		t.faults.Add(of.Attributes, string(c.Reason), "In its "+result.Profile+" profile, "+c.Detail+".")
+	}
 	level, message := zap.WarnLevel, "Scrape failed"
 	switch {
 	case result.Err == nil && previous.Err == nil:

@@ -25,11 +25,12 @@ func Tracer(settings component.TelemetrySettings) trace.Tracer {
 // TelemetryBuilder provides an interface for components to report telemetry
 // as defined in metadata and user config.
 type TelemetryBuilder struct {
-	meter              metric.Meter
-	mu                 sync.Mutex
-	registrations      []metric.Registration
-	PprofScrapeScrapes metric.Int64Counter
-	PprofScrapeUp      metric.Int64ObservableGauge
+	meter                  metric.Meter
+	mu                     sync.Mutex
+	registrations          []metric.Registration
+	PprofScrapeCorrections metric.Int64Counter
+	PprofScrapeScrapes     metric.Int64Counter
+	PprofScrapeUp          metric.Int64ObservableGauge
 }
 
 // TelemetryBuilderOption applies changes to default builder.
@@ -86,6 +87,12 @@ func NewTelemetryBuilder(settings component.TelemetrySettings, options ...Teleme
 	}
 	builder.meter = Meter(settings)
 	var err, errs error
+	builder.PprofScrapeCorrections, err = builder.meter.Int64Counter(
+		"otelcol_pprof_scrape_corrections",
+		metric.WithDescription("Labels, sample types, samples, comments and durations that were changed or dropped, so that a target cannot spoil others' results. [Alpha]"),
+		metric.WithUnit("{correction}"),
+	)
+	errs = errors.Join(errs, err)
 	builder.PprofScrapeScrapes, err = builder.meter.Int64Counter(
 		"otelcol_pprof_scrape_scrapes",
 		metric.WithDescription("Scrapes that have ended. [Alpha]"),

@@ -24,7 +24,11 @@ func TestSetupTelemetry(t *testing.T) {
 		observer.Observe(1)
 		return nil
 	}))
+	tb.PprofScrapeCorrections.Add(context.Background(), 1)
 	tb.PprofScrapeScrapes.Add(context.Background(), 1)
+	AssertEqualPprofScrapeCorrections(t, testTel,
+		[]metricdata.DataPoint[int64]{{Value: 1}},
+		metricdatatest.IgnoreTimestamp())
 	AssertEqualPprofScrapeScrapes(t, testTel,
 		[]metricdata.DataPoint[int64]{{Value: 1}},
 		metricdatatest.IgnoreTimestamp())

@@ -1,0 +1,80 @@
+package join
+
+import (
+	"fmt"
+	"net/netip"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
+)
+
+// findListener returns the one process that has a layout and listens at an address. It
+// looks at the layout first, since sockets and descriptors can be many more than processes.
+func findListener(proc string, address netip.AddrPort, layout Layout) (found listener) {
+	fs, err := procfs.NewFS(proc)
+	if err != nil {
+		return listener{}
+	}
+	processes, _ := fs.AllProcs()
+	processes = slices.DeleteFunc(processes, func(p procfs.Proc) bool { return !hasLayout(p, layout) })
+	if len(processes) == 0 {
+		return listener{}
+	}
+	sockets := socketsAt(fs, address)
+	for _, p := range processes {
+		l := holding(proc, p, sockets)
+		if l.pid == 0 {
+			continue
+		}
+		if found.pid != 0 {
+			return listener{} // Either may have answered.
+		}
+		found = l
+	}
+	return found
+}
+
+func hasLayout(p procfs.Proc, layout Layout) bool {
+	// A process in a container knows its program by another path.
+	name := func(file string) string { return path.Base(strings.TrimSuffix(file, " (deleted)")) }
+	program, err := p.Executable()
+	if err != nil || name(program) != name(layout.Program) {
+		return false
+	}
+	mappings, _ := p.ProcMaps()
+	has := func(file string, address uint64) bool {
+		return slices.ContainsFunc(mappings, func(m *procfs.ProcMap) bool {
+			return uint64(m.StartAddr) <= address && address < uint64(m.EndAddr) && name(m.Pathname) == name(file)
+		})
+	}
+	return has(layout.Program, layout.Code) && (layout.VDSO == 0 || has(VDSO, layout.VDSO))
+}
+
+// socketsAt lists those that listen at an address in the agent's network namespace, as links in /proc spell them.
+func socketsAt(fs procfs.FS, address netip.AddrPort) (sockets []string) {
+	v4, _ := fs.NetTCP()
+	v6, _ := fs.NetTCP6() // IPv6 may be off.
+	for _, s := range slices.Concat(v4, v6) {
+		bound, _ := netip.AddrFromSlice(s.LocalAddr)
+		reached := bound.Unmap().IsUnspecified() || bound.Unmap() == address.Addr().Unmap().WithZone("")
+		if s.St == unix.BPF_TCP_LISTEN && s.LocalPort == uint64(address.Port()) && reached {
+			sockets = append(sockets, fmt.Sprintf("socket:[%d]", s.Inode))
+		}
+	}
+	return sockets
+}
+
+func holding(proc string, p procfs.Proc, sockets []string) listener {
+	descriptors, _ := p.FileDescriptors()
+	for _, fd := range descriptors {
+		descriptor := fmt.Sprintf("%s/%d/fd/%d", proc, p.PID, fd)
+		if socket, _ := os.Readlink(descriptor); slices.Contains(sockets, socket) {
+			return listener{p.PID, descriptor, socket}
+		}
+	}
+	return listener{}
+}
