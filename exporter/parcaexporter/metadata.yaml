@@ -20,7 +20,7 @@ attributes:
   reason:
     description: Why the samples were not sent.
     type: string
-    enum: [cumulative, duplicate, invalid, too_large]
+    enum: [cumulative, duplicate, invalid, over_share, too_large]
 
 telemetry:
   metrics:

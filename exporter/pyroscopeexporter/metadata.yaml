@@ -16,7 +16,7 @@ attributes:
   reason:
     description: Why the samples were not sent.
     type: string
-    enum: [cumulative, duplicate, invalid, negative, too_large]
+    enum: [cumulative, duplicate, invalid, negative, over_share, too_large]
 
 telemetry:
   metrics:

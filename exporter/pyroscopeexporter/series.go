@@ -1,11 +1,14 @@
 package pyroscopeexporter
 
 import (
+	"slices"
 	"time"
 
+	"github.com/google/pprof/profile"
 	"github.com/zeebo/xxh3"
 	"go.opentelemetry.io/collector/pdata/pprofile"
 
+	"github.com/otelcol-perf/otelcol-perf/internal/otlpprofile"
 	"github.com/otelcol-perf/otelcol-perf/internal/remotewrite"
 	"github.com/otelcol-perf/otelcol-perf/internal/remotewrite/pprofseries"
 )
@@ -15,8 +18,11 @@ const maxShift = 500 * time.Millisecond
 
 func (*backend) Observe(pprofile.Profiles) {}
 
-// Adapt removes negative values. Pyroscope would drop their samples whole, and in silence.
+// Adapt names the sample types, and removes negative values. Pyroscope would drop their samples whole, and in silence.
 func (*backend) Adapt(s *pprofseries.Series, lost func(pprofseries.Loss, int)) []*pprofseries.Series {
+	for _, t := range s.Profile.SampleType {
+		t.Type = typeName(s, t)
+	}
 	negative := 0
 	for _, sample := range s.Profile.Sample {
 		for i, value := range sample.Value {
@@ -30,6 +36,21 @@ func (*backend) Adapt(s *pprofseries.Series, lost func(pprofseries.Loss, int)) [
 		lost(pprofseries.Negative, negative)
 	}
 	return []*pprofseries.Series{s}
+}
+
+// typeName keeps levels and changes apart. Pyroscope stores no temporality, and sums
+// or averages as a query asks, so a sample type's name is all that a reader can go by.
+func typeName(s *pprofseries.Series, t *profile.ValueType) string {
+	isSummed := t.Type == "cpu" || s.Name == "process_cpu" || slices.Contains(otlpprofile.GoCumulativeTypes(), otlpprofile.ValueType{Type: t.Type, Unit: t.Unit})
+	switch {
+	case s.Gauge && s.Name == "memory" && (t.Type == "objects" || t.Type == "space"):
+		return "inuse_" + t.Type // as Pyroscope's own client for Node.js names them
+	case s.Gauge && isSummed:
+		return "gauge_" + t.Type
+	case !s.Gauge && otlpprofile.IsGaugeType(t.Type):
+		return "delta_" + t.Type
+	}
+	return t.Type
 }
 
 // PartTime gives each part a time of its own, since Pyroscope takes profiles of one series and

@@ -3,6 +3,7 @@ package remotewrite
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -20,7 +21,9 @@ import (
 	"go.opentelemetry.io/otel/metric"
 	"go.uber.org/zap"
 
+	"github.com/otelcol-perf/otelcol-perf/internal/otlpprofile"
 	"github.com/otelcol-perf/otelcol-perf/internal/remotewrite/pprofseries"
+	"github.com/otelcol-perf/otelcol-perf/internal/viewer/status"
 )
 
 const (
@@ -65,6 +68,10 @@ type writer struct {
 	converter pprofseries.Converter
 	helper    xexporter.Profiles
 	accepted  *lru.Cache[digest, struct{}]
+	shares    *shares
+
+	faults     *status.Faults
+	hideStatus func()
 
 	// aborted ends every request, once the grace of a shutdown is over.
 	aborted context.Context
@@ -82,8 +89,11 @@ func New(ctx context.Context, set exporter.Settings, options Options) (xexporter
 	if err != nil {
 		return nil, err
 	}
-	w := &writer{Options: options, logger: set.Logger}
-	w.converter = pprofseries.Converter{MaxLabels: w.Config.Limits.Labels - w.OwnLabels, Exclude: exclude, Lost: w.lost}
+	w := &writer{
+		Options: options, logger: set.Logger, shares: newShares(options.Config.Queue.Get()),
+		faults: status.NewFaults(set.ID.String(), set.Logger), hideStatus: func() {},
+	}
+	w.converter = pprofseries.Converter{MaxLabels: w.Config.Limits.Labels - w.OwnLabels, Exclude: exclude, Lost: w.lost, Renamed: w.renamed}
 	w.aborted, w.abort = context.WithCancel(context.Background())
 	if w.accepted, err = lru.New[digest, struct{}](remembered); err != nil {
 		return nil, err
@@ -106,10 +116,12 @@ func New(ctx context.Context, set exporter.Settings, options Options) (xexporter
 func (*writer) Capabilities() consumer.Capabilities { return consumer.Capabilities{} }
 
 func (w *writer) Start(ctx context.Context, host component.Host) error {
+	w.hideStatus = status.Register(w.faults.Describe)
 	return w.helper.Start(ctx, host)
 }
 
 func (w *writer) Shutdown(ctx context.Context) error {
+	w.hideStatus()
 	grace, cancel := context.WithTimeout(ctx, shutdownGrace)
 	defer cancel()
 	context.AfterFunc(grace, w.abort)
@@ -120,6 +132,7 @@ func (w *writer) Shutdown(ctx context.Context) error {
 var errShutdown = errors.New("the Collector is shutting down, and the backend has not answered")
 
 func (w *writer) send(ctx context.Context, queued xexporterhelper.Request) error {
+	w.shares.release(queued.(*request))
 	if w.aborted.Err() != nil {
 		return errShutdown
 	}
@@ -153,7 +166,20 @@ var warnings = map[pprofseries.Loss]string{
 	pprofseries.ExtraLabel: "Dropping labels that are too many, or whose names collide. Choose which with exclude_attributes",
 }
 
-func (w *writer) lost(reason pprofseries.Loss, n int) {
+// faults describes the losses that a producer brings on itself.
+var faults = map[pprofseries.Loss]string{
+	pprofseries.TooLarge: "It has a stack that alone passes limits::size_kib, or a profile of over 16 million frames, which was dropped.",
+	overShare:            "It holds more than twice the room that is left in sending_queue, so its new profiles are refused.",
+}
+
+func (w *writer) renamed(of otlpprofile.Producer, key string) {
+	w.faults.Add(of.Attributes(), "label_renamed", fmt.Sprintf("Its samples have the label %.128q, which could pass for a resource's, and got the prefix exported_.", key))
+}
+
+func (w *writer) lost(of otlpprofile.Producer, reason pprofseries.Loss, n int) {
+	if detail, ok := faults[reason]; ok {
+		w.faults.Add(of.Attributes(), string(reason), detail)
+	}
 	if reason == pprofseries.ExtraLabel {
 		w.DroppedLabels.Add(context.Background(), int64(n))
 	} else {

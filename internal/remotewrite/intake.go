@@ -21,6 +21,7 @@ import (
 const (
 	invalid   pprofseries.Loss = "invalid"
 	duplicate pprofseries.Loss = "duplicate"
+	overShare pprofseries.Loss = "over_share"
 )
 
 // digest identifies one part of one series.
@@ -33,14 +34,21 @@ func (w *writer) ConsumeProfiles(ctx context.Context, pd pprofile.Profiles) erro
 		pd, err = otlpprofile.Resolve(pd)
 	}
 	if err != nil {
-		w.lost(invalid, pd.SampleCount())
+		w.lost(otlpprofile.Producer{}, invalid, pd.SampleCount())
 		// The otlp receiver answers 400 only for this status; merely permanent is 500.
 		return consumererror.NewPermanent(status.Error(codes.InvalidArgument, "invalid profiles: "+err.Error()))
 	}
 	w.Backend.Observe(pd)
 	in := intake{writer: w}
 	for series := range w.converter.Convert(pd) {
-		for _, adapted := range w.Backend.Adapt(series, w.lost) {
+		// A request is one producer's, so that one that is refused costs no other.
+		if series.Producer != in.producer {
+			if err := in.flush(ctx); err != nil {
+				return err
+			}
+			in.producer = series.Producer
+		}
+		for _, adapted := range w.Backend.Adapt(series, in.lose) {
 			if err := in.addSeries(ctx, adapted); err != nil {
 				return err
 			}
@@ -57,6 +65,7 @@ type intake struct {
 	*writer
 	plain, gzipped bytes.Buffer
 	// The request that is being filled.
+	producer      otlpprofile.Producer
 	body          []byte
 	samples, size int
 	digests       []digest
@@ -64,10 +73,12 @@ type intake struct {
 	err error
 }
 
+func (in *intake) lose(reason pprofseries.Loss, n int) { in.lost(in.producer, reason, n) }
+
 func (in *intake) addSeries(ctx context.Context, s *pprofseries.Series) error {
 	maxBytes, index := in.Config.Limits.SizeKiB<<10, 0
 	identity := Message{}.Labels(1, s).Bytes(2, s.IDs)
-	for part := range pprofseries.Split(s.Profile, in.Config.Limits.Samples, maxBytes, in.lost) {
+	for part := range pprofseries.Split(s.Profile, in.Config.Limits.Samples, maxBytes, in.lose) {
 		part.TimeNanos = in.Backend.PartTime(s, index)
 		index++
 		in.plain.Reset()
@@ -83,7 +94,7 @@ func (in *intake) addSeries(ctx context.Context, s *pprofseries.Series) error {
 		// The index tells apart two parts of one profile that happen to be alike.
 		d := xxh3.Hash128Seed(in.plain.Bytes(), xxh3.HashSeed(identity, uint64(index)))
 		if repeated, _ := in.accepted.ContainsOrAdd(d, struct{}{}); repeated {
-			in.lost(duplicate, len(part.Sample))
+			in.lose(duplicate, len(part.Sample))
 			continue
 		}
 		in.body = append(in.body, in.Backend.Encode(s, in.compress())...)
@@ -111,7 +122,7 @@ func (in *intake) flush(ctx context.Context) error {
 	}
 	r, digests := &request{body: bytes.Clone(in.body), samples: in.samples}, in.digests
 	in.body, in.samples, in.size, in.digests = in.body[:0], 0, 0, nil
-	err := in.helper.ConsumeProfiles(context.WithValue(ctx, requestKey{}, r), pprofile.NewProfiles())
+	err := in.enqueue(ctx, r)
 	if err == nil {
 		return nil
 	}
@@ -125,6 +136,18 @@ func (in *intake) flush(ctx context.Context) error {
 	// A full queue is offered the rest too, so that it counts all that it refuses.
 	if permanent || errors.Is(err, exporterhelper.ErrQueueIsFull) {
 		return nil
+	}
+	return err
+}
+
+func (in *intake) enqueue(ctx context.Context, r *request) error {
+	if !in.shares.admit(in.producer, r) {
+		in.lose(overShare, r.samples)
+		return errOverShare
+	}
+	err := in.helper.ConsumeProfiles(context.WithValue(ctx, requestKey{}, r), pprofile.NewProfiles())
+	if err != nil {
+		in.shares.release(r)
 	}
 	return err
 }

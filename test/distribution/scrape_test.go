@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/google/pprof/profile"
@@ -16,6 +17,7 @@ import (
 	"go.opentelemetry.io/collector/pdata/pprofile"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/testbed"
+	"github.com/otelcol-perf/otelcol-perf/internal/testbed/fakebackend"
 )
 
 // valueIn sums a query's samples whose innermost function has a name.
@@ -62,6 +64,49 @@ func TestAllocationsOfATargetInTheEnvironmentAddUpAcrossItsRestart(t *testing.T)
 	defer response.Body.Close()
 	assert.Equal(t, http.StatusBadRequest, response.StatusCode)
 	assert.EqualValues(t, 1, a.metric("cumulative_merge_invalid_messages"))
+}
+
+func TestAScrapedServiceIsThePerfReceiversTargetAndItsCPUCountsOnceInABackend(t *testing.T) {
+	server, backend, top := testbed.NewPprofServer(t), fakebackend.Pyroscope(t, "", nil), testbed.NewCgroup(t)
+	program := server.Stop()
+	a := newAgent(t)
+	a.config = fmt.Sprintf(`{
+		receivers: {pprof_scrape: {collection_interval: 1s, targets: [{endpoint: "http://%s", attributes: {service.name: api}}]}},
+		processors: {cumulative_merge: {}}, exporters: {pyroscope: {endpoint: "http://%s"}},
+		service: {pipelines: {profiles: {receivers: [perf, pprof_scrape], processors: [cumulative_merge], exporters: [pprof, pyroscope]}}}}`, server.Address, backend.Address)
+	a.start(only(top) + ", attributes: {host.name: node-1}")
+
+	// It restarts in another unit, and then in a cgroup that the perf receiver does not watch.
+	const unwatched = ""
+	want := map[string]bool{}
+	for _, unit := range []string{"blue.service", "green.service", unwatched} {
+		cgroup, path := testbed.NewCgroup(t), ""
+		names := []string{"api process_cpu ", "api goroutine ", "api memory "}
+		if unit != unwatched {
+			cgroup = top.Child(unit)
+			path = "node-1" + cgroup.Path
+			names = []string{strings.TrimSuffix(unit, ".service") + " process_cpu ", "api scraped_cpu ", "api goroutine ", "api memory "}
+		}
+		process := cgroup.Start(program, server.Address)
+		process.Line()
+		server.Get("/spin")
+		for _, name := range names {
+			want[name+path] = true
+		}
+		got := map[string]bool{}
+		testbed.WaitFor(t, "each profile of "+cgroup.Path, func() bool {
+			for _, p := range backend.Profiles() {
+				where := p.Labels["cgroup_path"]
+				if where != "" {
+					where = p.Labels["host_name"] + where
+				}
+				got[p.Labels["service_name"]+" "+p.Labels["__name__"]+" "+where] = true
+			}
+			return len(got) >= len(want)
+		})
+		require.Equal(t, want, got)
+		process.Kill()
+	}
 }
 
 func TestTheExamplesAreValid(t *testing.T) {

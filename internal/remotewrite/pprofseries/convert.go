@@ -38,16 +38,20 @@ type Series struct {
 	Gauge bool
 	// IDs holds the ids of the OTLP profiles that it was made from.
 	IDs []byte
+	// Producer is that of its resource.
+	Producer otlpprofile.Producer
 }
 
-// Converter converts messages. It is safe for concurrent use if Lost is.
+// Converter converts messages. It is safe for concurrent use if its functions are.
 type Converter struct {
 	// MaxLabels is for the labels of a series and of any one of its samples together. Name is not one of them.
 	MaxLabels int
 	// Exclude reports whether an attribute is to make no label.
 	Exclude func(key string) bool
 	// Lost is told of everything that is left out.
-	Lost func(reason Loss, n int)
+	Lost func(of otlpprofile.Producer, reason Loss, n int)
+	// Renamed is told of a key of each series' samples that could have passed for its resource's.
+	Renamed func(of otlpprofile.Producer, key string)
 }
 
 // Convert yields the series of a message that has passed Validate and Resolve.
@@ -55,15 +59,22 @@ func (c *Converter) Convert(pd pprofile.Profiles) iter.Seq[*Series] {
 	tables := otlpprofile.Tables{ProfilesDictionary: pd.Dictionary()}
 	return func(yield func(*Series) bool) {
 		for _, resource := range pd.ResourceProfiles().All() {
+			of := resourceConverter{c, otlpprofile.ProducerOf(resource.Resource())}
 			for _, scope := range resource.ScopeProfiles().All() {
-				for _, g := range c.groups(tables, scope) {
-					if !yield(c.series(tables, resource.Resource(), g)) {
+				for _, g := range of.groups(tables, scope) {
+					if !yield(of.series(tables, resource.Resource(), g)) {
 						return
 					}
 				}
 			}
 		}
 	}
+}
+
+// resourceConverter converts the profiles of one resource.
+type resourceConverter struct {
+	*Converter
+	producer otlpprofile.Producer
 }
 
 // group is profiles that differ only in sample type, and so can share their stacks in one pprof.
@@ -73,7 +84,7 @@ type group struct {
 	frames   int
 }
 
-func (c *Converter) groups(tables otlpprofile.Tables, scope pprofile.ScopeProfiles) []*group {
+func (c resourceConverter) groups(tables otlpprofile.Tables, scope pprofile.ScopeProfiles) []*group {
 	var groups []*group
 	for _, p := range scope.Profiles().All() {
 		samples, frames, k := p.Samples().Len(), 0, kindOf(tables, p)
@@ -83,9 +94,9 @@ func (c *Converter) groups(tables otlpprofile.Tables, scope pprofile.ScopeProfil
 		switch last := len(groups) - 1; {
 		case samples == 0:
 		case k == cumulative:
-			c.Lost(Cumulative, samples)
+			c.Lost(c.producer, Cumulative, samples)
 		case frames > maxFrames:
-			c.Lost(TooLarge, samples)
+			c.Lost(c.producer, TooLarge, samples)
 		case last >= 0 && groups[last].takes(p, k, frames):
 			groups[last].profiles = append(groups[last].profiles, p)
 			groups[last].frames += frames
@@ -107,16 +118,21 @@ func (g *group) takes(p pprofile.Profile, k kind, frames int) bool {
 		p.AttributeIndices().Equal(first.AttributeIndices())
 }
 
-func (c *Converter) series(tables otlpprofile.Tables, resource pcommon.Resource, g *group) *Series {
+func (c resourceConverter) series(tables otlpprofile.Tables, resource pcommon.Resource, g *group) *Series {
 	first := g.profiles[0]
-	s := &Series{Gauge: g.kind == gauge, Labels: c.seriesLabels(tables, resource, first)}
+	s := &Series{Gauge: g.kind == gauge, Producer: c.producer}
+	var reserved *reservedNames
+	s.Labels, reserved = c.seriesLabels(tables, resource, first)
 	for _, p := range g.profiles {
 		id := p.ProfileID()
 		s.IDs = append(s.IDs, id[:]...)
 	}
 	p := otlpprofile.ToPprofRelabelled(tables.ProfilesDictionary, g.profiles, func(labels []otlpprofile.Label) []otlpprofile.Label {
-		return c.sampleLabels(s.Labels, labels)
+		return c.sampleLabels(s.Labels, reserved, labels)
 	})
+	if reserved.claimed != "" {
+		c.Renamed(c.producer, reserved.claimed)
+	}
 	if p.PeriodType.Type == "" {
 		*p.PeriodType = *p.SampleType[0]
 	}
@@ -132,6 +148,6 @@ func (c *Converter) series(tables otlpprofile.Tables, resource pcommon.Resource,
 	} else if p.DurationNanos <= 0 {
 		p.DurationNanos = int64(time.Second)
 	}
-	s.Profile, s.Name = p, nameOf(tables.AttributeText(first.AttributeIndices(), otlpprofile.KeyName), p.PeriodType.Type)
+	s.Profile, s.Name = p, nameOf(tables, first, p.PeriodType.Type)
 	return s
 }

@@ -25,10 +25,12 @@ func kindOf(tables otlpprofile.Tables, p pprofile.Profile) kind {
 		return cumulative
 	case otlpprofile.Delta:
 		return delta
+	case otlpprofile.Gauge:
+		return gauge
 	}
 	t := tables.ValueType(p.SampleType())
 	switch {
-	case strings.HasPrefix(t.Type, "inuse_") || t.Type == "goroutine":
+	case otlpprofile.IsGaugeType(t.Type):
 		return gauge
 	case p.DurationNano() > 0 || tables.Text(p.PeriodType().TypeStrindex()) == "cpu":
 		return delta
@@ -41,13 +43,16 @@ func kindOf(tables otlpprofile.Tables, p pprofile.Profile) kind {
 }
 
 // nameOf returns the name under which both backends' UIs know a profile.
-func nameOf(profileName, periodType string) string {
-	name := strings.TrimPrefix(profileName, "delta_")
+func nameOf(tables otlpprofile.Tables, p pprofile.Profile, periodType string) string {
+	name := strings.TrimPrefix(tables.AttributeText(p.AttributeIndices(), otlpprofile.KeyName), "delta_")
 	if name == "" {
 		name = periodType
 	}
 	switch name {
 	case "cpu":
+		if tables.AttributeText(p.AttributeIndices(), otlpprofile.KeyAlsoSampled) == "true" {
+			return "scraped_cpu" // process_cpu has this time already.
+		}
 		return "process_cpu"
 	case "heap", "allocs", "space":
 		return "memory"

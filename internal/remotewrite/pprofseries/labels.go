@@ -31,23 +31,59 @@ var preferred = []string{
 // Label is a label of a series.
 type Label struct{ Name, Value string }
 
-func (c *Converter) seriesLabels(tables otlpprofile.Tables, resource pcommon.Resource, p pprofile.Profile) []Label {
+// reservedNames are those of a resource's and a profile's attributes, whether or not they became labels.
+type reservedNames struct {
+	// values holds a value of each.
+	values map[string]string
+	// claimed is a key with which a sample contradicted them, or said whose it was.
+	claimed string
+}
+
+func (r *reservedNames) add(attributes []otlpprofile.Label) {
+	for _, l := range attributes {
+		if text := l.Text(); text != "" {
+			r.values[labelName(l.Key)] = text
+		}
+	}
+}
+
+func (r *reservedNames) has(key string) bool { return r.values[labelName(key)] != "" }
+
+func (c resourceConverter) seriesLabels(tables otlpprofile.Tables, resource pcommon.Resource, p pprofile.Profile) ([]Label, *reservedNames) {
 	var attributes []otlpprofile.Label
 	for key, value := range resource.Attributes().All() {
 		attributes = otlpprofile.AppendLabels(attributes, key, value, "")
 	}
-	attributes = slices.DeleteFunc(tables.AppendAttributes(attributes, p.AttributeIndices()), func(l otlpprofile.Label) bool {
-		return l.Key == otlpprofile.KeyTemporality || strings.HasPrefix(l.Key, "pprof.") || l.Text() == "" || c.Exclude(l.Key)
-	})
+	reserved := &reservedNames{values: map[string]string{}}
+	reserved.add(attributes)
+	ofProfile := slices.DeleteFunc(tables.AppendAttributes(nil, p.AttributeIndices()), c.isLeftOut)
+	for i, l := range ofProfile {
+		if reserved.has(l.Key) {
+			ofProfile[i].Key = otlpprofile.ExportedPrefix + l.Key
+		}
+	}
+	reserved.add(tables.AppendAttributes(nil, p.AttributeIndices()))
+	attributes = append(slices.DeleteFunc(attributes, c.isLeftOut), ofProfile...)
 	if !slices.ContainsFunc(attributes, func(l otlpprofile.Label) bool { return l.Key == keyServiceName }) {
 		attributes = append(attributes, otlpprofile.Label{Key: keyServiceName, Str: "unknown_service"})
 	}
-	return c.choose(attributes, c.MaxLabels-sampleRoom, nil)
+	return c.choose(attributes, c.MaxLabels-sampleRoom, nil), reserved
+}
+
+// isLeftOut is for an attribute of a resource or a profile.
+func (c resourceConverter) isLeftOut(l otlpprofile.Label) bool {
+	return l.Key == otlpprofile.KeyTemporality || l.Key == otlpprofile.KeyAlsoSampled || strings.HasPrefix(l.Key, "pprof.") || l.Text() == "" || c.Exclude(l.Key)
 }
 
 // sampleLabels leaves out numbers, which neither backend stores.
-func (c *Converter) sampleLabels(series []Label, attributes []otlpprofile.Label) []otlpprofile.Label {
+func (c resourceConverter) sampleLabels(series []Label, reserved *reservedNames, attributes []otlpprofile.Label) []otlpprofile.Label {
 	attributes = slices.DeleteFunc(attributes, func(l otlpprofile.Label) bool { return l.IsNum || l.Str == "" || c.Exclude(l.Key) })
+	for i, l := range attributes {
+		attributes[i].Key = otlpprofile.SampleKey(l.Key, reserved.has)
+		if attributes[i].Key != l.Key && l.Str != reserved.values[labelName(l.Key)] {
+			reserved.claimed = l.Key
+		}
+	}
 	var labels []otlpprofile.Label
 	for _, l := range c.choose(attributes, c.MaxLabels-len(series), series) {
 		labels = append(labels, otlpprofile.Label{Key: l.Name, Str: l.Value})
@@ -56,7 +92,7 @@ func (c *Converter) sampleLabels(series []Label, attributes []otlpprofile.Label)
 }
 
 // choose makes up to room labels, none with a name that is taken. The items of a list are joined by commas.
-func (c *Converter) choose(attributes []otlpprofile.Label, room int, taken []Label) []Label {
+func (c resourceConverter) choose(attributes []otlpprofile.Label, room int, taken []Label) []Label {
 	slices.SortStableFunc(attributes, func(a, b otlpprofile.Label) int {
 		return cmp.Or(cmp.Compare(rank(a.Key), rank(b.Key)), cmp.Compare(a.Key, b.Key))
 	})
@@ -83,7 +119,7 @@ func (c *Converter) choose(attributes []otlpprofile.Label, room int, taken []Lab
 		labels = append(labels, Label{name, value})
 	}
 	if lost > 0 {
-		c.Lost(ExtraLabel, lost)
+		c.Lost(c.producer, ExtraLabel, lost)
 	}
 	sortLabels(labels)
 	return labels

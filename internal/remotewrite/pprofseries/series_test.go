@@ -22,7 +22,11 @@ const maxLabels = 10
 // export converts and splits, checks what backends require, and returns the parts as they would read them.
 func export(t require.TestingT, pd pprofile.Profiles, maxSamples, maxBytes int) (parts []*profile.Profile, lost map[Loss]int) {
 	lost = map[Loss]int{}
-	c := Converter{MaxLabels: maxLabels, Exclude: func(string) bool { return false }, Lost: func(reason Loss, n int) { lost[reason] += n }}
+	count := func(reason Loss, n int) { lost[reason] += n }
+	c := Converter{
+		MaxLabels: maxLabels, Exclude: func(string) bool { return false },
+		Lost: func(_ otlpprofile.Producer, reason Loss, n int) { count(reason, n) }, Renamed: func(otlpprofile.Producer, string) {},
+	}
 	for s := range c.Convert(pd) {
 		require.Regexp(t, `^[a-zA-Z_]\w*$`, s.Name)
 		require.Equal(t, s.Gauge, s.Profile.DurationNanos == 0)
@@ -31,7 +35,7 @@ func export(t require.TestingT, pd pprofile.Profiles, maxSamples, maxBytes int) 
 			require.Regexp(t, `^([a-zA-Z]\w*|_|_[a-zA-Z0-9]\w*)$`, l.Name)
 			require.True(t, utf8.ValidString(l.Value) && len(l.Value) <= maxValueBytes)
 		}
-		for part := range Split(s.Profile, maxSamples, maxBytes, c.Lost) {
+		for part := range Split(s.Profile, maxSamples, maxBytes, count) {
 			var encoded bytes.Buffer
 			require.NoError(t, part.WriteUncompressed(&encoded))
 			require.LessOrEqual(t, encoded.Len(), maxBytes)
