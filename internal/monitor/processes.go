@@ -72,7 +72,6 @@ func (m *Processes) Collect(w *series.Writer) (dropped Dropped) {
 	var sinceBoot unix.Timespec
 	_ = unix.ClockGettime(unix.CLOCK_BOOTTIME, &sinceBoot) // cannot fail for this clock
 	uptime, now := time.Duration(sinceBoot.Nano()), time.Now()
-	cpus, _ := perf.OnlineCPUs(m.Root) // sampling reports that failure
 
 	// Ends come first, since a series that follows can have the same name in a backend.
 	for t, g := range old {
@@ -85,7 +84,7 @@ func (m *Processes) Collect(w *series.Writer) (dropped Dropped) {
 		if revision := t.Revision(); g.rest == nil || g.revision != revision {
 			g.revision, g.rest = revision, series.NewResource(t.Labels())
 		}
-		g.ranking.Update(g.now, uptime, max(len(cpus), 1), m.Limit)
+		g.ranking.Update(g.now, uptime, m.Limit)
 		g.now = nil
 		g.write(w, t, now.Add(-uptime), now)
 	}
@@ -102,6 +101,7 @@ func (m *Processes) read(dropped *Dropped) {
 			pids[c.Target] = append(pids[c.Target], pid)
 		}
 	}
+	cpus, _ := perf.OnlineCPUs(m.Root) // sampling reports that failure
 	old := m.groups
 	m.groups, m.bytes = make(map[*target.Target]*group, len(pids)), 0
 	// Those that have series keep them, where not all fit.
@@ -120,7 +120,7 @@ func (m *Processes) read(dropped *Dropped) {
 			m.groups[t], m.bytes = g, m.bytes+bytes
 			for _, pid := range pids {
 				// Any other error means that it has ended.
-				if p, err := m.Reader.Read(pid); err == nil {
+				if p, err := m.Reader.Read(pid, len(cpus)); err == nil {
 					g.now = append(g.now, p)
 				} else if errors.Is(err, guard.ErrStuck) {
 					dropped.Stuck++

@@ -190,7 +190,7 @@ func TestACgroupMadeAgainEndsItsSeriesAndStartsNewOnes(t *testing.T) {
 func TestTheTopProcessesAreReportedSinglyAndTheRestSummed(t *testing.T) {
 	top, workload := testbed.NewCgroup(t), testbed.GoWorkload(t)
 	c := top.Child("many.service")
-	busy := c.Start(workload, "wait", "alpha", "600000").Waiting().Resume()
+	busy := c.Start("taskset", "1", workload, "wait", "alpha", "600000").Waiting().Resume()
 	large := c.Start(workload, "touch", "20000", "wait").Waiting()
 	var rest float64
 	for range 3 {
@@ -216,8 +216,8 @@ func TestTheTopProcessesAreReportedSinglyAndTheRestSummed(t *testing.T) {
 
 	times := of(strconv.Itoa(busy.PID)).Named("process.cpu.time", "user")
 	before, after := times[len(times)-2], times.Last()
-	share := (after.Value - before.Value) / after.Time.Sub(before.Time).Seconds() / float64(len(onlineCPUs(t)))
-	assert.InEpsilon(t, share, of(strconv.Itoa(busy.PID)).Named("process.cpu.utilization", "user").Where(func(p testbed.Point) bool { return p.Time.Equal(after.Time) }).Last().Value, 0.02)
+	share := (after.Value - before.Value) / after.Time.Sub(before.Time).Seconds() // of its one CPU
+	assert.InEpsilon(t, min(share, 1), of(strconv.Itoa(busy.PID)).Named("process.cpu.utilization", "user").Where(func(p testbed.Point) bool { return p.Time.Equal(after.Time) }).Last().Value, 0.02)
 
 	busy.Kill()
 	testbed.WaitFor(t, "its series to end", func() bool { return of(strconv.Itoa(busy.PID)).Named("process.cpu.time").Last().Ended })

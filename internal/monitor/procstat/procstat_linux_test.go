@@ -3,6 +3,7 @@ package procstat
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"testing"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/guard"
+	"github.com/otelcol-perf/otelcol-perf/internal/testbed"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -50,11 +52,12 @@ func TestAStuckProcessIsWaitedForOnceAndDelaysNoOther(t *testing.T) {
 	require.NoError(t, os.WriteFile(r.Proc+"/2/status", []byte("Name:\tx\nVmRSS:\t   8 kB\nVmSwap:\t 4 kB\n"), 0o600))
 	// If each of these held a thread, the guard would refuse every process.
 	for range 100 {
-		_, err := r.Read(1)
+		_, err := r.Read(1, 1)
 		require.ErrorIs(t, err, guard.ErrStuck)
 	}
-	p, err := r.Read(2)
+	p, err := r.Read(2, 1)
 	require.NoError(t, err)
+	p.CPUs = nil // those of the machine's own process 2
 	assert.Equal(t, Process{PID: 2, Started: 3 * tick, Name: "cut\uFFFD", Usage: Usage{tick, 2 * tick, 8 << 10, 4 << 10, true}}, p)
 	require.NoError(t, os.WriteFile(r.Proc+"/1/stat", nil, 0))
 }
@@ -62,22 +65,22 @@ func TestAStuckProcessIsWaitedForOnceAndDelaysNoOther(t *testing.T) {
 func TestTheRankingNeverInventsOrTakesBackCPUTime(t *testing.T) {
 	const s = time.Second
 	process := func(pid int, started, user time.Duration, rss uint64) Process {
-		return Process{PID: pid, Started: started, Usage: Usage{User: user, RSS: rss}}
+		return Process{PID: pid, Started: started, CPUs: CPUSet{0b11}, Usage: Usage{User: user, RSS: rss}}
 	}
 	var r Ranking
-	r.Update([]Process{process(1, 0, 50*s, 1), process(2, 0, 9*s, 2), process(3, 0, s, 4)}, 100*s, 2, 1)
+	r.Update([]Process{process(1, 0, 50*s, 1), process(2, 0, 9*s, 2), process(3, 0, s, 4)}, 100*s, 1)
 	assert.Equal(t, Usage{User: 10 * s, RSS: 6, HasMemory: true}, r.Rest)
 	assert.False(t, r.Top[0].Load.Known)
 
 	// 1 has ended and its pid is used again, 3 has ended, and 4 was moved here with a long past.
-	r.Update([]Process{process(1, 105*s, 2*s, 1), process(2, 0, 14*s, 2), process(4, 0, 90*s, 8)}, 110*s, 2, 1)
+	r.Update([]Process{process(1, 105*s, 2*s, 1), process(2, 0, 14*s, 2), process(4, 0, 90*s, 8)}, 110*s, 1)
 	assert.Equal(t, 2, r.Top[0].PID)
 	assert.Equal(t, Load{User: 0.25, Known: true}, r.Top[0].Load)
 	assert.Equal(t, Usage{User: 12 * s, RSS: 9, HasMemory: true}, r.Rest)
 
-	r.Update([]Process{process(2, 0, 14*s+tick, 2)}, 110*s+time.Millisecond, 2, 1)
+	r.Update([]Process{process(2, 0, 14*s+tick, 2)}, 110*s+time.Millisecond, 1)
 	assert.False(t, r.Top[0].Load.Known, "a tick in a millisecond is no load")
-	r.Update([]Process{process(2, 0, 99*s, 2)}, 111*s, 2, 1)
+	r.Update([]Process{process(2, 0, 99*s, 2)}, 111*s, 1)
 	assert.InDelta(t, 1, r.Top[0].Load.User, 0)
 	assert.Equal(t, Usage{User: 12 * s, HasMemory: true}, r.Rest)
 }
@@ -86,7 +89,7 @@ func TestANewProgramIsNotCreditedWithTheOldOnesCPUTime(t *testing.T) {
 	const s = time.Second
 	var r Ranking
 	read := func(name string, used, at time.Duration) Ranked {
-		r.Update([]Process{{PID: 1, Started: s, Name: name, Usage: Usage{User: used, System: 2 * used}}}, at, 3, 1)
+		r.Update([]Process{{PID: 1, Started: s, Name: name, CPUs: CPUSet{0b111}, Usage: Usage{User: used, System: 2 * used}}}, at, 1)
 		return r.Top[0]
 	}
 	old := read("old", 50*s, 100*s)
@@ -97,4 +100,48 @@ func TestANewProgramIsNotCreditedWithTheOldOnesCPUTime(t *testing.T) {
 	later := read("new", 57*s, 120*s)
 	assert.Equal(t, []time.Duration{110 * s, 3 * s, 6 * s}, []time.Duration{later.Since, later.User, later.System})
 	assert.Equal(t, Load{User: 0.1, System: 0.2, Known: true}, later.Load)
+}
+
+func TestLoadIsAShareOfTheCPUsThatAProcessMayUse(t *testing.T) {
+	const s = time.Second
+	var r Ranking
+	for _, at := range []time.Duration{0, 10 * s} {
+		r.Update([]Process{
+			{PID: 1, CPUs: CPUSet{0b0100}, Usage: Usage{User: at}},
+			{PID: 2, CPUs: CPUSet{0b0011}, Usage: Usage{User: at / 2}},
+			{PID: 3, CPUs: CPUSet{0b0110, 0b1}, Usage: Usage{User: at / 2}},
+		}, at, 1)
+	}
+	assert.Equal(t, Load{User: 1, Known: true}, r.Top[0].Load)
+	assert.Equal(t, Load{User: 0.25, Known: true}, r.RestLoad, "the rest have four CPUs between them")
+}
+
+func TestAProcessMayUseTheCPUsOfAllItsThreads(t *testing.T) {
+	var all unix.CPUSet
+	require.NoError(t, unix.SchedGetaffinity(0, &all))
+	if all.Count() < 2 {
+		testbed.Lacks(t, "two CPUs")
+	}
+	workload := exec.Command(testbed.GoWorkload(t), "wait")
+	_, err := workload.StdinPipe()
+	require.NoError(t, err)
+	output, err := workload.StdoutPipe()
+	require.NoError(t, err)
+	require.NoError(t, workload.Start())
+	t.Cleanup(func() { _, _ = workload.Process.Kill(), workload.Wait() })
+	_, err = output.Read(make([]byte, 1))
+	require.NoError(t, err)
+
+	pid, first := workload.Process.Pid, 0
+	for !all.IsSet(first) {
+		first++
+	}
+	count := func(tasksetOptions string) int {
+		testbed.Run(t, "taskset", tasksetOptions, fmt.Sprint(first), fmt.Sprint(pid))
+		p, err := (&Reader{Proc: "/proc"}).Read(pid, all.Count())
+		require.NoError(t, err)
+		return p.CPUs.Count()
+	}
+	assert.Equal(t, all.Count(), count("-cp"), "only the main thread is pinned")
+	assert.Equal(t, 1, count("-acp"))
 }

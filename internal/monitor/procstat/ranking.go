@@ -1,3 +1,5 @@
+//go:build linux
+
 package procstat
 
 import (
@@ -9,7 +11,7 @@ import (
 // shortestSpan is the least that a utilisation is taken over: CPU time comes in ticks.
 const shortestSpan = 10 * tick
 
-// Load is the share of the machine's CPUs that was used since the last reading.
+// Load is the share of the CPUs available to a process, or to any of several, that was used since the last reading.
 type Load struct {
 	User, System float64
 	Known        bool
@@ -53,11 +55,11 @@ type program struct {
 }
 
 // Update takes a reading made at a time since boot.
-func (r *Ranking) Update(processes []Process, at time.Duration, cpus, limit int) {
+func (r *Ranking) Update(processes []Process, at time.Duration, limit int) {
 	first, span := r.last == nil, at-r.lastAt
-	load := func(user, system time.Duration) Load {
-		all := max(span*time.Duration(cpus), user+system, 1).Seconds()
-		return Load{user.Seconds() / all, system.Seconds() / all, !first && span >= shortestSpan}
+	load := func(user, system time.Duration, cpus CPUSet) Load {
+		all := max(span*time.Duration(cpus.Count()), user+system, 1).Seconds()
+		return Load{user.Seconds() / all, system.Seconds() / all, !first && span >= shortestSpan && (cpus.Count() > 0 || user+system == 0)}
 	}
 	ranked, next := make([]Ranked, len(processes)), make(map[int]baseline, len(processes))
 	for i, p := range processes {
@@ -78,7 +80,7 @@ func (r *Ranking) Update(processes []Process, at time.Duration, cpus, limit int)
 		ranked[i] = Ranked{Process: p, Since: running.since, user: p.User - old.user, system: p.System - old.system}
 		ranked[i].User, ranked[i].System = p.User-running.user, p.System-running.system
 		if next[p.PID] = (baseline{p.Started, p.User, p.System, running}); known {
-			ranked[i].Load = load(ranked[i].user, ranked[i].system)
+			ranked[i].Load = load(ranked[i].user, ranked[i].system, p.CPUs)
 		}
 	}
 	slices.SortFunc(ranked, func(a, b Ranked) int {
@@ -86,10 +88,12 @@ func (r *Ranking) Update(processes []Process, at time.Duration, cpus, limit int)
 	})
 	top := min(limit, len(ranked))
 	var used Usage
+	var cpus CPUSet
 	for _, p := range ranked[top:] {
 		used.User, used.System, used.RSS, used.Swap = used.User+p.user, used.System+p.system, used.RSS+p.RSS, used.Swap+p.Swap
+		cpus = cpus.union(p.CPUs)
 	}
 	r.Rest = Usage{User: r.Rest.User + used.User, System: r.Rest.System + used.System, RSS: used.RSS, Swap: used.Swap, HasMemory: true}
-	r.Top, r.RestLoad, r.HasRest = slices.Clone(ranked[:top]), load(used.User, used.System), r.HasRest || top < len(ranked)
+	r.Top, r.RestLoad, r.HasRest = slices.Clone(ranked[:top]), load(used.User, used.System, cpus), r.HasRest || top < len(ranked)
 	r.last, r.lastAt = next, at
 }

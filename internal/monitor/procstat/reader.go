@@ -1,3 +1,5 @@
+//go:build linux
+
 package procstat
 
 import (
@@ -37,6 +39,8 @@ type Process struct {
 	Started time.Duration
 	// Name is the executable's, or else the main thread's, as valid UTF-8.
 	Name string
+	// CPUs is those that any of its threads may run on.
+	CPUs CPUSet
 	Usage
 }
 
@@ -47,13 +51,14 @@ type Reader struct {
 }
 
 // Read gives guard.ErrStuck for a process that does not answer, and from then on at once, until it has.
-func (r *Reader) Read(pid int) (Process, error) {
+// It is told how many CPUs are online.
+func (r *Reader) Read(pid, online int) (Process, error) {
 	return guard.Call(&r.guard, guard.Resource{Group: uint64(pid)}, Timeout, func() (Process, error) {
-		return read(filepath.Join(r.Proc, strconv.Itoa(pid)), pid)
+		return read(filepath.Join(r.Proc, strconv.Itoa(pid)), pid, online)
 	}, nil)
 }
 
-func read(dir string, pid int) (Process, error) {
+func read(dir string, pid, online int) (Process, error) {
 	text, err := os.ReadFile(dir + "/stat")
 	if err != nil {
 		return Process{}, err
@@ -76,6 +81,7 @@ func read(dir string, pid int) (Process, error) {
 			}
 		}
 	}
+	p.CPUs = allowedCPUs(dir, pid, online)
 	p.Name = strings.ToValidUTF8(p.Name, "\uFFFD")
 	return p, nil
 }
