@@ -59,7 +59,7 @@ func TestEveryReadOfAKernelStructureMovesWithTheKernelsLayout(t *testing.T) {
 	noStructure := regexp.MustCompile(`bpf_probe_read_kernel\(.*(registers|draft)`)
 	objects, err := filepath.Glob("*_bpfel.o")
 	require.NoError(t, err)
-	require.Len(t, objects, 4)
+	require.Len(t, objects, 6)
 	for _, object := range objects {
 		spec, err := ebpf.LoadCollectionSpec(object)
 		require.NoError(t, err)

@@ -37,6 +37,44 @@ func (c *Cgroup) Control(controller string) (dir string, v1 bool) {
 	return dir, true
 }
 
+// LimitMemory gives the processes that are started later a hard limit, with no swap.
+func (c *Cgroup) LimitMemory(limit string) (dir string, v1 bool) {
+	c.t.Helper()
+	dir, v1 = c.Control("memory")
+	file, noSwap := "/memory.max", "/memory.swap.max"
+	if v1 {
+		file, noSwap = "/memory.limit_in_bytes", "/memory.swappiness"
+	}
+	require.NoError(c.t, os.WriteFile(dir+file, []byte(limit), 0))
+	_ = os.WriteFile(dir+noSwap, []byte("0"), 0) // a kernel without swap has no such file
+	return dir, v1
+}
+
+// LimitCPU gives the processes that are started later a quota, in microseconds of each 100 ms.
+func (c *Cgroup) LimitCPU(quota string) (dir string) {
+	c.t.Helper()
+	dir, v1 := c.Control("cpu")
+	file := "/cpu.max"
+	if v1 {
+		file = "/cpu.cfs_quota_us"
+	}
+	require.NoError(c.t, os.WriteFile(dir+file, []byte(quota), 0))
+	return dir
+}
+
+// RemoveAll removes the cgroup with the v1 cgroups that it joins, as a container runtime does.
+func (c *Cgroup) RemoveAll() {
+	for _, dir := range append(slices.Clone(c.Joins), c.Dir) {
+		(&Cgroup{Dir: dir, t: c.t}).Remove()
+	}
+}
+
+// WaitKilled returns once the workload has been ended by SIGKILL.
+func (p *Process) WaitKilled() {
+	p.t.Helper()
+	require.EqualError(p.t, p.cmd.Wait(), "signal: killed")
+}
+
 func ownV1Cgroup(c *Cgroup, controller string) string {
 	membership, err := os.ReadFile("/proc/self/cgroup")
 	require.NoError(c.t, err)
