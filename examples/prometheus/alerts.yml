@@ -8,6 +8,26 @@ groups:
         annotations:
           summary: "{{ $labels.job }} runs out of CPU quota in {{ $value | humanizePercentage }} of its periods"
 
+      # Every target inside a pod or a slice repeats its figures, so max gives one alert for the one quota.
+      - alert: ParentCgroupThrottled
+        expr: >-
+          max by (host_name, parent_cgroup_path) (
+            rate(container_parent_cpu_throttled_periods_total[5m]) / rate(container_parent_cpu_periods_total[5m])
+          ) > 0.25
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.parent_cgroup_path }} on {{ $labels.host_name }} runs out of CPU quota in {{ $value | humanizePercentage }} of its periods"
+
+      # A container that is killed before its first scrape has no zero to increase from.
+      - alert: ContainerOOMKilled
+        expr: >-
+          increase(container_memory_oom_kills_total[5m]) > 0
+          or (container_memory_oom_kills_total > 0 unless last_over_time(container_memory_oom_kills_total[1h] offset 5m))
+        labels: {severity: warning}
+        annotations:
+          summary: "A process of {{ $labels.job }} was killed for lack of memory"
+
       # A target that uses little CPU has few samples, and its coverage is mostly chance.
       - alert: ProfileCoverageLow
         expr: >-

@@ -8,6 +8,15 @@ tests:
       - {series: 'container_cpu_periods_total{job="roomy",instance="b"}', values: 0+600x30}
       - {series: 'container_cpu_throttled_periods_total{job="roomy",instance="b"}', values: 0+6x30}
 
+      - {series: 'container_parent_cpu_periods_total{job="app",host_name="node",parent_cgroup_path="/pod"}', values: 0+600x30}
+      - {series: 'container_parent_cpu_throttled_periods_total{job="app",host_name="node",parent_cgroup_path="/pod"}', values: 0+450x30}
+      - {series: 'container_parent_cpu_periods_total{job="sidecar",host_name="node",parent_cgroup_path="/pod"}', values: 0+600x30}
+      - {series: 'container_parent_cpu_throttled_periods_total{job="sidecar",host_name="node",parent_cgroup_path="/pod"}', values: 0+450x30}
+
+      - {series: 'container_memory_oom_kills_total{job="restarted"}', values: 0x22 1x8}
+      - {series: 'container_memory_oom_kills_total{job="brief"}', values: _x23 1x4}
+      - {series: 'container_memory_oom_kills_total{job="recovered"}', values: 1x30}
+
       - {series: 'perf_profile_coverage_ratio{job="busy",instance="c"}', values: 0.5+0x30}
       - {series: 'container_cpu_time_seconds_total{job="busy",instance="c",cpu_mode="user"}', values: 0+30x30}
       - {series: 'perf_profile_coverage_ratio{job="quiet",instance="d"}', values: 0.5+0x30}
@@ -22,6 +31,18 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, job: tight, instance: a}
             exp_annotations: {summary: tight runs out of CPU quota in 50% of its periods}
+      - eval_time: 25m
+        alertname: ParentCgroupThrottled
+        exp_alerts:
+          - exp_labels: {severity: warning, host_name: node, parent_cgroup_path: /pod}
+            exp_annotations: {summary: /pod on node runs out of CPU quota in 75% of its periods}
+      - eval_time: 25m
+        alertname: ContainerOOMKilled
+        exp_alerts:
+          - exp_labels: {severity: warning, job: restarted}
+            exp_annotations: {summary: A process of restarted was killed for lack of memory}
+          - exp_labels: {severity: warning, job: brief}
+            exp_annotations: {summary: A process of brief was killed for lack of memory}
       - eval_time: 25m
         alertname: ProfileCoverageLow
         exp_alerts:

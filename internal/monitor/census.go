@@ -3,6 +3,7 @@
 package monitor
 
 import (
+	"sync"
 	"time"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/monitor/cgstat"
@@ -33,9 +34,13 @@ func v2ShareOf(t *target.Target) cgstat.V2Share {
 	return cgstat.OwnV2
 }
 
-func (p *censusPace) bind(discovery *target.Discovery, states []*state) {
+// bind holds the lock while it changes sources.
+func (p *censusPace) bind(discovery *target.Discovery, states []*state, sources sync.Locker) {
 	for _, s := range states {
-		if !s.source.SetV2Share(v2ShareOf(s.target)) {
+		sources.Lock()
+		changed := s.source.SetV2Share(v2ShareOf(s.target))
+		sources.Unlock()
+		if !changed {
 			continue
 		}
 		p.due = true
@@ -56,6 +61,8 @@ func (p *censusPace) bind(discovery *target.Discovery, states []*state) {
 	}
 	census := cgstat.TakeCensus(discovery.Mounts(), workloads)
 	*p = censusPace{last: start, cost: time.Since(start)}
+	sources.Lock()
+	defer sources.Unlock()
 	for _, s := range states {
 		if census.Bind(s.source) {
 			s.since, s.stats = time.Time{}, cgstat.Stats{}

@@ -5,8 +5,10 @@ package monitor
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
+	"github.com/otelcol-perf/otelcol-perf/internal/monitor/cgstat"
 	"github.com/otelcol-perf/otelcol-perf/internal/monitor/series"
 	"github.com/otelcol-perf/otelcol-perf/internal/perf/event"
 )
@@ -37,6 +39,18 @@ func (l *layout) points(s *state, countingSince time.Time) []series.Point {
 	for _, statistic := range statistics {
 		if value, known := s.stats.Get(statistic.field); known {
 			l.add(statistic.id, value, s.since)
+		}
+	}
+	if !s.kills.since.IsZero() {
+		l.add(oomKills, float64(s.kills.total()), s.kills.since)
+	} else if kills, known := s.stats.Get(cgstat.OOMKills); known {
+		l.add(oomKills, kills, s.since)
+	}
+	for _, statistic := range parentStatistics {
+		for _, p := range s.parents {
+			if value, known := p.Stats.Get(statistic.field); known && p.Limit == statistic.limit {
+				l.add(statistic.metric.With(strings.ToValidUTF8(p.Path, "\uFFFD")), value, p.since)
+			}
 		}
 	}
 	for i, metric := range [...]*series.Metric{diskBytes, diskOps} {

@@ -4,6 +4,7 @@ package monitor
 
 import (
 	"cmp"
+	"iter"
 	"maps"
 	"path"
 	"runtime"
@@ -11,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
 	"github.com/otelcol-perf/otelcol-perf/internal/monitor/cgstat"
 	"github.com/otelcol-perf/otelcol-perf/internal/monitor/counter"
 	"github.com/otelcol-perf/otelcol-perf/internal/monitor/series"
@@ -22,7 +24,7 @@ import (
 
 const (
 	// targetBytes is a target's state with its resource, and eventBytes what each counter adds.
-	targetBytes, eventBytes = 2816, 64
+	targetBytes, eventBytes = 3072, 64
 	// A new target that has not run is looked into at each collection for this long. Scans find it after that.
 	lookForIdle = time.Minute
 	// endBefore puts a series' end before the first point of one that takes its place, also in milliseconds.
@@ -44,6 +46,8 @@ type Options struct {
 	Starved func(event.Event)
 	// AwaitNames gives new targets a moment to get their names.
 	AwaitNames func()
+	// Unwatched is told why OOM kills and emptied cgroups cannot be seen as they happen.
+	Unwatched func(error)
 	// Bytes limits the state. Targets past it have no metrics.
 	Bytes int
 }
@@ -56,6 +60,10 @@ type Dropped struct {
 	Counts uint64
 	// Stuck is the processes whose files did not answer.
 	Stuck uint64
+	// Parents were past the limit for one target, and Removed is the removed targets whose last totals found no room to be held.
+	Parents, Removed uint64
+	// Kills and LastReadings are the OOM kills, and the readings of emptied cgroups, that came too fast.
+	Kills, LastReadings uint64
 }
 
 // Targets makes the metrics of whole targets. Only Vitals is safe for concurrent use.
@@ -64,18 +72,24 @@ type Targets struct {
 	reader  cgstat.Reader
 	census  censusPace
 	layout  layout
+	exits   *exitWatcher
 
-	states map[*target.Target]*state
+	// states has the living targets, and removed those whose last totals are being held.
+	states, removed states
 	// ended is those that the last collection ended. Their last instants are counted after that.
 	ended map[*target.Target]bool
 	// started is when counting began, and last the time of the last collection.
 	started, last time.Time
 	collections   int
+	stopping      bool
 
-	// vitalsMu guards observed, and the vitals of every state.
-	vitalsMu sync.Mutex
+	// mu guards observed, and every state's vitals and v1 cgroups.
+	mu sync.Mutex
+	// observed is the living targets of the last collection, in the order of their paths.
 	observed []*state
 }
+
+type states map[*target.Target]*state
 
 type state struct {
 	target   *target.Target
@@ -86,24 +100,48 @@ type state struct {
 	// since is when the statistics' totals began, or else when they were first read.
 	since time.Time
 	stats cgstat.Stats
+	// last is from when its last task left, if that has happened.
+	last    *lastReading
+	parents []parent
+	kills   killCount
+	removal removal
+	// enclosing is set if its cgroup has other workloads inside it.
+	enclosing bool
 	// used is the CPU seconds since the last collection, or negative if that is not known.
 	used   float64
 	totals []counter.Total
 	vitals vitals
 }
 
-// NewTargets returns Targets that have yet to be collected.
+// NewTargets returns Targets that have yet to be collected. The caller must Finish them.
 func NewTargets(options Options) *Targets {
-	return &Targets{
+	m := &Targets{
 		options: options, reader: cgstat.Reader{Root: options.Root, Mounts: options.Discovery.Mounts()}, layout: newLayout(options.Root, options.Events),
-		states: map[*target.Target]*state{}, started: time.Now(),
+		started: time.Now(),
 	}
+	var err error
+	if m.exits, err = watchExits(options, m.sourceOf); err != nil {
+		options.Unwatched(err)
+	}
+	return m
+}
+
+// Finish runs the last collection, which ends the series of every removed target, and then unloads the BPF programs.
+func (m *Targets) Finish(collect func()) {
+	m.stopping = true
+	collect()
+	m.exits.close()
 }
 
 // Bytes is the memory that the state holds.
 func (m *Targets) Bytes() int {
-	return len(m.states) * (targetBytes + eventBytes*len(m.options.Events))
+	return bpf.ExitRingBytes + (len(m.states)+len(m.removed))*m.stateBytes()
 }
+
+// capacity is how many states fit.
+func (m *Targets) capacity() int { return (m.options.Bytes - bpf.ExitRingBytes) / m.stateBytes() }
+
+func (m *Targets) stateBytes() int { return targetBytes + eventBytes*len(m.options.Events) }
 
 // Collect writes a point for each series of each target, and ends those of the targets that are gone.
 func (m *Targets) Collect(w *series.Writer) (dropped Dropped) {
@@ -113,44 +151,51 @@ func (m *Targets) Collect(w *series.Writer) (dropped Dropped) {
 	if m.options.Counters != nil {
 		span = m.options.Counters.Collect()
 	}
+	exits := m.exits.take()
 	// Any target that turns up during the wait is left for the next collection.
 	targets := m.options.Discovery.Targets()
 	m.options.AwaitNames()
-	living, gone := m.sync(slices.DeleteFunc(targets, (*target.Target).Excluded), span, &dropped)
-	m.census.bind(m.options.Discovery, living)
+	living, removed := m.sync(slices.DeleteFunc(targets, (*target.Target).Excluded), &span, &exits, &dropped)
+	m.census.bind(m.options.Discovery, living, &m.mu)
 
 	// All are read before any is sent, since sending can be slow, and coverage compares the two.
-	profiled, now := withDescendants(m.options.Pool.Profiled()), time.Now()
-	m.refreshSettings(living)
-	m.reader.Begin()
-	for _, s := range living {
-		m.readStatistics(s, now)
-		dropped.Disks += uint64(s.stats.DisksDropped)
+	profiled, now := m.options.Pool.Profiled(), time.Now()
+	for _, s := range slices.Concat(living, removed) {
+		s.enter(&span, &exits, now)
 	}
-	m.reader.End()
+	inclusive := withDescendants(profiled)
+	m.markEnclosing(living, profiled, inclusive)
+	earlier := m.read(living, now, &dropped)
 	m.options.Pool.CatchUp()
-	m.end(w, gone, &span, now)
+	m.writeRemoved(w, removed, living, now, &dropped)
 	cpus, _ := perf.OnlineCPUs(m.options.Root) // sampling reports that failure
-	for _, s := range living {
+	for i, s := range living {
+		// What was read may be its successor's. The next collection has its last totals.
+		if s.target.Gone() {
+			s.stats = earlier[i]
+			continue
+		}
+		m.completeKills(s)
 		if revision := s.target.Revision(); revision != s.revision {
 			w.End(s.resource, now.Add(-endBefore))
 			s.revision, s.resource = revision, series.NewResource(s.target.Labels())
 		}
-		if s.count(&span); s.target.Gone() { // what was read may be its successor's
-			s.stats, s.used = cgstat.Stats{}, -1
+		points, sampled := m.layout.points(s, m.started), profile{seconds: unknown, coverage: unknown}
+		period := m.options.Pool.CPUPeriod(s.target)
+		if period > 0 {
+			sampled.seconds = profiled[s.target].Seconds()
 		}
-		points, covered := m.layout.points(s, m.started), float64(unknown)
 		// With less than one sample's worth of CPU time, the ratio would be chance.
-		if period := m.options.Pool.CPUPeriod(s.target); period > 0 && s.used >= period.Seconds() {
-			covered = profiled[s.target.Path()].Seconds() / s.used
-			points = append(points, series.Point{ID: coverage, Value: covered})
+		if period > 0 && s.used >= period.Seconds() {
+			sampled.coverage = inclusive[s.target.Path()].Seconds() / s.used
+			points = append(points, series.Point{ID: coverage, Value: sampled.coverage})
 		}
-		m.observe(s, covered, cmp.Or(len(cpus), runtime.NumCPU()), now)
+		m.observe(s, sampled, cmp.Or(len(cpus), runtime.NumCPU()), now)
 		w.Write(s.resource, points, now)
 	}
-	m.vitalsMu.Lock()
+	m.mu.Lock()
 	m.observed = living
-	m.vitalsMu.Unlock()
+	m.mu.Unlock()
 	w.Flush()
 	for i, starved := range span.Starved {
 		if starved {
@@ -158,28 +203,14 @@ func (m *Targets) Collect(w *series.Writer) (dropped Dropped) {
 		}
 	}
 	m.last, dropped.Counts = now, span.Dropped
+	dropped.Kills, dropped.LastReadings = exits.lostKills, exits.lostReadings
 	return dropped
 }
 
-// end gives each its last counts. Those of one path are one series to a backend, so their times follow each other.
-func (m *Targets) end(w *series.Writer, gone []*state, span *counter.Span, now time.Time) {
-	for i, s := range gone {
-		at := now.Add(-endBefore)
-		for j := i + 1; j < len(gone) && gone[j].target.Path() == s.target.Path(); j++ {
-			at = at.Add(-2 * endBefore)
-		}
-		if s.stats = (cgstat.Stats{}); span.Credits[s.target] != nil && !s.target.Excluded() {
-			s.count(span)
-			w.Write(s.resource, m.layout.points(s, m.started), at.Add(-endBefore))
-		}
-		w.End(s.resource, at)
-	}
-}
-
-// sync returns the living in the order of their paths, so that each is read at the same point of every collection.
-func (m *Targets) sync(targets []*target.Target, span counter.Span, dropped *Dropped) (living, gone []*state) {
+// sync returns the targets in the order of their paths, so that each is read at the same point of every collection.
+func (m *Targets) sync(targets []*target.Target, span *counter.Span, exits *exitLog, dropped *Dropped) (living, removed []*state) {
 	old := m.states
-	m.states = make(map[*target.Target]*state, len(old))
+	m.states = make(states, len(old))
 	for _, t := range targets {
 		if s := old[t]; s != nil {
 			m.states[t] = s
@@ -187,34 +218,112 @@ func (m *Targets) sync(targets []*target.Target, span counter.Span, dropped *Dro
 		}
 	}
 	for _, t := range targets {
-		if m.states[t] == nil && m.Bytes()+targetBytes > m.options.Bytes {
+		if m.states[t] == nil && len(m.states) >= m.capacity() {
 			dropped.Targets++
 		} else if m.states[t] == nil {
 			m.states[t] = m.newState(t)
+			m.census.due = true
 		}
 	}
+	gone := states{}
+	maps.Copy(gone, m.removed)
+	maps.Copy(gone, old)
 	// A target can come and go between two collections.
-	for t := range span.Credits {
-		if m.states[t] == nil && old[t] == nil && !m.ended[t] && !t.Excluded() && dropped.Targets == 0 {
-			old[t] = m.newState(t)
+	for _, heardOf := range []iter.Seq[*target.Target]{maps.Keys(span.Credits), maps.Keys(exits.kills), maps.Keys(exits.emptied)} {
+		for t := range heardOf {
+			if t.Gone() && t.Active() && !t.Excluded() && m.states[t] == nil && gone[t] == nil && !m.ended[t] {
+				gone[t] = m.newState(t)
+			}
 		}
-	}
-	m.ended = map[*target.Target]bool{}
-	for t := range old {
-		m.ended[t] = true
 	}
 	byPath := func(a, b *state) int {
 		return cmp.Or(cmp.Compare(a.target.Path(), b.target.Path()), a.target.Found().Compare(b.target.Found()))
 	}
-	return slices.SortedFunc(maps.Values(m.states), byPath), slices.SortedFunc(maps.Values(old), byPath)
+	return slices.SortedFunc(maps.Values(m.states), byPath), slices.SortedFunc(maps.Values(gone), byPath)
 }
 
 func (m *Targets) newState(t *target.Target) *state {
-	m.census.due = true
-	return &state{
+	s := &state{
 		target: t, revision: t.Revision(), resource: series.NewResource(t.Labels()),
 		source: cgstat.NewSource(t.Path()), since: t.Born(), totals: make([]counter.Total, len(m.options.Events)),
 	}
+	if m.exits != nil {
+		s.kills = killCount{since: t.Born(), incomplete: t.Born().Before(m.started)}
+	}
+	return s
+}
+
+// stateAt searches states that are in the order of their paths.
+func stateAt(sorted []*state, targetPath string) *state {
+	i, found := slices.BinarySearchFunc(sorted, targetPath, func(s *state, wanted string) int { return cmp.Compare(s.target.Path(), wanted) })
+	if !found {
+		return nil
+	}
+	return sorted[i]
+}
+
+// sourceOf returns a source that can be read during a collection.
+func (m *Targets) sourceOf(t *target.Target) *cgstat.Source {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if s := stateAt(m.observed, t.Path()); s != nil && s.target == t {
+		return s.source.Copy()
+	}
+	// On a hybrid host, only a container's or a task's v1 cgroups are sure to be its own.
+	source, mounts := cgstat.NewSource(t.Path()), m.options.Discovery.Mounts()
+	if mounts.IsV1() || t.Workload().InTask() {
+		source = cgstat.NewSourceByName(t.Path(), mounts)
+	}
+	if t.Active() {
+		source.SetV2Share(v2ShareOf(t))
+	}
+	return source
+}
+
+// enter adds what has been reported of a target since the last collection.
+func (s *state) enter(span *counter.Span, exits *exitLog, now time.Time) {
+	if !s.target.Gone() || span.Credits[s.target] != nil {
+		s.count(span)
+	}
+	if last := exits.emptied[s.target]; last != nil {
+		s.last = last
+	}
+	if exits.kills == nil { // nothing is watching
+		return
+	}
+	if s.kills.since.IsZero() {
+		s.kills.since = now
+	}
+	if kills := exits.kills[s.target]; kills > 0 {
+		s.kills.seen += kills
+		s.kills.latest = now
+	}
+	s.kills.incomplete = s.kills.incomplete || exits.lostKills > 0
+}
+
+// markEnclosing goes by the profiles too, which have the targets that came and went long before the collection.
+func (m *Targets) markEnclosing(living []*state, profiled map[*target.Target]time.Duration, inclusive map[string]time.Duration) {
+	enclosing := m.options.Discovery.Enclosing()
+	for _, s := range living {
+		s.enclosing = enclosing[s.target.Path()] || s.target.SharesV2Cgroup() || inclusive[s.target.Path()] > profiled[s.target]
+	}
+}
+
+// read returns the statistics that it has replaced.
+func (m *Targets) read(living []*state, now time.Time, dropped *Dropped) (earlier []cgstat.Stats) {
+	earlier = make([]cgstat.Stats, len(living))
+	m.refreshSettings(living)
+	m.reader.Begin()
+	defer m.reader.End()
+	for i, s := range living {
+		earlier[i] = s.stats
+		m.readStatistics(s, now)
+		parents, extra := m.reader.Parents(s.source, &s.stats)
+		s.setParents(parents, now)
+		dropped.Disks += uint64(s.stats.DisksDropped)
+		dropped.Parents += uint64(extra)
+	}
+	return earlier
 }
 
 // refreshSettings takes turns where there are many targets, since limits are a third of their files and seldom change.
@@ -223,6 +332,9 @@ func (m *Targets) refreshSettings(living []*state) {
 	m.collections++
 	for i := m.collections % turns; i < len(living); i += turns {
 		living[i].source.Forget()
+	}
+	if m.collections%turns == 0 {
+		m.reader.ForgetParents()
 	}
 }
 

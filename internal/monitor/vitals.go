@@ -16,7 +16,7 @@ import (
 )
 
 // vitalFields are the totals whose growth the status page shows.
-var vitalFields = [...]cgstat.Field{cgstat.CPUTotal, cgstat.CPUPeriods, cgstat.ThrottledPeriods, cgstat.CPUSome, cgstat.MemorySome, cgstat.IOSome}
+var vitalFields = [...]cgstat.Field{cgstat.CPUTotal, cgstat.CPUSome, cgstat.MemorySome, cgstat.IOSome}
 
 // unknown stands for a figure that is not known. None can be negative.
 const unknown = -1
@@ -26,22 +26,46 @@ const shortestSpan = 100 * time.Millisecond
 
 // vitals is what a target did between its last two collections.
 type vitals struct {
-	at                       time.Time
-	cpus                     int
-	seconds, limit, coverage float64
-	totals, grown            [len(vitalFields)]float64
+	at                time.Time
+	cpus              int
+	seconds, coverage float64
+	totals, grown     [len(vitalFields)]float64
+
+	// enclosing is set if the kernel's totals include other workloads.
+	enclosing bool
+	// profiled is the CPU seconds in the target's own profiles, and profiledSince those of the span that has begun.
+	profiled, profiledSince float64
+
+	cpuLimits             []limit
+	cpuLimit, memoryLimit limit
+	throttled             float64
 
 	cycles, instructions counter.Total
 	perCycle             float64
 }
 
+// profile is what was sampled of a target since the last collection. Either figure may be unknown.
+type profile struct {
+	// seconds leaves out the targets inside it, and coverage does not.
+	seconds, coverage float64
+}
+
 // advance leaves a reading that follows the last too closely to be part of the next span.
-func (v *vitals) advance(stats *cgstat.Stats, cpus int, now time.Time) {
+func (v *vitals) advance(s *state, sampled profile, cpus int, now time.Time) {
+	v.coverage = sampled.coverage
+	v.profiledSince += max(sampled.seconds, 0)
 	if now.Sub(v.at) < shortestSpan {
 		return
 	}
+	v.enclosing, v.profiled, v.profiledSince = s.enclosing, v.profiledSince, 0
+	if sampled.seconds == unknown || v.at.IsZero() {
+		v.profiled = unknown
+	}
+	cpuLimits := s.limitsOf(cgstat.CPULimit)
+	v.cpuLimit, v.throttled = bindingCPULimit(cpuLimits, v.cpuLimits)
+	v.cpuLimits, v.memoryLimit = cpuLimits, bindingMemoryLimit(s.limitsOf(cgstat.MemoryLimit))
 	for i, field := range vitalFields {
-		total, known := stats.Get(field)
+		total, known := s.stats.Get(field)
 		if v.grown[i] = total - v.totals[i]; !known || v.at.IsZero() || v.totals[i] == unknown {
 			v.grown[i] = unknown
 		}
@@ -49,8 +73,7 @@ func (v *vitals) advance(stats *cgstat.Stats, cpus int, now time.Time) {
 			v.totals[i] = unknown
 		}
 	}
-	v.limit, _ = stats.Get(cgstat.CPULimit)
-	v.at, v.cpus, v.seconds, v.coverage = now, cpus, now.Sub(v.at).Seconds(), unknown
+	v.at, v.cpus, v.seconds = now, cpus, now.Sub(v.at).Seconds()
 }
 
 // count keeps the last ratio through the pause between two windows. Rates are compared, since the two may have been counted for different times.
@@ -76,15 +99,22 @@ func (v *vitals) export() status.Vitals {
 	}
 	grown := func(field cgstat.Field) float64 { return v.grown[slices.Index(vitalFields[:], field)] }
 	out := status.Vitals{
-		CPU: ratio(grown(cgstat.CPUTotal), v.seconds), Coverage: ratio(v.coverage, 1), Throttled: ratio(grown(cgstat.ThrottledPeriods), grown(cgstat.CPUPeriods)),
+		CPU: ratio(grown(cgstat.CPUTotal), v.seconds), Coverage: ratio(v.coverage, 1),
 		CPUPressure: ratio(grown(cgstat.CPUSome), v.seconds), MemoryPressure: ratio(grown(cgstat.MemorySome), v.seconds), IOPressure: ratio(grown(cgstat.IOSome), v.seconds),
+	}
+	// Subtracting the others would not do: the kernel's totals also have cgroups that are excluded, or already gone.
+	if v.enclosing {
+		out = status.Vitals{CPU: ratio(v.profiled, v.seconds)}
 	}
 	// A target is read a little after the time of its collection, and by more in one than in another.
 	if out.CPU != nil {
 		*out.CPU = min(*out.CPU, float64(v.cpus))
 	}
-	if v.limit > 0 {
-		out.CPULimit = new(v.limit)
+	if v.cpuLimit.cgroup != "" {
+		out.CPULimit, out.CPULimitCgroup, out.Throttled = new(v.cpuLimit.value), v.cpuLimit.cgroup, ratio(v.throttled, 1)
+	}
+	if v.memoryLimit.cgroup != "" {
+		out.MemoryLimit, out.MemoryLimitCgroup = new(v.memoryLimit.value), v.memoryLimit.cgroup
 	}
 	if v.perCycle > 0 {
 		out.InstructionsPerCycle = new(v.perCycle)
@@ -106,11 +136,10 @@ func cyclesAndInstructions(events []event.Event) (cycles, instructions int, foun
 }
 
 // observe brings a target's vitals up to a collection.
-func (m *Targets) observe(s *state, coverage float64, cpus int, now time.Time) {
-	m.vitalsMu.Lock()
-	defer m.vitalsMu.Unlock()
-	s.vitals.advance(&s.stats, cpus, now)
-	s.vitals.coverage = coverage
+func (m *Targets) observe(s *state, sampled profile, cpus int, now time.Time) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	s.vitals.advance(s, sampled, cpus, now)
 	if cycles, instructions, found := cyclesAndInstructions(m.options.Events); found {
 		s.vitals.count(s.totals[cycles], s.totals[instructions])
 	}
@@ -118,8 +147,8 @@ func (m *Targets) observe(s *state, coverage float64, cpus int, now time.Time) {
 
 // Vitals describes each target's last interval. It may be called during a collection.
 func (m *Targets) Vitals() map[*target.Target]status.Vitals {
-	m.vitalsMu.Lock()
-	defer m.vitalsMu.Unlock()
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	all := make(map[*target.Target]status.Vitals, len(m.observed))
 	for _, s := range m.observed {
 		all[s.target] = s.vitals.export()

@@ -18,10 +18,12 @@ import (
 	"github.com/otelcol-perf/otelcol-perf/internal/viewer/status"
 )
 
+var unsampled = profile{seconds: unknown, coverage: unknown}
+
 func TestWhatIsNotKnownIsAbsent(t *testing.T) {
 	var v vitals
 	for i := range 2 {
-		v.advance(&cgstat.Stats{}, 1, time.Unix(int64(i), 0))
+		v.advance(&state{source: cgstat.NewSource("/job")}, unsampled, 1, time.Unix(int64(i), 0))
 		assert.Equal(t, status.Vitals{}, v.export())
 	}
 }
@@ -45,9 +47,10 @@ func TestCPUUseIsTakenOverASpanAndStaysWithinTheCPUCount(t *testing.T) {
 	} {
 		require.NoError(t, os.WriteFile(dir+"/job/cpu.stat", fmt.Appendf(nil, "usage_usec %d\n", step.used.Microseconds()), 0o600))
 		reader.Begin()
-		stats := reader.Read(cgstat.NewSource("/job"))
+		s := state{source: cgstat.NewSource("/job")}
+		s.stats = reader.Read(s.source)
 		reader.End()
-		v.advance(&stats, cpus, time.Unix(0, 0).Add(step.at))
+		v.advance(&s, unsampled, cpus, time.Unix(0, 0).Add(step.at))
 		assert.Equal(t, step.want, v.export().CPU, step.what)
 	}
 }
@@ -76,4 +79,32 @@ func TestCyclesArePairedWithInstructionsOfTheSameModes(t *testing.T) {
 	assert.Equal(t, []int{3, 2}, []int{cycles, instructions})
 	_, _, found = cyclesAndInstructions([]event.Event{hardware(0, false), hardware(1, true)})
 	assert.False(t, found)
+}
+
+func TestATargetWithOthersInsideItUsesWhatItsOwnProfilesHave(t *testing.T) {
+	var v vitals
+	s := &state{source: cgstat.NewSource("/"), enclosing: true}
+	v.advance(s, profile{seconds: 9, coverage: 1}, 2, time.Unix(10, 0))
+	assert.Equal(t, status.Vitals{}, v.export(), "the first span has no start")
+	v.advance(s, profile{seconds: 1, coverage: 1}, 2, time.Unix(10, 1e6))
+	v.advance(s, profile{seconds: 4, coverage: 1}, 2, time.Unix(20, 0))
+	assert.Equal(t, status.Vitals{CPU: new(0.5)}, v.export())
+}
+
+func TestTheQuotaThatBindsIsTheOneThatRunsOutOrElseTheTightest(t *testing.T) {
+	earlier := []limit{{cgroup: "own"}, {cgroup: "pod"}}
+	for _, c := range []struct {
+		own, pod  limit
+		want      string
+		throttled float64
+	}{
+		{limit{value: 2}, limit{value: 1}, "pod", unknown},
+		{limit{value: 1, periods: 10}, limit{value: 1, periods: 10}, "own", 0},
+		{limit{value: 1, periods: 10, throttled: 1}, limit{value: 2, periods: 10, throttled: 9}, "pod", 0.9},
+		{limit{value: 2, periods: 10, throttled: 5}, limit{value: 1, periods: 10}, "own", 0.5},
+	} {
+		c.own.cgroup, c.pod.cgroup = "own", "pod"
+		binding, throttled := bindingCPULimit([]limit{c.own, c.pod}, earlier)
+		assert.Equal(t, []any{c.want, c.throttled}, []any{binding.cgroup, throttled})
+	}
 }

@@ -39,7 +39,7 @@ attributes:
     name_override: kind
     description: What was left out.
     type: string
-    enum: [target, process, stuck_process, disk, count, window]
+    enum: [target, process, stuck_process, disk, count, window, parent, removed_target, oom_kill, last_reading]
   record_kind:
     name_override: kind
     description: What was dropped.

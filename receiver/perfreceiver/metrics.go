@@ -34,6 +34,9 @@ func (r *perfReceiver) startMetrics(running, exporting context.Context, proc str
 			r.settings.Logger.Warn("The event " + e.Name + " gets no counter, and is not counted while that lasts: count fewer events, or free the NMI watchdog's counter")
 		}
 	}
+	options.Unwatched = func(err error) {
+		r.settings.Logger.Warn("OOM kills and CPU time in a cgroup's last interval will be missed if it is removed", zap.Error(err))
+	}
 	if len(groups) > 0 {
 		options.Counters = r.startCounters(groups)
 	}
@@ -42,7 +45,7 @@ func (r *perfReceiver) startMetrics(running, exporting context.Context, proc str
 		if r.collectUntil(running, exporting, "metrics", r.monitor); options.Counters != nil {
 			options.Counters.Stop()
 		}
-		r.collectMetrics(exporting, "metrics", r.monitor)
+		r.monitor.Finish(func() { r.collectMetrics(exporting, "metrics", r.monitor) })
 	})
 	if r.config.Processes.Enabled {
 		processes := &monitor.Processes{

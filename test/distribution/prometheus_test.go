@@ -54,6 +54,11 @@ func TestPrometheusTellsReplicasApartAndSeesARemovedOneEnd(t *testing.T) {
 	dir, v1 := staying.Control("cpu")
 	require.NoError(t, os.WriteFile(dir+map[bool]string{true: "/cpu.cfs_quota_us", false: "/cpu.max"}[v1], []byte("20000"), 0))
 	staying.Start(workload, "alpha", "600000")
+	slice := top.Child("batch.slice")
+	slice.LimitCPU("5000")
+	job := slice.Child("job.service")
+	job.Control("cpu")
+	job.Start(workload, "alpha", "600000")
 	p := leaving.Start(workload, "touch", "5000", "wait").Waiting()
 
 	for _, selector := range []string{`container_cpu_time_seconds_total{job="web",cpu_mode="user"}`, `perf_event_count_total{job="web"}`, `process_memory_usage_bytes{job="web"}`} {
@@ -72,23 +77,43 @@ func TestPrometheusTellsReplicasApartAndSeesARemovedOneEnd(t *testing.T) {
 	testbed.WaitFor(t, "the alert", func() bool {
 		return len(query(`ALERTS{alertname="ContainerThrottled",systemd_unit="web@1.service"}`)) == 1
 	})
+	testbed.WaitFor(t, "the parent's alert", func() bool {
+		return len(query(`ALERTS{alertname="ParentCgroupThrottled",parent_cgroup_path=~".*/batch.slice"}`)) == 1
+	})
 
 	// Intervals are told by a value that changes in each, not by the clock.
 	p.Kill()
 	leaving.Remove()
-	for range 2 {
-		_, before := get(a.targets, "/metrics")
+	after := func(intervals int) (page string) {
 		clock := regexp.MustCompile(`(?m)^perf_event_time_seconds_total.*web@1.*$`)
-		testbed.WaitFor(t, "an interval", func() bool {
-			_, now := get(a.targets, "/metrics")
-			return clock.FindString(now) != clock.FindString(before)
-		})
+		for range intervals {
+			_, before := get(a.targets, "/metrics")
+			testbed.WaitFor(t, "an interval", func() bool {
+				_, page = get(a.targets, "/metrics")
+				return clock.FindString(page) != clock.FindString(before)
+			})
+		}
+		_, page = get(a.targets, "/metrics")
+		return page
 	}
-	_, page := get(a.targets, "/metrics")
-	assert.NotContains(t, page, "web@2")
+	for _, line := range regexp.MustCompile(`(?m)^.*web@2.*$`).FindAllString(after(2), -1) {
+		assert.Regexp(t, `^(container|perf)_\w+_total\{|^target_info`, line, "only its last totals are held")
+	}
+	assert.NotContains(t, after(7), "web@2")
 	testbed.WaitFor(t, "Prometheus to drop them", func() bool { return len(query(`{systemd_unit="web@2.service"}`)) == 0 })
 	assert.NotEmpty(t, query(`{systemd_unit="web@1.service"}`))
 	assert.NotContains(t, a.log(), "\terror\t")
+}
+
+func TestPrometheusSeesTheOOMKillOfAContainerThatIsGoneAtOnce(t *testing.T) {
+	top, workload := testbed.NewCgroup(t), testbed.GoWorkload(t)
+	query := startPrometheus(t, newAgent(t).start(only(top)))
+	hog := top.Child("hog.service")
+	hog.LimitMemory("32M")
+	hog.Start(workload, "touch", "50000").WaitKilled()
+	hog.RemoveAll()
+	testbed.WaitFor(t, "the kill", func() bool { return len(query(`container_memory_oom_kills_total{job="hog"} == 1`)) == 1 })
+	testbed.WaitFor(t, "the alert", func() bool { return len(query(`ALERTS{alertname="ContainerOOMKilled",job="hog"}`)) == 1 })
 }
 
 func TestTheExampleAlertsFireWhenTheyShould(t *testing.T) {

@@ -120,6 +120,10 @@ func (c *Census) Bind(source *Source) (restarted bool) {
 			continue // its cgroup is nobody else's yet
 		}
 		source.v1[i] = t.placeOf(source.path, c.pureV1 || source.v2 == NoV2)
+		source.above[i] = t.lowest[source.path]
+		if own := source.v1[i].path; own != "" {
+			source.above[i] = parentOf(own)
+		}
 		if source.v1[i] != old {
 			source.Forget()
 		}

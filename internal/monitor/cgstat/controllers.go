@@ -27,10 +27,7 @@ func (s *Stats) readV2(file files, controllers []byte) {
 		return false
 	}
 	if has("cpu") {
-		quota, period, _ := bytes.Cut(file("cpu.max"), []byte(" "))
-		if n, ok := number(period); ok && n > 0 {
-			s.parse(CPULimit, quota, n)
-		}
+		s.readCPUMax(file)
 	}
 	text := file("cpu.stat")
 	s.parse(CPUTotal, after(text, "usage_usec"), microsecond)
@@ -50,6 +47,13 @@ func (s *Stats) readV2(file files, controllers []byte) {
 	}
 	if has("pids") {
 		s.readPids(file)
+	}
+}
+
+func (s *Stats) readCPUMax(file files) {
+	quota, period, _ := bytes.Cut(file("cpu.max"), []byte(" "))
+	if n, ok := number(period); ok && n > 0 {
+		s.parse(CPULimit, quota, n)
 	}
 }
 
@@ -117,9 +121,12 @@ func (s *Stats) readIOStat(text []byte) {
 }
 
 func (s *Stats) readPids(file files) {
-	s.parse(Pids, file("pids.current"), whole)
-	s.parse(PidsLimit, file("pids.max"), whole)
+	s.readPidsCount(file)
+	s.readPidsLimit(file)
 }
+
+func (s *Stats) readPidsCount(file files) { s.parse(Pids, file("pids.current"), whole) }
+func (s *Stats) readPidsLimit(file files) { s.parse(PidsLimit, file("pids.max"), whole) }
 
 // v1Controllers are those that are read, each with how.
 var v1Controllers = [...]struct {
@@ -140,10 +147,16 @@ func (s *Stats) readCPUAcct(file files) {
 }
 
 func (s *Stats) readCPU(file files) {
+	s.readCFSQuota(file)
+	if _, limited := s.Get(CPULimit); limited {
+		s.readThrottling(file("cpu.stat"), "throttled_time", nanosecond)
+	}
+}
+
+func (s *Stats) readCFSQuota(file files) {
 	if quota, limited := number(file("cpu.cfs_quota_us")); limited {
 		if period, ok := number(file("cpu.cfs_period_us")); ok && period > 0 {
 			s.set(CPULimit, quota/period)
-			s.readThrottling(file("cpu.stat"), "throttled_time", nanosecond)
 		}
 	}
 }
@@ -153,10 +166,14 @@ func (s *Stats) readMemory(file files) {
 	text := file("memory.stat")
 	s.readMemoryStat(text, "total_rss", "total_inactive_file")
 	s.parse(MemorySwap, after(text, "total_swap"), whole)
+	s.readLimitInBytes(file)
+	s.parse(OOMKills, after(file("memory.oom_control"), "oom_kill"), whole)
+}
+
+func (s *Stats) readLimitInBytes(file files) {
 	if limit, ok := number(file("memory.limit_in_bytes")); ok && limit < noLimit {
 		s.set(MemoryLimit, limit)
 	}
-	s.parse(OOMKills, after(file("memory.oom_control"), "oom_kill"), whole)
 }
 
 func (s *Stats) readBlkio(file files) {

@@ -15,7 +15,9 @@ type Source struct {
 	path string
 	v2   V2Share
 	// v1 is in the order of v1Controllers.
-	v1    [len(v1Controllers)]place
+	v1 [len(v1Controllers)]place
+	// above is the lowest v1 cgroup that holds all of the target and is not its own.
+	above [len(v1Controllers)]string
 	memos [len(remembered)]memo
 }
 
@@ -48,6 +50,20 @@ type place struct {
 // NewSource returns the source of the target at a path. Its v1 cgroups come from a Census.
 func NewSource(targetPath string) *Source { return &Source{path: targetPath} }
 
+// NewSourceByName takes the v1 cgroups that have a target's path. It is for a target that has no processes left to take a census of.
+func NewSourceByName(targetPath string, mounts cgroup.Mounts) *Source {
+	source := NewSource(targetPath)
+	for i, controller := range v1Controllers {
+		if _, mounted := mounts.Controllers[controller.name]; mounted {
+			source.v1[i].path = targetPath
+		}
+	}
+	return source
+}
+
+// Copy returns a source of the same cgroups that remembers no file. It may run alongside Read, but not Bind or SetV2Share.
+func (s *Source) Copy() *Source { return &Source{path: s.path, v2: s.v2, v1: s.v1, above: s.above} }
+
 // Reader reads statistics. It is quickest in the order of the targets' paths. It is not safe for concurrent use.
 type Reader struct {
 	// Root is where the host's /proc is mounted.
@@ -55,20 +71,26 @@ type Reader struct {
 	Mounts cgroup.Mounts
 
 	signs [signCount]float64
-	// parents has the directory above the cgroup last read in each hierarchy, with v2 last.
-	parents             [len(v1Controllers) + 1]parent
+	round int
+	// limited has the nearest cgroup with a limit at or above each that has been asked about, or nil.
+	limited map[ancestorKey]*ancestor
+	// dirs has the directory above the cgroup last read in each hierarchy, with v2 last.
+	dirs                [len(v1Controllers) + 1]openDir
 	buffer, controllers []byte
 	// noPressure is set once the kernel has said that it keeps none.
 	noPressure bool
 }
 
-type parent struct {
+type openDir struct {
 	path string
 	fd   int
 }
 
 // Begin starts a round of reading.
-func (r *Reader) Begin() { r.signs = readSigns(r.Root) }
+func (r *Reader) Begin() {
+	r.signs = readSigns(r.Root)
+	r.round++
+}
 
 // Read goes by paths. So the caller must drop the result if the target was removed meanwhile: it may be a namesake's.
 func (r *Reader) Read(source *Source) (stats Stats) {
@@ -92,11 +114,11 @@ func (r *Reader) Read(source *Source) (stats Stats) {
 
 func (r *Reader) filesOf(source *Source, slot int, h cgroup.Hierarchy, cgroupPath string) files {
 	above, name := path.Split(cgroupPath)
-	dir := &r.parents[slot]
+	dir := &r.dirs[slot]
 	if dir.path != above {
 		dir.close()
 		if fd, err := unix.Open(h.Dir+above, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0); err == nil {
-			*dir = parent{above, fd}
+			*dir = openDir{above, fd}
 		}
 	}
 	return func(file string) []byte {
@@ -120,14 +142,14 @@ func (r *Reader) filesOf(source *Source, slot int, h cgroup.Hierarchy, cgroupPat
 
 // End ends a round, and releases the directories.
 func (r *Reader) End() {
-	for i := range r.parents {
-		r.parents[i].close()
+	for i := range r.dirs {
+		r.dirs[i].close()
 	}
 }
 
-func (p *parent) close() {
+func (p *openDir) close() {
 	if p.path != "" {
 		_ = unix.Close(p.fd)
 	}
-	*p = parent{}
+	*p = openDir{}
 }

@@ -45,6 +45,9 @@ func (m *Metric) With(values ...string) ID {
 
 func (id ID) identity() identity { return unique.Handle[identity](id).Value() }
 
+// Kind is that of the series' metric.
+func (id ID) Kind() Kind { return id.identity().metric.Kind }
+
 // Point is one value.
 type Point struct {
 	ID    ID

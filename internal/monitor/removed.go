@@ -1,0 +1,122 @@
+//go:build linux && (amd64 || arm64)
+
+package monitor
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/monitor/cgstat"
+	"github.com/otelcol-perf/otelcol-perf/internal/monitor/series"
+	"github.com/otelcol-perf/otelcol-perf/internal/target"
+)
+
+// A pull exporter drops a series as soon as it ends, so a removed target's last totals are repeated
+// for a scraper to see. At the default interval that covers Prometheus's default of one scrape a minute.
+const (
+	holdCollections, holdTime = 7, 65 * time.Second
+	// holdKills is how long a kill is shown, which is enough for an alert to fire.
+	holdKills = 5 * time.Minute
+)
+
+// removal is the part of a state that begins when its target is gone.
+type removal struct {
+	at          time.Time
+	collections int
+}
+
+// holds says which of a removed target's series go on.
+func (s *state) holds(now time.Time) (totals, kills bool) {
+	totals = s.removal.collections < holdCollections && now.Sub(s.removal.at) < holdTime
+	return totals, totals || !s.kills.latest.IsZero() && now.Sub(s.kills.latest) < holdKills
+}
+
+// finalStats leaves a removed target the totals that it ended with. If it was not read
+// after its last task left, they are not known, and the last that were read will not do.
+func (s *state) finalStats() cgstat.Stats {
+	if s.last == nil {
+		return cgstat.Stats{}
+	}
+	// A task runs on for an instant after it has left, so a collection may since have read a little more.
+	last, known := s.last.stats.Get(cgstat.CPUTotal)
+	if collected, _ := s.stats.Get(cgstat.CPUTotal); known && collected > last {
+		return s.stats
+	}
+	return s.last.stats
+}
+
+// writeRemoved gives each removed target its last totals, and ends the series that have been held for long enough.
+// It is given them in the order of their paths and ages.
+func (m *Targets) writeRemoved(w *series.Writer, removed, living []*state, now time.Time, dropped *Dropped) {
+	m.removed, m.ended = m.holdWithinBudget(removed, living, now, dropped), map[*target.Target]bool{}
+	for i, s := range removed {
+		if s.removal.at.IsZero() {
+			s.removal.at = now
+		}
+		if s.last != nil {
+			s.stats, s.last = s.finalStats(), nil
+		} else if s.removal.collections == 0 {
+			s.stats = cgstat.Stats{}
+		}
+		s.parents = nil
+		if m.removed[s.target] != nil {
+			w.Write(s.resource, m.lastPoints(s, now), now)
+			s.removal.collections++
+			continue
+		}
+		// Those of one path are one series to a backend, so their times follow each other.
+		at := now.Add(-endBefore)
+		for j := i + 1; j < len(removed) && removed[j].target.Path() == s.target.Path(); j++ {
+			at = at.Add(-2 * endBefore)
+		}
+		if s.removal.collections == 0 && !s.target.Excluded() {
+			w.Write(s.resource, m.lastPoints(s, now), at.Add(-endBefore))
+		}
+		w.End(s.resource, at)
+		if next := successor(removed[i+1:], living, s); next != nil && !s.target.Excluded() {
+			next.kills.inherit(&s.kills)
+		}
+		m.ended[s.target] = true
+	}
+}
+
+// holdWithinBudget picks the removed targets whose series go on. Where room is short, those with kills come first.
+func (m *Targets) holdWithinBudget(removed, living []*state, now time.Time, dropped *Dropped) states {
+	var wanted []*state
+	for i, s := range removed {
+		_, held := s.holds(now)
+		if (held || s.removal.at.IsZero()) && !m.stopping && !s.target.Excluded() && successor(removed[i+1:], living, s) == nil {
+			wanted = append(wanted, s)
+		}
+	}
+	room := max(m.capacity()-len(m.states), 0)
+	if len(wanted) > room {
+		slices.SortStableFunc(wanted, func(a, b *state) int {
+			return cmp.Or(b.kills.latest.Compare(a.kills.latest), cmp.Compare(a.removal.collections, b.removal.collections))
+		})
+		dropped.Removed += uint64(len(wanted) - room)
+		wanted = wanted[:room]
+	}
+	held := make(states, len(wanted))
+	for _, s := range wanted {
+		held[s.target] = s
+	}
+	return held
+}
+
+// successor returns the next target at a removed one's path, if there is any. Both lists are in the order of their paths.
+func successor(laterRemoved, living []*state, s *state) *state {
+	if len(laterRemoved) > 0 && laterRemoved[0].target.Path() == s.target.Path() {
+		return laterRemoved[0]
+	}
+	return stateAt(living, s.target.Path())
+}
+
+// lastPoints has only counters: a removed target has no levels and no limits.
+func (m *Targets) lastPoints(s *state, now time.Time) []series.Point {
+	totals, _ := s.holds(now)
+	return slices.DeleteFunc(m.layout.points(s, m.started), func(p series.Point) bool {
+		return p.ID.Kind() != series.Counter || !totals && p.ID != oomKills
+	})
+}

@@ -1,0 +1,59 @@
+//go:build linux && (amd64 || arm64)
+
+package monitor
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"go.opentelemetry.io/collector/pdata/pmetric"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
+	"github.com/otelcol-perf/otelcol-perf/internal/monitor/series"
+	"github.com/otelcol-perf/otelcol-perf/internal/target"
+	workload "github.com/otelcol-perf/otelcol-perf/internal/target/identity"
+	"github.com/otelcol-perf/otelcol-perf/internal/testbed"
+)
+
+// secondsHeld removes two targets, one of which had a kill, and returns for how long each keeps a series.
+func secondsHeld(interval time.Duration, room int) (seconds map[string]float64, dropped Dropped) {
+	m, start := &Targets{options: Options{Bytes: bpf.ExitRingBytes + room*targetBytes}}, time.Now()
+	seconds = map[string]float64{}
+	w := &series.Writer{Send: func(metrics pmetric.Metrics) {
+		for _, p := range testbed.FromMetrics(metrics) {
+			seconds[p.Labels[target.CgroupPath]] = p.Time.Sub(start).Round(time.Second).Seconds()
+		}
+	}}
+	var removed []*state
+	for _, path := range []string{"/ended", "/killed"} {
+		removed = append(removed, m.newState(target.New(workload.FromPath(path), &target.Host{})))
+	}
+	removed[0].kills = killCount{since: start}
+	removed[1].kills = killCount{since: start, seen: 1, latest: start}
+	for now := start; len(removed) > 0; now = now.Add(interval) {
+		m.writeRemoved(w, removed, nil, now, &dropped)
+		w.Flush()
+		removed = slices.DeleteFunc(removed, func(s *state) bool { return m.removed[s.target] == nil })
+	}
+	return seconds, dropped
+}
+
+func TestRemovedTargetsAreHeldForAScrapeAndKillsForAnAlert(t *testing.T) {
+	for _, c := range []struct {
+		interval      time.Duration
+		room          int
+		ended, killed float64
+		dropped       uint64
+	}{
+		{10 * time.Second, 2, 70, 300, 0},
+		{time.Minute, 2, 120, 300, 0},
+		{time.Hour, 2, 3600, 3600, 0},
+		{10 * time.Second, 1, 0, 300, 1},
+	} {
+		seconds, dropped := secondsHeld(c.interval, c.room)
+		assert.Equal(t, map[string]float64{"/ended": c.ended, "/killed": c.killed}, seconds, "%+v", c)
+		assert.Equal(t, Dropped{Removed: c.dropped}, dropped)
+	}
+}
