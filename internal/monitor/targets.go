@@ -266,7 +266,7 @@ func stateAt(sorted []*state, targetPath string) *state {
 func (m *Targets) sourceOf(t *target.Target) *cgstat.Source {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if s := stateAt(m.observed, t.Path()); s != nil && s.target == t {
+	if s := stateAt(m.observed, t.Path()); s != nil && s.target == t && s.source.Surveyed() {
 		return s.source.Copy()
 	}
 	// On a hybrid host, only a container's or a task's v1 cgroups are sure to be its own.

@@ -31,6 +31,8 @@ func (c *Cgroup) Control(controller string) (dir string, v1 bool) {
 	for segment := range strings.SplitSeq(c.Path[1:], "/") {
 		if dir = filepath.Join(dir, segment); os.Mkdir(dir, 0o755) == nil {
 			c.t.Cleanup((&Cgroup{Dir: dir, t: c.t}).Remove)
+			// Before Linux 5.11, a memory limit reaches the cgroups below only with this. Other controllers lack it.
+			_ = os.WriteFile(dir+"/memory.use_hierarchy", []byte("1"), 0)
 		}
 	}
 	c.Joins = append(c.Joins, dir)

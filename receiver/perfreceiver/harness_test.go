@@ -170,7 +170,7 @@ func (a *agent) next(c *testbed.Cgroup) (points testbed.Points) {
 		now := time.Now()
 		testbed.WaitFor(a.t, "metrics of "+c.Path, func() bool {
 			points = a.reported().Of(c.Path).Where(func(p testbed.Point) bool { return p.Time.After(now) && !p.Ended })
-			return len(points) > 0
+			return len(points) > len(points.Named(oomKills)) // kills are counted before its v1 cgroups are found
 		})
 	}
 	return points

@@ -120,7 +120,7 @@ func (c *Census) Bind(source *Source) (restarted bool) {
 			continue // its cgroup is nobody else's yet
 		}
 		source.v1[i] = t.placeOf(source.path, c.pureV1 || source.v2 == NoV2)
-		source.above[i] = t.lowest[source.path]
+		source.above[i], source.surveyed = t.lowest[source.path], true
 		if own := source.v1[i].path; own != "" {
 			source.above[i] = parentOf(own)
 		}

@@ -17,8 +17,9 @@ type Source struct {
 	// v1 is in the order of v1Controllers.
 	v1 [len(v1Controllers)]place
 	// above is the lowest v1 cgroup that holds all of the target and is not its own.
-	above [len(v1Controllers)]string
-	memos [len(remembered)]memo
+	above    [len(v1Controllers)]string
+	surveyed bool
+	memos    [len(remembered)]memo
 }
 
 // V2Share is how the v2 cgroup at a target's path stands to the target. It matters on a hybrid host.
@@ -60,6 +61,9 @@ func NewSourceByName(targetPath string, mounts cgroup.Mounts) *Source {
 	}
 	return source
 }
+
+// Surveyed reports whether a census has found the target's processes.
+func (s *Source) Surveyed() bool { return s.surveyed }
 
 // Copy returns a source of the same cgroups that remembers no file. It may run alongside Read, but not Bind or SetV2Share.
 func (s *Source) Copy() *Source { return &Source{path: s.path, v2: s.v2, v1: s.v1, above: s.above} }
