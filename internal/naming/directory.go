@@ -53,7 +53,9 @@ type followed struct {
 	// missing has the sources whose names it lacks.
 	missing         []*feed
 	sandbox, nested bool
-	goneAt          time.Time
+	// hostsPod is set for a sandbox in which the runtime runs the pod's work.
+	hostsPod bool
+	goneAt   time.Time
 }
 
 // NewDirectory returns a Directory whose sources have yet to start. It must be closed.

@@ -73,6 +73,18 @@ func TestEveryKindOfContainerIsNamedAndThePauseContainerLeftOut(t *testing.T) {
 	assert.Empty(t, n.logged())
 }
 
+func TestASandboxThatRunsItsPodsWorkIsKeptWithoutARuntimeClass(t *testing.T) {
+	api, n := startCluster(t, kubernetes.Options{})
+	api.Put(uid, checkout("", running("containerStatuses", "app", "a")))
+	sandbox, app := n.run(podPath+id("e")), n.run(podPath+id("a"))
+	n.named(app, "k8s.container.name")
+	n.Await(t.Context())
+	testbed.WaitFor(t, "the sandbox", func() bool { return !sandbox.Excluded() })
+	n.Await(t.Context())
+	assert.False(t, sandbox.Excluded())
+	assert.Equal(t, "checkout", sandbox.Labels()["service.name"])
+}
+
 func TestALateNameIsWaitedForAndAnEndedOneRemembered(t *testing.T) {
 	api, n := startCluster(t, kubernetes.Options{})
 	api.Put(uid, checkout("", ""))

@@ -39,6 +39,14 @@ type node struct {
 	log []string
 }
 
+// processes gives a pause container one process, in two hierarchies.
+func processes(t *target.Target) []int {
+	if strings.HasSuffix(t.Path(), id("f")) {
+		return []int{1, 1}
+	}
+	return []int{2, 1, 3}
+}
+
 func newNode(t *testing.T, sources map[string]naming.Source) *node {
 	h := cgroup.Hierarchy{Dir: t.TempDir()}
 	root, err := h.List(1)
@@ -49,7 +57,7 @@ func newNode(t *testing.T, sources map[string]naming.Source) *node {
 		defer n.mu.Unlock()
 		n.log = append(n.log, fmt.Sprint(source, ": ", err))
 	}
-	n.Directory = naming.NewDirectory(naming.Options{Sources: sources, Down: record, Warn: record, Processes: func(*target.Target) []int { return []int{2, 1, 3} }})
+	n.Directory = naming.NewDirectory(naming.Options{Sources: sources, Down: record, Warn: record, Processes: processes})
 	t.Cleanup(n.Close)
 	n.discovery = target.NewDiscovery(cgroup.Mounts{Mode: cgroup.V2, Hierarchies: []cgroup.Hierarchy{h}}, target.Filter{Include: target.Globs{"/**"}}, target.Host{Name: "host"}, 1<<20)
 	n.discovery.Namer = n.Directory

@@ -1,6 +1,7 @@
 package naming
 
 import (
+	"slices"
 	"time"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/target"
@@ -34,10 +35,26 @@ func (d *Directory) findSandboxes() {
 	}
 	for id, p := range pods {
 		f := d.targets[p.oldest]
-		if entry, _ := d.lookup(Key{ByPod, id}); entry.HasPause && !f.sandbox && len(f.missing) > 0 && !f.missing[0].down &&
+		if entry, _ := d.lookup(Key{ByPod, id}); entry.HasPause && !f.sandbox && !f.hostsPod && len(f.missing) > 0 && !f.missing[0].down &&
 			(p.hasNamed || time.Since(p.oldest.Found()) >= Patience) {
 			f.sandbox = true
 			d.describe(p.oldest, f)
+			if d.ctx.Err() == nil {
+				d.running.Go(func() { d.checkSandbox(p.oldest, f) })
+			}
 		}
 	}
+}
+
+// checkSandbox takes back in a sandbox that has more than the one pause process, as under gVisor or Kata.
+// It cannot list processes under the lock, since discovery calls the Directory under its own.
+func (d *Directory) checkSandbox(t *target.Target, f *followed) {
+	pids := slices.Compact(slices.Sorted(slices.Values(d.options.Processes(t))))
+	if len(pids) <= 1 {
+		return
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	f.sandbox, f.hostsPod = false, true
+	d.describe(t, f)
 }
