@@ -3,10 +3,7 @@
 #   bin/otelcol-perf --config examples/scrape.yaml
 #   go tool pprof -top 'http://localhost:4319/pprof?type=alloc_space&service.name=api'
 #   go tool pprof -top 'http://localhost:4319/pprof?type=delay&profile.name=mutex'
-#
-# A query adds profiles up, so for a gauge take one interval:
-#
-#   go tool pprof -top 'http://localhost:4319/pprof?type=inuse_space&from=-15s'
+#   go tool pprof -top 'http://localhost:4319/pprof?type=inuse_space'
 receivers:
   pprof_scrape:
     collection_interval: 15s

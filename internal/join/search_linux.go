@@ -12,30 +12,39 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// findListener returns the one process that has a layout and listens at an address. It
-// looks at the layout first, since sockets and descriptors can be many more than processes.
-func findListener(proc string, address netip.AddrPort, layout Layout) (found listener) {
+// findProcess returns the one process that has a layout, or of several the one that listens at an address.
+// It looks at the layout first, since sockets and descriptors can be many more than processes.
+func findProcess(proc string, address netip.AddrPort, layout Layout) process {
 	fs, err := procfs.NewFS(proc)
 	if err != nil {
-		return listener{}
+		return process{}
 	}
-	processes, _ := fs.AllProcs()
-	processes = slices.DeleteFunc(processes, func(p procfs.Proc) bool { return !hasLayout(p, layout) })
-	if len(processes) == 0 {
-		return listener{}
-	}
-	sockets := socketsAt(fs, address)
-	for _, p := range processes {
-		l := holding(proc, p, sockets)
-		if l.pid == 0 {
-			continue
+	candidates, _ := fs.AllProcs()
+	candidates = slices.DeleteFunc(candidates, func(p procfs.Proc) bool { return !hasLayout(p, layout) })
+	var listeners []process
+	if len(candidates) > 0 && address.IsValid() {
+		sockets := socketsAt(fs, address)
+		for _, p := range candidates {
+			if found := holding(proc, p, sockets); found.listens {
+				listeners = append(listeners, found)
+			}
 		}
-		if found.pid != 0 {
-			return listener{} // Either may have answered.
-		}
-		found = l
 	}
-	return found
+	switch {
+	case len(listeners) == 1:
+		return listeners[0]
+	case len(candidates) == 1 && layout.VDSO != 0 && isRandomised(proc):
+		link := fmt.Sprintf("%s/%d/exe", proc, candidates[0].PID)
+		program, _ := os.Readlink(link)
+		return process{pid: candidates[0].PID, link: link, target: program}
+	}
+	return process{}
+}
+
+// isRandomised reports whether the vDSO's address tells a process from its replicas on other machines.
+func isRandomised(proc string) bool {
+	setting, err := os.ReadFile(proc + "/sys/kernel/randomize_va_space")
+	return err == nil && strings.TrimSpace(string(setting)) != "0"
 }
 
 func hasLayout(p procfs.Proc, layout Layout) bool {
@@ -68,13 +77,13 @@ func socketsAt(fs procfs.FS, address netip.AddrPort) (sockets []string) {
 	return sockets
 }
 
-func holding(proc string, p procfs.Proc, sockets []string) listener {
+func holding(proc string, p procfs.Proc, sockets []string) process {
 	descriptors, _ := p.FileDescriptors()
 	for _, fd := range descriptors {
 		descriptor := fmt.Sprintf("%s/%d/fd/%d", proc, p.PID, fd)
 		if socket, _ := os.Readlink(descriptor); slices.Contains(sockets, socket) {
-			return listener{p.PID, descriptor, socket}
+			return process{pid: p.PID, listens: true, link: descriptor, target: socket}
 		}
 	}
-	return listener{}
+	return process{}
 }

@@ -4,4 +4,4 @@ package join
 
 import "net/netip"
 
-func findListener(string, netip.AddrPort, Layout) listener { return listener{} }
+func findProcess(string, netip.AddrPort, Layout) process { return process{} }

@@ -9,7 +9,7 @@ import (
 	"github.com/otelcol-perf/otelcol-perf/internal/target/identity"
 )
 
-// searchEvery is how often a search that found nothing is repeated, for as long as the same process answers.
+// searchEvery is how often a search that found no listener is repeated, for as long as the same process answers.
 const searchEvery = time.Minute
 
 // VDSO is the name of the kernel's mapping in every process.
@@ -31,8 +31,8 @@ type Tracker struct {
 	mu   sync.Mutex
 	last Workload
 
-	// listener is what the latest search found, if anything, for this layout and at this time.
-	listener listener
+	// process is what the latest search found, if anything, for this layout and at this time.
+	process  process
 	layout   Layout
 	searched time.Time
 }
@@ -59,32 +59,39 @@ func (t *Tracker) Named(attributes map[string]string) Workload {
 	return t.last
 }
 
-// Listening returns the workload of the process that listens at an address of this machine, if that is
-// the process that an answer describes. It is not when it only forwards, as a proxy or a tunnel does.
-func (t *Tracker) Listening(address netip.AddrPort, layout Layout) Workload {
+// Answering returns the workload of the process on this machine that an answer describes. address is
+// where the answer came from, or zero if that is not one of the agent's own addresses.
+//
+// It gives attributes only if that process listens there. A layout alone, as behind a proxy or a
+// container's published port, could have been copied from another's profile, so it gives only SamplesCPU.
+func (t *Tracker) Answering(address netip.AddrPort, layout Layout) Workload {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	withSources(func(sources []*Source) {
-		proc := sources[0].Proc
-		if layout == (Layout{}) {
-			layout = t.layout
-		}
-		if layout != t.layout {
-			t.last, t.listener, t.layout, t.searched = Workload{}, listener{}, layout, time.Time{}
-		}
-		if t.listener.pid != 0 && !t.listener.isOpen() {
-			t.listener, t.searched = listener{}, time.Time{}
-		}
-		if t.listener.pid == 0 && layout.Program != "" && time.Since(t.searched) >= searchEvery {
-			t.listener, t.searched = findListener(proc, address, layout), time.Now()
-		}
-		if t.listener.pid == 0 {
+		t.search(sources[0].Proc, address, layout)
+		if t.process.pid == 0 {
 			return
 		}
-		w := best(sources, func(s *Source) Workload { return s.OfProcess(t.listener.pid) })
-		if w.Attributes != nil || t.listener.isOpen() {
-			t.last = w
+		w := best(sources, func(s *Source) Workload { return s.OfProcess(t.process.pid) })
+		if !t.process.isCurrent() {
+			return
 		}
+		if !t.process.listens {
+			w.Attributes = nil
+		}
+		t.last = w
 	})
 	return t.last
+}
+
+// search reads /proc only when another process has begun to answer, or a search at a local address is due again.
+func (t *Tracker) search(proc string, address netip.AddrPort, layout Layout) {
+	switch {
+	case layout != (Layout{}) && layout != t.layout:
+		t.last, t.layout = Workload{}, layout
+	case t.process.pid != 0 && !t.process.isCurrent():
+	case t.process.listens || t.layout.Program == "" || !address.IsValid() || time.Since(t.searched) < searchEvery:
+		return
+	}
+	t.process, t.searched = findProcess(proc, address, t.layout), time.Now()
 }

@@ -26,37 +26,39 @@ func layoutOf(t *testing.T, server *testbed.PprofServer) Layout {
 }
 
 func workloadOf(pid int) Workload {
-	return Workload{Attributes: map[string]string{"pid": strconv.Itoa(pid)}}
+	return Workload{Attributes: map[string]string{"pid": strconv.Itoa(pid)}, SamplesCPU: true}
 }
 
 func TestATrackerFollowsTheProcessThatListensAndAnswers(t *testing.T) {
 	server := testbed.NewPprofServer(t)
 	address, layout := netip.MustParseAddrPort(server.Address), layoutOf(t, server)
 	var tracker Tracker
-	assert.Zero(t, tracker.Listening(address, layout), "there is no perf receiver")
+	assert.Zero(t, tracker.Answering(address, layout), "there is no perf receiver")
 
 	remove := Register(&Source{Proc: "/proc", OfProcess: workloadOf})
 	defer remove()
 	first := workloadOf(server.PID())
-	assert.Equal(t, first, tracker.Listening(address, layout))
-	assert.Equal(t, first, tracker.Listening(address, Layout{}), "another of its profiles has no mappings")
-	assert.Zero(t, new(Tracker).Listening(address, Layout{}), "nothing shows whose profile it is")
+	assert.Equal(t, first, tracker.Answering(address, layout))
+	assert.Equal(t, first, tracker.Answering(address, Layout{}), "another of its profiles has no mappings")
+	assert.Zero(t, new(Tracker).Answering(address, Layout{}), "nothing shows whose profile it is")
 
 	proxy, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	defer proxy.Close()
-	assert.Zero(t, new(Tracker).Listening(netip.MustParseAddrPort(proxy.Addr().String()), layout), "the listener only forwards")
+	unnamed := Workload{SamplesCPU: isRandomised("/proc")}
+	assert.Equal(t, unnamed, new(Tracker).Answering(netip.MustParseAddrPort(proxy.Addr().String()), layout), "the listener only forwards")
+	assert.Equal(t, unnamed, new(Tracker).Answering(netip.AddrPort{}, layout), "it is in a container with an address of its own")
 	elsewhere := layout
 	elsewhere.VDSO += 1 << 20
-	assert.Zero(t, new(Tracker).Listening(address, elsewhere), "the profile is of another process")
+	assert.Zero(t, new(Tracker).Answering(address, elsewhere), "the profile is of another process")
 
 	server.Stop()
-	assert.Equal(t, first, tracker.Listening(address, layout), "it ended just after it answered")
+	assert.Equal(t, first, tracker.Answering(address, layout), "it ended just after it answered")
 	server.Restart()
 	layout = layoutOf(t, server)
-	assert.Equal(t, workloadOf(server.PID()), tracker.Listening(address, layout))
+	assert.Equal(t, workloadOf(server.PID()), tracker.Answering(address, layout))
 	remove()
-	assert.Equal(t, workloadOf(server.PID()), tracker.Listening(address, layout), "the perf receiver shut down first")
+	assert.Equal(t, workloadOf(server.PID()), tracker.Answering(address, layout), "the perf receiver shut down first")
 }
 
 func TestAPodHasThePerfReceiversHostEvenBeforeItIsFound(t *testing.T) {

@@ -12,11 +12,10 @@ import (
 func (j *job) identify(m *message, a *answer) (attributes map[string]string, sampled bool) {
 	own := j.target.Attributes
 	var w join.Workload
-	switch {
-	case j.target.InPod || a.local.IsValid() && join.Names(own):
+	if j.target.InPod || a.local.IsValid() && join.Names(own) {
 		w = j.tracker.Named(own)
-	case a.local.IsValid():
-		w = j.tracker.Listening(a.local, m.layout())
+	} else {
+		w = j.tracker.Answering(a.local, m.layout())
 	}
 	attributes = maps.Clone(own)
 	for key, value := range w.Attributes {

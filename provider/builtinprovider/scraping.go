@@ -38,7 +38,7 @@ func addScraping(conf *confmap.Conf, list string) error {
 	}
 	return conf.Merge(confmap.NewFromStringMap(map[string]any{
 		"receivers::pprof_scrape::targets": targets,
-		// Not cpu: perf already has that of a local program, and a query would add the two.
+		// Not cpu: perf already has that of a local program, and Go serves only one CPU profile at a time.
 		"receivers::pprof_scrape::profiles": []any{"heap", "goroutine"},
 		"processors::cumulative_merge":      nil,
 		"service::pipelines::profiles/scrape": map[string]any{
