@@ -223,8 +223,19 @@ func ends(t *testing.T, change func(*Options), program string, arguments ...stri
 func TestSafeModeCopiesNoStackAndFollowsFramePointers(t *testing.T) {
 	testbed.NeedSafeMode(t)
 	interval, total := ends(t, func(o *Options) { o.SafeMode = true }, testbed.GoWorkload(t), "alpha", "300")
-	assert.EqualValues(t, total, interval.Ends[unwind.Unchecked])
+	assert.Greater(t, float64(interval.Ends[unwind.Complete])/total, 0.8)
+	assert.EqualValues(t, total, interval.Ends[unwind.Complete]+interval.Ends[unwind.Unchecked])
 	assert.True(t, slices.ContainsFunc(interval.Table.Stacks, func(s aggregate.Stack) bool { return len(interval.Table.FramesOf(s)) >= 20 }))
+}
+
+func TestAKernelStackThatWasCutIsMarked(t *testing.T) {
+	top := testbed.NewCgroup(t)
+	p := start(t, top)
+	p.Stop()
+	for depth, mark := range map[int]string{bpf.MaxListedFrames - 1: "", bpf.MaxListedFrames: unwind.TruncatedMark} {
+		table, frames := p.current.Table, p.walker.Walk(&bpf.Sample{Kernel: slices.Repeat([]uint64{0x1000}, depth)}).Frames
+		assert.Equal(t, mark, table.Modules.Items[table.Frames.Items[frames[len(frames)-1]].Module].Name)
+	}
 }
 
 func TestRegistersAreFoundWithoutTheHelpersOfNewerKernels(t *testing.T) {

@@ -74,7 +74,7 @@ func (s *source) readGo(e *objfile.ELF, address uint64) (*span, error) {
 		case byCgoCall:
 			method = special
 		case byGoHandler:
-			method = outermost
+			method = deadEnd
 		}
 		add(f.Start, &step{method: method})
 		return found, err

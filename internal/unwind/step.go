@@ -18,6 +18,8 @@ const (
 	byGoHandler
 	// outermost is the first function of a thread or a goroutine.
 	outermost
+	// deadEnd has a caller, and no way to it.
+	deadEnd
 )
 
 // step is how to get from an address to its caller. It never changes once made.

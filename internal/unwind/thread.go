@@ -97,13 +97,14 @@ func (t *thread) unwind(s *step) (end End, more bool) {
 	switch {
 	case s.method == outermost:
 		return Complete, false
+	case s.method == deadEnd:
+		return Incomplete, false
 	case s.method == bySignalFrame && !t.looseSP:
 		more = t.leaveSignalFrame()
 	case s.method == byGoHandler:
 		// A signal that came outside any goroutine has nothing to lead back to.
-		if more = t.follow(s) && t.atSignalFrame() && t.leaveSignalFrame() && t.stackAt(t.registers[t.sp]) == &t.stacks[1]; !more {
-			return Complete, false
-		}
+		more = t.follow(s) && t.atSignalFrame() && t.leaveSignalFrame() && t.stackAt(t.registers[t.sp]) == &t.stacks[1]
+		return Incomplete, more
 	case s.method == byRule && (t.interrupted || !s.inGo):
 		more = t.follow(s)
 	case s.method == byCgoCall && t.registers[t.fp] == 0:

@@ -38,7 +38,7 @@ const (
 	Truncated
 	// Incomplete has a frame whose caller could not be found.
 	Incomplete
-	// Unchecked was walked by the kernel, which cannot tell where frame pointers are missing.
+	// Unchecked was walked by the kernel, and is not known to reach its entry point.
 	Unchecked
 	// Ends is how many there are.
 	Ends
@@ -150,7 +150,7 @@ func (w *Walker) walkUser(s *bpf.Sample) {
 		w.addNamed(TruncatedMark)
 	case place.frames == 0:
 		w.addNamed(Unknown)
-	case w.stack.End == Incomplete:
+	case w.stack.End != Complete:
 		w.addNamed(IncompleteMark)
 	}
 }
@@ -172,6 +172,9 @@ func (w *Walker) walkKernel(stack []uint64) {
 		} else {
 			w.add(w.kernel, address)
 		}
+	}
+	if len(stack) == bpf.MaxListedFrames {
+		w.addNamed(TruncatedMark)
 	}
 }
 
@@ -202,16 +205,24 @@ func (w *Walker) enter(at *place, address, sp uint64) (frame uint32, ok bool) {
 	return w.add(uint64(at.module.index), offset), true
 }
 
+// walkListed takes the frames that the kernel found. It does not say why it stopped, so only the last frame's own rule can.
 func (w *Walker) walkListed(at *place) End {
+	var last uint32
 	for i := range at.sample.User {
-		if _, ok := w.enter(at, callSite(at.sample.User, i), 0); !ok {
+		frame, ok := w.enter(at, callSite(at.sample.User, i), 0)
+		if !ok {
 			return Unchecked
 		}
+		last = frame
 	}
-	if at.frames == bpf.MaxListedFrames {
+	switch {
+	case w.stepAt(last, at.module.file, at.frames > 1).method == outermost:
+		return Complete
+	case at.frames == bpf.MaxListedFrames:
 		return Truncated
+	default:
+		return Unchecked
 	}
-	return Unchecked
 }
 
 func (w *Walker) walkCopy(at *place) End {
@@ -224,7 +235,7 @@ func (w *Walker) walkCopy(at *place) End {
 		} else if !ok {
 			return Incomplete
 		}
-		s := w.stepAt(frame, at.module.file)
+		s := w.stepAt(frame, at.module.file, !t.interrupted)
 		if s.inGo && !hints.RunsGo {
 			hints.RunsGo, hints.GoroutineOffset = true, s.goroutineOffset
 		}
@@ -247,7 +258,7 @@ func (w *Walker) leftVDSO(m *process.Mapping) bool {
 	return t.hasLinkRegister() && m.Source.Path == vdso && t.registers[t.link]&t.addressMask-m.Start >= m.End-m.Start && t.leaveByLink()
 }
 
-func (w *Walker) stepAt(frame uint32, file *objfile.File) *step {
+func (w *Walker) stepAt(frame uint32, file *objfile.File, inCall bool) *step {
 	if file == nil {
 		return framePointerStep
 	}
@@ -255,7 +266,7 @@ func (w *Walker) stepAt(frame uint32, file *objfile.File) *step {
 		w.stepOf = append(w.stepOf, nil)
 	}
 	if w.stepOf[frame] == nil {
-		w.stepOf[frame] = w.steps.at(file, w.table.Frames.Items[frame].Address, !w.thread.interrupted)
+		w.stepOf[frame] = w.steps.at(file, w.table.Frames.Items[frame].Address, inCall)
 	}
 	return cmp.Or(w.stepOf[frame], framePointerStep)
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
 	"github.com/otelcol-perf/otelcol-perf/internal/language"
 	"github.com/otelcol-perf/otelcol-perf/internal/testbed"
+	"github.com/otelcol-perf/otelcol-perf/internal/viewer/status"
 )
 
 func TestEachBusyCgroupAddsUpToItsCPUTimeUnderItsOwnFunctions(t *testing.T) {
@@ -287,8 +288,8 @@ func TestAKernelThatCouldDeadlockGetsSafeModeUnasked(t *testing.T) {
 	top.Child("python").Start(debianPython, "-c", "while True: pass")
 	testbed.WaitFor(t, "both runtimes to say why they are not read", func() bool {
 		told := 0
-		for _, status := range a.pool.Status() {
-			if slices.ContainsFunc(status.Runtimes, func(n language.Note) bool { return strings.Contains(n.Lack, "deadlock") }) {
+		for _, s := range a.pool.Status() {
+			if slices.ContainsFunc(s.Runtimes, func(n language.Note) bool { return strings.Contains(n.Lack, "deadlock") }) {
 				told++
 			}
 		}
@@ -296,5 +297,27 @@ func TestAKernelThatCouldDeadlockGetsSafeModeUnasked(t *testing.T) {
 	})
 	samples := a.finish()
 	assert.Len(t, samples.With("tenant", ""), len(samples))
-	assert.Equal(t, a.count("stacks"), a.count("stacks", "unchecked"), "no stack was copied")
+	assert.Zero(t, a.count("stacks", "incomplete"), "no stack was copied")
+}
+
+func TestInSafeModeOnlyStacksThatReachTheirEntryPointAreComplete(t *testing.T) {
+	testbed.NeedSafeMode(t)
+	top, workload, noFramePointers := testbed.NewCgroup(t), testbed.GoWorkload(t), testbed.Stacks(t, "gcc")
+	actual := bpf.KernelVersion
+	t.Cleanup(func() { bpf.KernelVersion = actual })
+	bpf.KernelVersion = func() (uint32, error) { return 6<<16 | 1<<8 | 35, nil }
+	a := startAgent(t, top)
+	broken, whole := top.Child("broken.service"), top.Child("whole.service")
+	broken.Run(noFramePointers, "leaf", "300")
+	whole.Run(workload, "alpha", "300")
+	samples := a.finish()
+
+	assert.Equal(t, 1.0, samples.Of(broken.Path).In("leaf").Share("[incomplete]"))
+	assert.Greater(t, samples.Of(whole.Path).In("main.alpha").Share("runtime.goexit"), 0.99)
+	assert.Empty(t, samples.In("runtime.goexit").In("[incomplete]"))
+	var page status.Report
+	a.describe(&page)
+	require.Len(t, page.Targets, 2)
+	assert.Less(t, *page.Targets[0].CompleteStacks, 1-leastShare(0.95))
+	assert.Greater(t, *page.Targets[1].CompleteStacks, leastShare(0.9))
 }
