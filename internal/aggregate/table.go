@@ -154,7 +154,8 @@ func (t *Table) Load() float64 {
 }
 
 // Add counts samples, whose frames are indices into Frames, leaf first. More of a sleep that has been counted adds none.
-func (t *Table) Add(task Task, frames []uint32, samples uint32, value uint64) {
+// It returns their place in Stacks.
+func (t *Table) Add(task Task, frames []uint32, samples uint32, value uint64) uint32 {
 	index := t.Tasks.Index(task)
 	// The hash only says where to look: on a collision, the next number is tried.
 	for hash := t.hash(frames) + uint64(index)<<32; ; hash++ {
@@ -164,12 +165,12 @@ func (t *Table) Add(task Task, frames []uint32, samples uint32, value uint64) {
 			from := uint32(len(t.frames))
 			t.frames = append(t.frames, frames...)
 			t.Stacks = append(t.Stacks, Stack{Task: index, Samples: samples, Value: value, from: from, to: uint32(len(t.frames))})
-			return
+			return uint32(len(t.Stacks) - 1)
 		}
 		if s := &t.Stacks[i]; s.Task == index && slices.Equal(t.FramesOf(*s), frames) {
 			s.Samples += samples
 			s.Value += value
-			return
+			return i
 		}
 	}
 }

@@ -86,6 +86,33 @@ type kernelLabel struct {
 	Value       [128]uint8
 }
 
+type kernelLedger struct {
+	_         structs.HostLayout
+	Opened    uint64
+	PolicyKey uint64
+	Usual     struct {
+		_        structs.HostLayout
+		Blocked  uint64
+		Runnable uint64
+	}
+	Overrun struct {
+		_        structs.HostLayout
+		Blocked  uint64
+		Runnable uint64
+	}
+	Sleep  kernelSleep
+	Cutoff uint64
+}
+
+type kernelLedgerClosing struct {
+	_       structs.HostLayout
+	Kind    kernelRecordKind
+	_       [4]byte
+	Sleeper uint64
+	Time    uint64
+	Ledger  kernelLedger
+}
+
 type kernelOverflow struct {
 	_            structs.HostLayout
 	First        uint64
@@ -94,9 +121,10 @@ type kernelOverflow struct {
 }
 
 type kernelPace struct {
-	_    structs.HostLayout
-	Debt uint64
-	Time uint64
+	_           structs.HostLayout
+	Debt        uint64
+	Time        uint64
+	OpenedUntil uint64
 }
 
 type kernelPolicy struct {
@@ -160,6 +188,7 @@ const (
 	kernelRecordKindRECORD_CGROUP_REMOVED kernelRecordKind = 2
 	kernelRecordKindRECORD_RESUMED        kernelRecordKind = 3
 	kernelRecordKindRECORD_POPULATION     kernelRecordKind = 4
+	kernelRecordKindRECORD_LEDGER_CLOSED  kernelRecordKind = 5
 )
 
 type kernelResumption struct {
@@ -191,6 +220,8 @@ type kernelSampleHeader struct {
 	ExtraWords       uint16
 	ExtrasLeft       uint16
 	_                [4]byte
+	Cutoff           uint64
+	Ledger           uint64
 	PythonCframe     uint64
 	ProcessKey       uint64
 	Hints            kernelHints
@@ -242,6 +273,7 @@ type kernelTally struct {
 	CgroupEventsLost uint64
 	ResumptionsLost  uint64
 	SleepersRefused  uint64
+	LedgersRefused   uint64
 	Throttles        uint64
 	Overflows        uint64
 	Nanoseconds      uint64
@@ -251,38 +283,40 @@ type kernelTally struct {
 //
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
-	kernelMapActivities        = "activities"
-	kernelMapCounters          = "counters"
-	kernelMapOverflows         = "overflows"
-	kernelMapPaces             = "paces"
-	kernelMapPolicies          = "policies"
-	kernelMapProcessHints      = "process_hints"
-	kernelMapPythonThreads     = "python_threads"
-	kernelMapRecords           = "records"
-	kernelMapScratch           = "scratch"
-	kernelMapSeen              = "seen"
-	kernelMapSleepers          = "sleepers"
-	kernelMapStreams           = "streams"
-	kernelProgCgroupCreated    = "cgroup_created"
-	kernelProgCgroupPopulated  = "cgroup_populated"
-	kernelProgCgroupRemoved    = "cgroup_removed"
-	kernelProgTakeSample       = "take_sample"
-	kernelProgTaskSwitched     = "task_switched"
-	kernelProgTaskWoken        = "task_woken"
-	kernelVarCgroupV1          = "cgroup_v1"
-	kernelVarHasTaskRegisters  = "has_task_registers"
-	kernelVarKernelStackSize   = "kernel_stack_size"
-	kernelVarPidNamespace      = "pid_namespace"
-	kernelVarSafeMode          = "safe_mode"
-	kernelVarStride            = "stride"
-	kernelVarTaskHierarchies   = "task_hierarchies"
-	kernelVarTickNs            = "tick_ns"
-	kernelVarUndecided         = "undecided"
-	kernelVarUnusedCgroupEvent = "unused_cgroup_event"
-	kernelVarUnusedLabel       = "unused_label"
-	kernelVarUnusedPopulation  = "unused_population"
-	kernelVarUnusedPythonFrame = "unused_python_frame"
-	kernelVarUnusedResumption  = "unused_resumption"
+	kernelMapActivities          = "activities"
+	kernelMapCounters            = "counters"
+	kernelMapLedgers             = "ledgers"
+	kernelMapOverflows           = "overflows"
+	kernelMapPaces               = "paces"
+	kernelMapPolicies            = "policies"
+	kernelMapProcessHints        = "process_hints"
+	kernelMapPythonThreads       = "python_threads"
+	kernelMapRecords             = "records"
+	kernelMapScratch             = "scratch"
+	kernelMapSeen                = "seen"
+	kernelMapSleepers            = "sleepers"
+	kernelMapStreams             = "streams"
+	kernelProgCgroupCreated      = "cgroup_created"
+	kernelProgCgroupPopulated    = "cgroup_populated"
+	kernelProgCgroupRemoved      = "cgroup_removed"
+	kernelProgTakeSample         = "take_sample"
+	kernelProgTaskSwitched       = "task_switched"
+	kernelProgTaskWoken          = "task_woken"
+	kernelVarCgroupV1            = "cgroup_v1"
+	kernelVarHasTaskRegisters    = "has_task_registers"
+	kernelVarKernelStackSize     = "kernel_stack_size"
+	kernelVarPidNamespace        = "pid_namespace"
+	kernelVarSafeMode            = "safe_mode"
+	kernelVarStride              = "stride"
+	kernelVarTaskHierarchies     = "task_hierarchies"
+	kernelVarTickNs              = "tick_ns"
+	kernelVarUndecided           = "undecided"
+	kernelVarUnusedCgroupEvent   = "unused_cgroup_event"
+	kernelVarUnusedLabel         = "unused_label"
+	kernelVarUnusedLedgerClosing = "unused_ledger_closing"
+	kernelVarUnusedPopulation    = "unused_population"
+	kernelVarUnusedPythonFrame   = "unused_python_frame"
+	kernelVarUnusedResumption    = "unused_resumption"
 )
 
 // loadKernel returns the embedded CollectionSpec for kernel.
@@ -341,6 +375,7 @@ type kernelProgramSpecs struct {
 type kernelMapSpecs struct {
 	Activities    *ebpf.MapSpec `ebpf:"activities"`
 	Counters      *ebpf.MapSpec `ebpf:"counters"`
+	Ledgers       *ebpf.MapSpec `ebpf:"ledgers"`
 	Overflows     *ebpf.MapSpec `ebpf:"overflows"`
 	Paces         *ebpf.MapSpec `ebpf:"paces"`
 	Policies      *ebpf.MapSpec `ebpf:"policies"`
@@ -357,20 +392,21 @@ type kernelMapSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type kernelVariableSpecs struct {
-	CgroupV1          *ebpf.VariableSpec `ebpf:"cgroup_v1"`
-	HasTaskRegisters  *ebpf.VariableSpec `ebpf:"has_task_registers"`
-	KernelStackSize   *ebpf.VariableSpec `ebpf:"kernel_stack_size"`
-	PidNamespace      *ebpf.VariableSpec `ebpf:"pid_namespace"`
-	SafeMode          *ebpf.VariableSpec `ebpf:"safe_mode"`
-	Stride            *ebpf.VariableSpec `ebpf:"stride"`
-	TaskHierarchies   *ebpf.VariableSpec `ebpf:"task_hierarchies"`
-	TickNs            *ebpf.VariableSpec `ebpf:"tick_ns"`
-	Undecided         *ebpf.VariableSpec `ebpf:"undecided"`
-	UnusedCgroupEvent *ebpf.VariableSpec `ebpf:"unused_cgroup_event"`
-	UnusedLabel       *ebpf.VariableSpec `ebpf:"unused_label"`
-	UnusedPopulation  *ebpf.VariableSpec `ebpf:"unused_population"`
-	UnusedPythonFrame *ebpf.VariableSpec `ebpf:"unused_python_frame"`
-	UnusedResumption  *ebpf.VariableSpec `ebpf:"unused_resumption"`
+	CgroupV1            *ebpf.VariableSpec `ebpf:"cgroup_v1"`
+	HasTaskRegisters    *ebpf.VariableSpec `ebpf:"has_task_registers"`
+	KernelStackSize     *ebpf.VariableSpec `ebpf:"kernel_stack_size"`
+	PidNamespace        *ebpf.VariableSpec `ebpf:"pid_namespace"`
+	SafeMode            *ebpf.VariableSpec `ebpf:"safe_mode"`
+	Stride              *ebpf.VariableSpec `ebpf:"stride"`
+	TaskHierarchies     *ebpf.VariableSpec `ebpf:"task_hierarchies"`
+	TickNs              *ebpf.VariableSpec `ebpf:"tick_ns"`
+	Undecided           *ebpf.VariableSpec `ebpf:"undecided"`
+	UnusedCgroupEvent   *ebpf.VariableSpec `ebpf:"unused_cgroup_event"`
+	UnusedLabel         *ebpf.VariableSpec `ebpf:"unused_label"`
+	UnusedLedgerClosing *ebpf.VariableSpec `ebpf:"unused_ledger_closing"`
+	UnusedPopulation    *ebpf.VariableSpec `ebpf:"unused_population"`
+	UnusedPythonFrame   *ebpf.VariableSpec `ebpf:"unused_python_frame"`
+	UnusedResumption    *ebpf.VariableSpec `ebpf:"unused_resumption"`
 }
 
 // kernelObjects contains all objects after they have been loaded into the kernel.
@@ -395,6 +431,7 @@ func (o *kernelObjects) Close() error {
 type kernelMaps struct {
 	Activities    *ebpf.Map `ebpf:"activities"`
 	Counters      *ebpf.Map `ebpf:"counters"`
+	Ledgers       *ebpf.Map `ebpf:"ledgers"`
 	Overflows     *ebpf.Map `ebpf:"overflows"`
 	Paces         *ebpf.Map `ebpf:"paces"`
 	Policies      *ebpf.Map `ebpf:"policies"`
@@ -411,6 +448,7 @@ func (m *kernelMaps) Close() error {
 	return _KernelClose(
 		m.Activities,
 		m.Counters,
+		m.Ledgers,
 		m.Overflows,
 		m.Paces,
 		m.Policies,
@@ -428,20 +466,21 @@ func (m *kernelMaps) Close() error {
 //
 // It can be passed to loadKernelObjects or ebpf.CollectionSpec.LoadAndAssign.
 type kernelVariables struct {
-	CgroupV1          *ebpf.Variable `ebpf:"cgroup_v1"`
-	HasTaskRegisters  *ebpf.Variable `ebpf:"has_task_registers"`
-	KernelStackSize   *ebpf.Variable `ebpf:"kernel_stack_size"`
-	PidNamespace      *ebpf.Variable `ebpf:"pid_namespace"`
-	SafeMode          *ebpf.Variable `ebpf:"safe_mode"`
-	Stride            *ebpf.Variable `ebpf:"stride"`
-	TaskHierarchies   *ebpf.Variable `ebpf:"task_hierarchies"`
-	TickNs            *ebpf.Variable `ebpf:"tick_ns"`
-	Undecided         *ebpf.Variable `ebpf:"undecided"`
-	UnusedCgroupEvent *ebpf.Variable `ebpf:"unused_cgroup_event"`
-	UnusedLabel       *ebpf.Variable `ebpf:"unused_label"`
-	UnusedPopulation  *ebpf.Variable `ebpf:"unused_population"`
-	UnusedPythonFrame *ebpf.Variable `ebpf:"unused_python_frame"`
-	UnusedResumption  *ebpf.Variable `ebpf:"unused_resumption"`
+	CgroupV1            *ebpf.Variable `ebpf:"cgroup_v1"`
+	HasTaskRegisters    *ebpf.Variable `ebpf:"has_task_registers"`
+	KernelStackSize     *ebpf.Variable `ebpf:"kernel_stack_size"`
+	PidNamespace        *ebpf.Variable `ebpf:"pid_namespace"`
+	SafeMode            *ebpf.Variable `ebpf:"safe_mode"`
+	Stride              *ebpf.Variable `ebpf:"stride"`
+	TaskHierarchies     *ebpf.Variable `ebpf:"task_hierarchies"`
+	TickNs              *ebpf.Variable `ebpf:"tick_ns"`
+	Undecided           *ebpf.Variable `ebpf:"undecided"`
+	UnusedCgroupEvent   *ebpf.Variable `ebpf:"unused_cgroup_event"`
+	UnusedLabel         *ebpf.Variable `ebpf:"unused_label"`
+	UnusedLedgerClosing *ebpf.Variable `ebpf:"unused_ledger_closing"`
+	UnusedPopulation    *ebpf.Variable `ebpf:"unused_population"`
+	UnusedPythonFrame   *ebpf.Variable `ebpf:"unused_python_frame"`
+	UnusedResumption    *ebpf.Variable `ebpf:"unused_resumption"`
 }
 
 // kernelPrograms contains all programs after they have been loaded into the kernel.

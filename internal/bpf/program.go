@@ -43,6 +43,8 @@ type Options struct {
 	Mounts cgroup.Mounts
 	// RingBytes is a power of two.
 	RingBytes int
+	// Ledgers is how many threads can have a Ledger, up to MaxLedgers.
+	Ledgers int
 	// SafeMode copies no stacks, and has the kernel follow frame pointers. Load
 	// turns it on by itself where NeedsSafeMode says so.
 	SafeMode bool
@@ -137,6 +139,7 @@ func configure(options Options) (*ebpf.CollectionSpec, error) {
 	spec.Maps["streams"].MaxEntries = uint32(max(cpus*len(options.Samplers), 1))
 	if slices.ContainsFunc(options.Samplers, isOffCPU) {
 		spec.Maps["sleepers"].MaxEntries = MaxSleepers
+		spec.Maps["ledgers"].MaxEntries = uint32(max(options.Ledgers, 1))
 	} else {
 		spec.Maps["activities"].MaxEntries = 1
 	}

@@ -23,6 +23,7 @@ const (
 	CgroupRemoved     = Kind(kernelRecordKindRECORD_CGROUP_REMOVED)
 	Resumed           = Kind(kernelRecordKindRECORD_RESUMED)
 	PopulationChanged = Kind(kernelRecordKindRECORD_POPULATION)
+	LedgerClosed      = Kind(kernelRecordKindRECORD_LEDGER_CLOSED)
 )
 
 // MaxListedFrames is where the kernel cuts a stack that it walks itself.
@@ -35,6 +36,7 @@ type Record struct {
 	Cgroup     cgroup.Entry
 	Sleep      Sleep
 	Population Population
+	Ledger     Ledger
 }
 
 // Time is when it happened, on the kernel's monotonic clock, or zero for a kind that does not say.
@@ -46,6 +48,8 @@ func (r *Record) Time() uint64 {
 		return r.Sleep.End
 	case PopulationChanged:
 		return r.Population.Time
+	case LedgerClosed:
+		return r.Ledger.Time
 	default:
 		return 0
 	}
@@ -67,7 +71,11 @@ type Sample struct {
 	// Weight is how much of the event the sample stands for. Off the CPU it is how many sleeps, in SleepWeightUnit.
 	Weight uint64
 	// Sleeper is set off the CPU, where Time is the start of a Sleep.
-	Sleeper   uint64
+	Sleeper uint64
+	// Ledger is when the thread's Ledger was opened, which is Time if this sample opened it, or zero if it has none.
+	Ledger uint64
+	// Cutoff is the length past which the sleep is too unusual to stand for others.
+	Cutoff    uint64
 	PolicyKey uint64
 	// PID and TID are zero for a task outside the agent's pid namespace.
 	PID, TID  uint32
@@ -160,6 +168,11 @@ func (r *Record) decode(data []byte) error {
 		r.Population = Population{Cgroup: cgroup.ID(population.Id), Populated: population.Populated != 0, Time: population.Time}
 		return nil
 	}
+	var closing kernelLedgerClosing
+	if copy(bytesOf(&closing), data) == len(bytesOf(&closing)) && Kind(closing.Kind) == LedgerClosed {
+		r.Kind, r.Ledger = LedgerClosed, ledgerOf(closing.Sleeper, closing.Time, &closing.Ledger)
+		return nil
+	}
 	var resumption kernelResumption
 	if copy(bytesOf(&resumption), data) == len(bytesOf(&resumption)) && Kind(resumption.Kind) == Resumed {
 		r.Kind, r.Sleep = Resumed, Sleep{Sleeper: resumption.Sleeper, Start: resumption.Sleep.Start, Woke: resumption.Sleep.Woke, End: resumption.End}
@@ -188,6 +201,7 @@ func (r *Record) decode(data []byte) error {
 	words := unsafe.Slice((*uint64)(unsafe.Pointer(&body[0])), end)
 	r.Sample = Sample{
 		Time: header.Time, StartTime: header.StartTime, Sampler: int(header.Sampler), Weight: header.Weight, Sleeper: header.Sleeper, PolicyKey: header.PolicyKey,
+		Ledger: header.Ledger, Cutoff: header.Cutoff,
 		PID: header.Pid, TID: header.Tid, ExecCount: header.ExecCount, NewProgram: header.NewProgram != 0,
 		Cgroups: unsafe.Slice((*cgroup.ID)(unsafe.Pointer(&body[0])), kernelAt), Kernel: words[kernelAt:userAt], User: words[userAt:extrasAt],
 		Registers: header.Registers[:], ProcessKey: header.ProcessKey,

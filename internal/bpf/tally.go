@@ -15,6 +15,8 @@ type Tally struct {
 	SamplesLost, CgroupEventsLost, ResumptionsLost uint64
 	// SleepersRefused is the off-CPU samples that found MaxSleepers being followed.
 	SleepersRefused uint64
+	// LedgersRefused is how often a thread found no room for a Ledger.
+	LedgersRefused uint64
 	// Throttles is how often the kernel stopped an event until its next tick.
 	Throttles uint64
 	// Overflows is the interrupts of events other than clocks, sampled or not.
@@ -39,6 +41,7 @@ func (p *Program) Tally() (Tally, error) {
 		t.CgroupEventsLost += cpu.CgroupEventsLost
 		t.ResumptionsLost += cpu.ResumptionsLost
 		t.SleepersRefused += cpu.SleepersRefused
+		t.LedgersRefused += cpu.LedgersRefused
 		t.Throttles += cpu.Throttles
 		t.Overflows += cpu.Overflows
 		t.Nanoseconds += cpu.Nanoseconds

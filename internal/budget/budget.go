@@ -21,7 +21,7 @@ const (
 	// The other BPF maps, and what each CPU has besides its ring.
 	fixedMaps, perCPU = 5 * mib / 4, 40 << 10
 	// What off-CPU sampling adds to those.
-	offCPUMaps, offCPUPerCPU = 384 << 10, 32 << 10
+	offCPUMaps, offCPUPerCPU = 704 << 10, 32 << 10
 )
 
 // Needs is what the receiver is going to do.

@@ -60,6 +60,8 @@ func (p *Pool) note(r *bpf.Record) {
 		p.options.Discovery.Removed(r.Cgroup.ID)
 	case bpf.Resumed:
 		p.resume(r.Sleep)
+	case bpf.LedgerClosed:
+		p.ledgerClosed(r.Ledger)
 	}
 }
 
@@ -75,7 +77,7 @@ func (p *Pool) take(s *bpf.Sample) {
 	interval, c := p.current, p.admit(s)
 	if c == nil {
 		if s.Sleeper != 0 {
-			p.program.Unfollow(s.Sleeper, s.Time)
+			p.decline(s)
 		}
 		return
 	}

@@ -27,6 +27,8 @@ type Interval struct {
 	CgroupEventsLost, SideBandGaps, ProcessRecordsDropped uint64
 	// SleepersThinned is the sampled sleeps that others were made to stand for, and SleepEndsLost those whose ends found the ring full.
 	SleepersThinned, SleepEndsLost uint64
+	// LedgersRefused is how often a thread's off-CPU time was left to be estimated, for lack of room to measure it.
+	LedgersRefused uint64
 	// Throttles is how often the kernel stopped an event until its next tick.
 	Throttles uint64
 	// Stride is what the rates were divided by at the end, to keep to the CPU budget.
@@ -78,6 +80,7 @@ func (p *Pool) Collect() *Interval {
 	defer p.mu.Unlock()
 	p.drainWithinBudget()
 	p.creditOngoing()
+	p.settleLedgers()
 	interval := p.current
 	// What the kernel has reported since the drain is the next interval's.
 	interval.Times = p.times(p.reached)
@@ -89,6 +92,7 @@ func (p *Pool) Collect() *Interval {
 	if interval.fail(err); err == nil {
 		interval.Lost.RingFull += tally.SamplesLost - p.tally.SamplesLost
 		interval.Lost.TooManySleepers = tally.SleepersRefused - p.tally.SleepersRefused
+		interval.LedgersRefused = tally.LedgersRefused - p.tally.LedgersRefused
 		interval.SleepEndsLost, interval.Throttles = tally.ResumptionsLost-p.tally.ResumptionsLost, tally.Throttles-p.tally.Throttles
 		tally.CgroupEventsLost = p.tally.CgroupEventsLost // those are caught up with by a scan
 		p.tally = tally
@@ -97,7 +101,7 @@ func (p *Pool) Collect() *Interval {
 	interval.SideBandGaps = stats.Gaps - p.processStats.Gaps
 	interval.ProcessRecordsDropped = stats.Dropped - p.processStats.Dropped
 	p.processStats = stats
-	interval.RuleBytes, interval.ProcessBytes, interval.SleeperBytes = p.rules.Trim(interval.End), p.processes.Bytes(), p.sleeperBytes
+	interval.RuleBytes, interval.ProcessBytes, interval.SleeperBytes = p.rules.Trim(interval.End), p.processes.Bytes(), p.sleeperBytes+len(p.ledgers)*ledgerBytes
 	interval.LanguageDrops, interval.LanguageBytes = p.languages.EndInterval()
 
 	working := p.followCPUs()

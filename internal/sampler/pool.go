@@ -63,6 +63,8 @@ type Pool struct {
 
 	sleepers     map[uint64]*sleeper
 	sleeperBytes int
+	ledgers      map[uint64]*ledger
+	unsampled    unsampled
 	// profiled is nil until Profiled is first called.
 	profiled map[*target.Target]time.Duration
 
@@ -85,15 +87,17 @@ func Start(options Options) (_ *Pool, err error) {
 	p := &Pool{
 		options: options, samplers: options.Rules.Samplers(), filling: make(chan struct{}, 1),
 		members: map[*target.Target]*member{}, sleepers: map[uint64]*sleeper{},
-		lifetimes: lifetimes{}, clock: clock{suspended: perf.Suspended()},
+		ledgers: map[uint64]*ledger{}, lifetimes: lifetimes{}, clock: clock{suspended: perf.Suspended()},
 		restraint: restraint{governor: budget.Governor{Cores: options.Cores}, sideBand: budget.SideBand{Cores: options.Cores}, stride: 1, since: perf.Now()},
 	}
+	p.unsampled.maxClaims = p.maxClaims()
 	p.restraint.governor.Most = p.mostStride()
 	if p.waiter, err = perf.NewWaiter(); err != nil {
 		return nil, err
 	}
 	if p.program, err = bpf.Load(bpf.Options{
 		Samplers: p.samplers, Mounts: options.Discovery.Mounts(), RingBytes: options.Memory.Ring, SafeMode: options.SafeMode, OldKernel: options.OldKernel,
+		Ledgers: p.maxLedgers(),
 	}); err != nil {
 		p.waiter.Close()
 		return nil, err

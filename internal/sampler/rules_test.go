@@ -51,7 +51,7 @@ func TestWithTooManySleepersSomeStandForAll(t *testing.T) {
 	const sleepers, room = 240, 100
 	top := testbed.NewCgroup(t)
 	p := start(t, top, func(o *Options) {
-		o.Rules, o.Memory.Sleepers = Rules{{Sampler: perf.Sampler{Event: event.OffCPU, Frequency: 1000}}}, room*sleeperBytes*3/2
+		o.Rules, o.Memory.Sleepers = Rules{{Sampler: perf.Sampler{Event: event.OffCPU, Frequency: 1000}}}, room*sleeperBytes*2
 	})
 	for range sleepers {
 		top.Start("sleep", "600")
@@ -68,7 +68,7 @@ func TestWithTooManySleepersSomeStandForAll(t *testing.T) {
 		asleep += time.Duration(s.Value)
 	}
 	assert.Positive(t, thinned)
-	assert.LessOrEqual(t, interval.SleeperBytes, room*sleeperBytes*3/2)
+	assert.LessOrEqual(t, interval.SleeperBytes, room*sleeperBytes*2)
 	// Without the weights it would be under half.
 	assert.InEpsilon(t, sleepers, float64(asleep)/float64(interval.Times.Spans[0].Duration), 0.5)
 }

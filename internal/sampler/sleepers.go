@@ -21,8 +21,13 @@ type sleeper struct {
 	cgroup *target.Cgroup
 	stack  unwind.Kept
 	end    unwind.End
-	// weight is how many sleeps it stands for.
+	// weight is how many sleeps it stands for throughout.
 	weight float64
+	// ledger is its thread's, or nil. With one, the sleep claims a share of the ledger's
+	// time, as if it stood for this many others until the time of its cutoff.
+	ledger *ledger
+	others float64
+	cutoff uint64
 	// The time from start to credited is in the tables.
 	start, credited uint64
 	// woke is when it became runnable, or zero if it is not known to have.
@@ -43,9 +48,15 @@ func (p *Pool) follow(s *bpf.Sample, task aggregate.Task, c *target.Cgroup, end 
 		task: task, cgroup: c, stack: p.walker.Keep(s), end: end,
 		weight: float64(s.Weight) / bpf.SleepWeightUnit, start: s.Time, credited: s.Time,
 	}
+	followed.ledger = p.ledgerFor(s, task, c)
+	// The sample that opens a ledger stands for sleeps that are in none.
+	if followed.ledger != nil && s.Ledger != s.Time {
+		followed.weight, followed.others = 1, followed.weight-1
+		followed.cutoff = s.Time + s.Cutoff
+	}
 	p.sleepers[s.Sleeper], p.sleeperBytes = followed, p.sleeperBytes+followed.bytes()
 	// The other half of the kernel's map is for the sleeps that have yet to be read.
-	if len(p.sleepers) > bpf.MaxSleepers/2 || p.sleeperBytes > p.options.Memory.Sleepers {
+	if len(p.sleepers) > bpf.MaxSleepers/2 || p.sleeperBytes > p.maxSleeperBytes() {
 		p.thinSleepers()
 	}
 }
@@ -115,27 +126,36 @@ func (p *Pool) credit(s *sleeper, until uint64) {
 	if until <= s.credited {
 		return
 	}
-	woke := until
-	if s.woke != 0 {
-		woke = min(max(s.woke, s.credited), until)
+	woke := s.credited + bpf.Sleep{Woke: s.woke}.Between(s.credited, until).Blocked
+	frames := p.walker.Restore(&s.stack)
+	for span := p.timeline.spanAt(s.credited); span <= p.timeline.spanAt(until); span++ {
+		p.creditState(s, frames, span, aggregate.Blocked, s.credited, woke)
+		p.creditState(s, frames, span, aggregate.Runnable, woke, until)
 	}
-	task, frames := s.task, p.walker.Restore(&s.stack)
-	for task.Span = p.timeline.spanAt(s.credited); task.Span <= p.timeline.spanAt(until); task.Span++ {
-		for i, length := range [...]uint64{p.timeline.observed(task.Span, s.credited, woke), p.timeline.observed(task.Span, woke, until)} {
-			if length == 0 {
-				continue
-			}
-			var samples uint32
-			if !s.counted {
-				samples, s.counted = 1, true
-				p.current.count(s.end)
-			}
-			task.State = aggregate.Blocked + aggregate.State(i)
-			p.current.Table.Add(task, frames, samples, uint64(float64(length)*s.weight))
-		}
-	}
-	p.lifetimes.sampled(task.Target, until)
+	p.lifetimes.sampled(s.task.Target, until)
 	s.credited = until
+}
+
+func (p *Pool) creditState(s *sleeper, frames []uint32, span uint16, state aggregate.State, from, to uint64) {
+	length := p.timeline.observed(span, from, to)
+	if length == 0 {
+		return
+	}
+	var samples uint32
+	if !s.counted {
+		samples, s.counted = 1, true
+		p.current.count(s.end)
+	}
+	task := s.task
+	task.Span, task.State = span, state
+	stack := p.current.Table.Add(task, frames, samples, uint64(float64(length)*s.weight))
+	if s.ledger == nil {
+		return
+	}
+	s.ledger.sampled += length
+	if estimate := float64(p.timeline.observed(span, from, min(to, s.cutoff))) * s.others * s.weight; estimate > 0 {
+		p.unsampled.claim(task, claim{stack, float32(estimate)})
+	}
 }
 
 // loseSleeper gives up on a sleep whose end found the ring full. It lasted at least until that gap began.

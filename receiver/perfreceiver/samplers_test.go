@@ -5,6 +5,7 @@ package perfreceiver
 import (
 	"fmt"
 	"math"
+	"os"
 	"slices"
 	"testing"
 	"time"
@@ -85,6 +86,45 @@ func TestWaitingForACPUIsRunnable(t *testing.T) {
 	assert.InEpsilon(t, waited, samples.In("work").With("off_cpu.state", "runnable").CPU(), 0.2)
 	assert.Greater(t, samples.In("work").Share("_start"), 0.99)
 	assert.Empty(t, samples.In("leaf").With("off_cpu.state", "blocked"))
+}
+
+// runDelay is the scheduler's own account of how long a process has waited for a CPU.
+func runDelay(t *testing.T, pid int) (delay time.Duration) {
+	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/schedstat", pid))
+	if err != nil {
+		testbed.Lacks(t, "a kernel with CONFIG_SCHED_INFO")
+	}
+	_, err = fmt.Sscan(string(text), new(int64), &delay)
+	require.NoError(t, err)
+	return delay
+}
+
+func TestAThreadsOffCPUTimeIsWhatItSpentAndFitsInEachInterval(t *testing.T) {
+	// Weighed by its chance alone, a long sleep among short ones is nearly always missed, and otherwise counts as minutes.
+	for name, steps := range map[string][]string{"rare long sleeps": {"bursts", "200", "300"}, "a last sleep": {"bursts", "200", "3600000"}, "short sleeps": {"bursts", "1", "1"}} {
+		t.Run(name, func(t *testing.T) {
+			top := testbed.NewCgroup(t)
+			p := top.Start(testbed.CWorkload(t, "hot_loop"), append([]string{"wait"}, steps...)...).Waiting()
+			a := startAgent(t, top, configured(t, "samplers: [{event: off-cpu}]"))
+			start, used, delayed := time.Now(), top.CPUTime(), runDelay(t, p.PID)
+			p.Resume()
+			testbed.WaitFor(t, "three intervals", func() bool { return len(a.covered().Sampled(top.Path)) >= 3 })
+			offCPU, delayed := time.Since(start)-(top.CPUTime()-used), runDelay(t, p.PID)-delayed
+			p.Kill()
+			samples := a.finish()
+
+			runnable := samples.With("off_cpu.state", "runnable").CPU()
+			t.Log(offCPU, samples.CPU(), delayed, runnable, samples.Share("[not sampled]"))
+			for _, s := range a.covered() {
+				assert.LessOrEqual(t, s.Total, s.End.Sub(s.Start))
+			}
+			assert.InEpsilon(t, offCPU, samples.CPU(), 0.05)
+			assert.InDelta(t, delayed, runnable, 0.05*float64(offCPU))
+			if name == "short sleeps" {
+				assert.Greater(t, samples.Share("main"), 0.9)
+			}
+		})
+	}
 }
 
 func TestAThreadThatNeverWakesShowsInEveryInterval(t *testing.T) {

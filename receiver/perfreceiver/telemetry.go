@@ -132,6 +132,7 @@ func (t *telemetry) record(interval *sampler.Interval, d delivery, targets int, 
 	add(t.metrics.PerfRecordsDropped, "kind", "process", interval.ProcessRecordsDropped)
 	add(t.metrics.PerfRecordsDropped, "kind", "sleep_end", interval.SleepEndsLost)
 	add(t.metrics.PerfRecordsDropped, "kind", "sleeper", interval.SleepersThinned)
+	add(t.metrics.PerfRecordsDropped, "kind", "thread_total", interval.LedgersRefused)
 	for _, kind := range language.Drops {
 		add(t.metrics.PerfRecordsDropped, "kind", string(kind), interval.LanguageDrops[kind])
 	}

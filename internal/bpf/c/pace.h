@@ -19,6 +19,10 @@
 #define MOST_ALLOWANCE 2
 // A site claims its full share with this many sleeps in an epoch.
 #define BUSY_SITE 8
+// A sleep is usual up to this many times its site's spacing.
+#define USUAL_SPACINGS 16
+// This many nanoseconds' worth of ledgers can be opened at once.
+#define OPENING_BURST (2 * CERTAIN)
 
 // Counts what happens to one key. Keys that share a slot push each other out, which costs only evenness.
 struct activity {
@@ -39,6 +43,8 @@ struct {
 // The sum of a sampler's chances on one CPU, less what its frequency has paid for.
 struct pace {
 	u64 debt, time;
+	// When the frequency has paid for the ledgers that were opened so far.
+	u64 opened_until;
 };
 
 struct {
@@ -76,11 +82,22 @@ INLINE u64 allowance_at(struct pace *pace, u64 frequency, u64 now)
 	return rate * MOST_ALLOWANCE >> MIN((MAX(pace->debt, second) - second) * 4 / second, 63);
 }
 
-// Returns the sleep's weight, or zero if it is not sampled.
-INLINE u64 choose(struct policy *policy, u64 cgroup_key, u64 site_key, u64 now)
+// Opening a ledger takes a sample, to say whose it is. Those have a frequency of their own, or a busy thread among hundreds would wait long for one.
+INLINE bool may_open_ledger(struct policy *policy, u64 now)
+{
+	u32 sampler = policy->off_cpu_sampler;
+	struct pace *pace = bpf_map_lookup_elem(&paces, &sampler);
+	if (!pace || pace->opened_until > now + OPENING_BURST)
+		return false;
+	pace->opened_until = MAX(pace->opened_until, now) + CERTAIN * stride / policy->off_cpu_frequency;
+	return true;
+}
+
+// Returns the sleep's weight, or zero if it is not sampled. Fills in its cutoff.
+INLINE u64 choose(struct policy *policy, struct sample_header *header, u64 site_key, u64 now)
 {
 	u32 epoch = now >> EPOCH_SHIFT, sampler = policy->off_cpu_sampler;
-	cgroup_key = mix(0, cgroup_key);
+	u64 cgroup_key = mix(0, header->policy_key);
 	struct pace *pace = bpf_map_lookup_elem(&paces, &sampler);
 	struct activity *site = activity_of(site_key, site_key % SITE_SLOTS, epoch);
 	struct activity *cgroup = activity_of(cgroup_key, SITE_SLOTS + cgroup_key % CGROUP_SLOTS, epoch);
@@ -94,6 +111,9 @@ INLINE u64 choose(struct policy *policy, u64 cgroup_key, u64 site_key, u64 now)
 
 	u64 claims = MAX(MAX(cgroup->current, cgroup->previous), BUSY_SITE);
 	u64 chance = allowance_at(pace, policy->off_cpu_frequency, now) * site->spacing * BUSY_SITE / UNIT / claims + 1;
+	// CERTAIN is also an epoch in nanoseconds. So a sleep of `chance` nanoseconds would be weighed as one epoch.
+	header->cutoff = MAX(chance, (u64)site->spacing * USUAL_SPACINGS);
+	FORGET();
 	if (chance >= CERTAIN) {
 		pace->debt += CERTAIN;
 		return UNIT;

@@ -12,7 +12,7 @@
 // How far below a Python frame its callers are read along with it.
 #define FRAME_WINDOW 1024
 
-enum record_kind : u32 { RECORD_SAMPLE, RECORD_CGROUP_CREATED, RECORD_CGROUP_REMOVED, RECORD_RESUMED, RECORD_POPULATION };
+enum record_kind : u32 { RECORD_SAMPLE, RECORD_CGROUP_CREATED, RECORD_CGROUP_REMOVED, RECORD_RESUMED, RECORD_POPULATION, RECORD_LEDGER_CLOSED };
 
 // What is known about where a copied piece of stack ends.
 enum stack_end : u32 { STACK_END_TOP, STACK_END_START_OF_PROCESS, STACK_END_GUESSED };
@@ -78,6 +78,8 @@ struct sample_header {
 	u8 sampler;
 	// The size of the Python frames or Go labels, and how many are known to be missing.
 	u16 extra_words, extras_left;
+	// Off the CPU: the sleep's cutoff, and when its thread's ledger was opened, or zero if it has none.
+	u64 cutoff, ledger;
 	u64 python_cframe;
 	u64 process_key;
 	struct hints hints;
@@ -127,6 +129,28 @@ struct resumption {
 	u64 end;
 };
 
+struct off_cpu_time {
+	u64 blocked, runnable;
+};
+
+// The time of one thread's sleeps that were not sampled.
+struct ledger {
+	u64 opened, policy_key;
+	// The time before the sleeps' cutoffs, and after them.
+	struct off_cpu_time usual, overrun;
+	// The sleep that it is in, if the start is not zero.
+	struct sleep sleep;
+	// The length past which that sleep is too unusual for samples of others to stand for it.
+	u64 cutoff;
+};
+
+// A ledger's last totals.
+struct ledger_closing {
+	enum record_kind kind;
+	u64 sleeper, time;
+	struct ledger ledger;
+};
+
 struct policy {
 	// A bit for each sampler that takes the cgroup.
 	u16 samplers;
@@ -162,7 +186,7 @@ struct draft {
 };
 
 struct tally {
-	u64 samples_lost, cgroup_events_lost, resumptions_lost, sleepers_refused, throttles;
+	u64 samples_lost, cgroup_events_lost, resumptions_lost, sleepers_refused, ledgers_refused, throttles;
 	// What a lower rate would save: interrupts of events other than clocks, and the time spent taking samples.
 	u64 overflows, nanoseconds;
 };

@@ -3,6 +3,7 @@
 // Takes a stack sample when a perf event overflows, and when a thread leaves its CPU.
 #include "capture.h"
 #include "cgroups.h"
+#include "ledger.h"
 #include "pace.h"
 #include "populated.h"
 #include "weight.h"
@@ -13,6 +14,7 @@ char program_license[] SEC("license") = "Dual BSD/GPL";
 const struct cgroup_event *unused_cgroup_event;
 const struct resumption *unused_resumption;
 const struct population *unused_population;
+const struct ledger_closing *unused_ledger_closing;
 const struct python_frame *unused_python_frame;
 const struct label *unused_label;
 
@@ -68,40 +70,86 @@ INLINE u64 site_of(struct task_struct *task, bool runnable)
 	return mix(mix(mix(0, (u64)task), pc), sp);
 }
 
-// A user stack can be copied only while its thread is the running one, so a sleep is chosen before its length is known.
-SEC("raw_tracepoint/sched_switch")
-int task_switched(u64 *arguments)
+// Frees what a sample holds if it cannot be sent. User space would never learn of a ledger that it has opened.
+INLINE void abandon(struct sample_header *header)
 {
-	struct task_struct *task = (void *)arguments[1];
-	report_resumption(arguments[2], false);
-	// Some kernels leave a few switches unreported, and this one may be the first sign that the task ran.
-	report_resumption(arguments[1], true);
+	bpf_map_delete_elem(&sleepers, &header->sleeper);
+	if (header->ledger == header->time)
+		bpf_map_delete_elem(&ledgers, &header->sleeper);
+}
 
-	// With no memory of its own it is idle, a kernel thread, or at its end.
+// Returns false if the sleep is not sampled. It then goes in the thread's ledger, if there is one.
+GLOBAL int choose_sleep(u64 sleeper, int preempted)
+{
+	struct task_struct *task = (void *)sleeper;
 	struct draft *draft = draft_in(DRAFT_OF_SWITCH);
-	if (!draft || !READ(task, mm))
-		return 0;
-	read_cgroups(task, draft);
-	if (!draft->policy.off_cpu_frequency)
-		return 0;
-
+	if (!draft)
+		return false;
 	struct sample_header *header = &draft->sample.header;
-	u64 now = bpf_ktime_get_ns(), sleeper = (u64)task;
-	bool runnable = (u8)arguments[0] || is_runnable(task);
-	header->weight = choose(&draft->policy, header->policy_key, site_of(task, runnable), now);
+	// With no memory of its own it is idle, a kernel thread, or at its end.
+	draft->policy.off_cpu_frequency = 0;
+	if (READ(task, mm))
+		read_cgroups(task, draft);
 	FORGET();
-	if (!header->weight)
-		return 0;
+
+	struct ledger *ledger = ledger_of(sleeper);
+	// Some kernels leave a few switches unreported, and this one may be the first sign that the task ran.
+	if (ledger && ledger->sleep.start)
+		end_unsampled_sleep(sleeper, true);
+	if (ledger && (!draft->policy.off_cpu_frequency || ledger->policy_key != header->policy_key)) {
+		close_ledger(sleeper, ledger);
+		ledger = 0;
+	}
+	if (!draft->policy.off_cpu_frequency)
+		return false;
+
+	u64 now = bpf_ktime_get_ns();
+	bool runnable = preempted || is_runnable(task);
 	struct sleep sleep = {.start = now, .woke = runnable ? now : 0};
-	if (bpf_map_update_elem(&sleepers, &sleeper, &sleep, UPDATE_ANY) != 0) {
-		COUNT(sleepers_refused, 1);
-		return 0;
+	header->weight = choose(&draft->policy, header, site_of(task, runnable), now);
+	header->ledger = ledger ? ledger->opened : 0;
+	FORGET();
+	if (!ledger && may_open_ledger(&draft->policy, now)) {
+		header->ledger = open_ledger(sleeper, header->policy_key, now);
+		if (header->ledger)
+			header->weight = UNIT;
+	} else if (!ledger && header->weight) {
+		header->ledger = open_ledger(sleeper, header->policy_key, now);
+	}
+	FORGET();
+	if (!header->weight) {
+		if (ledger) {
+			ledger->cutoff = header->cutoff;
+			ledger->sleep.woke = sleep.woke;
+			FORGET();
+			ledger->sleep.start = now;
+		}
+		return false;
 	}
 	header->time = now;
 	header->sleeper = sleeper;
 	header->sampler = draft->policy.off_cpu_sampler;
-	if (!capture(arguments, 0, task, draft))
-		bpf_map_delete_elem(&sleepers, &sleeper);
+	if (bpf_map_update_elem(&sleepers, &sleeper, &sleep, UPDATE_ANY) == 0)
+		return true;
+	COUNT(sleepers_refused, 1);
+	abandon(header);
+	return false;
+}
+
+// A user stack can be copied only while its thread is the running one, so a sleep is chosen before its length is known.
+SEC("raw_tracepoint/sched_switch")
+int task_switched(u64 *arguments)
+{
+	u64 sleeper = arguments[1], next = arguments[2];
+	// A sleep is either sampled or in a ledger.
+	if (!end_unsampled_sleep(next, false))
+		report_resumption(next, false);
+	// The switch to this task may have gone unreported.
+	report_resumption(sleeper, true);
+
+	struct draft *draft = draft_in(DRAFT_OF_SWITCH);
+	if (draft && choose_sleep(sleeper, (u8)arguments[0]) && !capture(arguments, 0, (void *)sleeper, draft))
+		abandon(&draft->sample.header);
 	return 0;
 }
 
@@ -109,7 +157,8 @@ SEC("raw_tracepoint/sched_wakeup")
 int task_woken(u64 *arguments)
 {
 	u64 sleeper = arguments[0];
-	struct sleep *sleep = bpf_map_lookup_elem(&sleepers, &sleeper);
+	struct ledger *ledger = ledger_of(sleeper);
+	struct sleep *sleep = ledger && ledger->sleep.start ? &ledger->sleep : bpf_map_lookup_elem(&sleepers, &sleeper);
 	if (sleep && !sleep->woke)
 		sleep->woke = bpf_ktime_get_ns();
 	return 0;

@@ -5,6 +5,7 @@
 //   tick S        wake every S seconds, for ever
 //   beat N MS     spin for MS at the start of each of N seconds
 //   duty MS       spin for MS in every 100, for ever
+//   bursts N MS   take N naps of a microsecond and one of MS in the same place, for ever
 //   name TEXT     name the thread
 //   map N         make N executable mappings
 //   exec PATH     run PATH with the remaining steps
@@ -105,6 +106,9 @@ static void *run(void *arguments)
 				at.tv_nsec %= 1000000000;
 				clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &at, 0);
 			}
+		} else if (!strcmp(step, "bursts")) {
+			for (int naps = atoi(next[0]), i = 0;; i++)
+				usleep(i % (naps + 1) < naps ? 1 : atoi(next[1]) * 1000);
 		} else if (!strcmp(step, "name")) {
 			prctl(PR_SET_NAME, *next++);
 		} else if (!strcmp(step, "map")) {
