@@ -3,10 +3,8 @@
 package bpf
 
 import (
-	"encoding/binary"
 	"fmt"
 	"os"
-	"slices"
 	"unsafe"
 
 	"github.com/cilium/ebpf"
@@ -18,28 +16,34 @@ import (
 // ExitRingBytes is the kernel memory that Exits holds. It has room for over 1,300 unread kills.
 const ExitRingBytes = 256 << 10
 
+// Emptied is a cgroup that no longer holds a task.
+type Emptied struct {
+	ID cgroup.ID
+	// IsLeaf is set if it had no cgroup below it, so that the task was its own.
+	IsLeaf bool
+}
+
 // ExitReports is what has happened since the last Read.
 type ExitReports struct {
 	// OOMKills has each victim's cgroups.
 	OOMKills [][]cgroup.ID
 	// Emptied has the cgroups whose last task has left, counting those below them.
-	Emptied []cgroup.ID
+	Emptied []Emptied
 	// These count the reports that found no room.
 	LostKills, LostEmptied uint64
 }
 
 // Exits reports OOM kills and emptied cgroups as they happen. Only Follow may run alongside another method.
 type Exits struct {
-	hierarchies []cgroup.Hierarchy
-	objects     exitsObjects
-	ring        *ring
+	objects exitsObjects
+	ring    *ring
 	// readable is the ring's descriptor in the runtime's poller.
 	readable *os.File
 	lost     exitsLosses
 	closers  closers
 }
 
-// WatchExits loads the programs and attaches them. Reports name only cgroups in the hierarchies that define targets.
+// WatchExits loads the programs and attaches them.
 func WatchExits(mounts cgroup.Mounts) (_ *Exits, err error) {
 	spec, err := loadExits()
 	if err != nil {
@@ -49,7 +53,7 @@ func WatchExits(mounts cgroup.Mounts) (_ *Exits, err error) {
 	if err := configureMembership(spec, mounts); err != nil {
 		return nil, err
 	}
-	e := &Exits{hierarchies: mounts.All()}
+	e := &Exits{}
 	if err := load(spec, &e.objects); err != nil {
 		return nil, err
 	}
@@ -103,12 +107,10 @@ func (e *Exits) StopFollowing() { _ = e.readable.Close() }
 
 // Read returns the reports that have not been read.
 func (e *Exits) Read() (reports ExitReports) {
-	unwanted := func(id cgroup.ID) bool {
-		return !slices.ContainsFunc(e.hierarchies, func(h cgroup.Hierarchy) bool { return h.Number == id.Hierarchy() })
-	}
 	for record := e.ring.next(); record != nil; record = e.ring.next() {
 		if len(record) < int(unsafe.Sizeof(exitsOomKill{})) {
-			reports.Emptied = append(reports.Emptied, cgroup.ID(binary.NativeEndian.Uint64(record)))
+			emptied := (*exitsEmptied)(unsafe.Pointer(&record[0]))
+			reports.Emptied = append(reports.Emptied, Emptied{cgroup.ID(emptied.Id), emptied.IsLeaf != 0})
 			continue
 		}
 		kill := (*exitsOomKill)(unsafe.Pointer(&record[0]))
@@ -116,9 +118,8 @@ func (e *Exits) Read() (reports ExitReports) {
 		for i := range ids {
 			ids[i] = cgroup.ID(kill.Cgroups[i])
 		}
-		reports.OOMKills = append(reports.OOMKills, slices.DeleteFunc(ids, unwanted))
+		reports.OOMKills = append(reports.OOMKills, ids)
 	}
-	reports.Emptied = slices.DeleteFunc(reports.Emptied, unwanted)
 
 	var lost exitsLosses
 	if e.objects.Lost.Get(&lost) == nil { // otherwise the next Read reports them

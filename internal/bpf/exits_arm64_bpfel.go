@@ -13,6 +13,12 @@ import (
 	"github.com/cilium/ebpf"
 )
 
+type exitsEmptied struct {
+	_      structs.HostLayout
+	Id     uint64
+	IsLeaf uint64
+}
+
 type exitsLosses struct {
 	_       structs.HostLayout
 	Kills   uint64
@@ -44,6 +50,7 @@ const (
 	exitsVarCgroupV1        = "cgroup_v1"
 	exitsVarLost            = "lost"
 	exitsVarTaskHierarchies = "task_hierarchies"
+	exitsVarUnusedEmptied   = "unused_emptied"
 	exitsVarUnusedOomKill   = "unused_oom_kill"
 )
 
@@ -109,6 +116,7 @@ type exitsVariableSpecs struct {
 	CgroupV1        *ebpf.VariableSpec `ebpf:"cgroup_v1"`
 	Lost            *ebpf.VariableSpec `ebpf:"lost"`
 	TaskHierarchies *ebpf.VariableSpec `ebpf:"task_hierarchies"`
+	UnusedEmptied   *ebpf.VariableSpec `ebpf:"unused_emptied"`
 	UnusedOomKill   *ebpf.VariableSpec `ebpf:"unused_oom_kill"`
 }
 
@@ -150,6 +158,7 @@ type exitsVariables struct {
 	CgroupV1        *ebpf.Variable `ebpf:"cgroup_v1"`
 	Lost            *ebpf.Variable `ebpf:"lost"`
 	TaskHierarchies *ebpf.Variable `ebpf:"task_hierarchies"`
+	UnusedEmptied   *ebpf.Variable `ebpf:"unused_emptied"`
 	UnusedOomKill   *ebpf.Variable `ebpf:"unused_oom_kill"`
 }
 

@@ -37,7 +37,7 @@ func TestEachOOMKillIsReportedOnceAndNoOtherKillIs(t *testing.T) {
 					kills++
 				}
 			}
-			return slices.Contains(reports.Emptied, id)
+			return slices.Contains(reports.Emptied, Emptied{ID: id, IsLeaf: true})
 		})
 		return kills
 	}

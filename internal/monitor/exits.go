@@ -119,11 +119,20 @@ func (w *exitWatcher) drain() {
 
 	// These come first, since they race with the cgroups' removal.
 	read := map[*target.Target]bool{}
-	for _, id := range reports.Emptied {
+	for _, emptied := range reports.Emptied {
+		id := emptied.ID
 		if w.discovery.Lookup(id) == nil {
 			catchUp()
 		}
-		if c := w.discovery.Lookup(id); c != nil && c.Target != nil && !read[c.Target] {
+		c := w.discovery.Lookup(id)
+		if c == nil || c.Target == nil {
+			continue
+		}
+		// A job that was too short to be sampled is a target too. On v1, one cgroup does not say whose its task was.
+		if emptied.IsLeaf && id.IsV2() {
+			w.discovery.Resolve([]cgroup.ID{id})
+		}
+		if !read[c.Target] {
 			read[c.Target] = w.readEmptied(c.Target, id)
 		}
 	}

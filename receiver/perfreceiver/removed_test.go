@@ -92,6 +92,33 @@ func TestAKillForLackOfTheMachinesMemoryIsCounted(t *testing.T) {
 	a.held(c, oomKills, 1)
 }
 
+// secondsByMode is a cgroup's user and system time, which v1 counts in ticks.
+func secondsByMode(c *testbed.Cgroup) float64 {
+	if ticks, v1 := kernelSays(c.Dir+"/cpuacct.stat", `^\w+ `); v1 {
+		return ticks / 100
+	}
+	return c.CPUTime().Seconds()
+}
+
+func TestAJobThatIsNeverSampledHasItsCPUTimeAndItsSliceIsNoTarget(t *testing.T) {
+	top, workload := testbed.NewCgroup(t), testbed.GoWorkload(t)
+	a := startPipelines(t, "metrics", top, configured(t, "collection_interval: 1h"))
+	if a.discovery.Mounts().IsV1() {
+		t.Skip("on pure v1, only a sample or a collection says whose a task is")
+	}
+	slice := top.Child("jobs.slice")
+	job := slice.Child("job.service")
+	job.Run(workload, "alpha", "20")
+	want := job.CPUTime().Seconds()
+	top.Child("next.service").Run(workload, "alpha", "200")
+	job.Remove()
+	a.finish()
+
+	points := a.reported().Of(job.Path).Where(func(p testbed.Point) bool { return !p.Ended })
+	assert.InDelta(t, want, points.Named("container.cpu.time", "user").Last().Value+points.Named("container.cpu.time", "system").Last().Value, 0.005)
+	assert.Empty(t, a.reported().Of(slice.Path))
+}
+
 func TestARemovedTargetsLastCPUTimeIsHeldAndThenEnds(t *testing.T) {
 	top, workload := testbed.NewCgroup(t), testbed.GoWorkload(t)
 	a := startPipelines(t, "profiles metrics", top)
@@ -104,7 +131,7 @@ func TestARemovedTargetsLastCPUTimeIsHeldAndThenEnds(t *testing.T) {
 	p.Resume().Wait()
 	brief := top.Child("brief.service")
 	brief.Run(workload, "alpha", "200")
-	want := map[*testbed.Cgroup]float64{collected: collected.CPUTime().Seconds(), brief: brief.CPUTime().Seconds()}
+	want := map[*testbed.Cgroup]float64{collected: secondsByMode(collected), brief: secondsByMode(brief)}
 	collected.RemoveAll()
 	top.Child("next.service").Run(workload, "alpha", "200")
 	brief.Remove()
@@ -113,11 +140,7 @@ func TestARemovedTargetsLastCPUTimeIsHeldAndThenEnds(t *testing.T) {
 		testbed.WaitFor(t, "the end of "+c.Path, func() bool { return a.reported().Of(c.Path).Named("container.cpu.time").Last().Ended })
 		open := a.reported().Of(c.Path).Where(func(p testbed.Point) bool { return !p.Ended })
 		user, system := open.Named("container.cpu.time", "user"), open.Named("container.cpu.time", "system")
-		tolerance := 0.02
-		if a.discovery.Mounts().IsV1() { // which counts the modes in ticks
-			tolerance = 0.25
-		}
-		assert.InEpsilon(t, seconds, user.Last().Value+system.Last().Value, tolerance, c.Path)
+		assert.InDelta(t, seconds, user.Last().Value+system.Last().Value, 0.011, c.Path)
 		assert.GreaterOrEqual(t, len(user.Where(func(p testbed.Point) bool { return p.Value == user.Last().Value })), 7)
 	}
 	levels := a.reported().Of(collected.Path).Named("container.memory.usage")

@@ -11,14 +11,21 @@ enum { SIGKILL = 9, SEND_SIG_PRIV = 1 };
 
 struct signal_struct { struct mm_struct *oom_mm; } RELOCATED;
 struct task_struct___signals { struct signal_struct *signal; } RELOCATED;
+struct cgroup___descendants { int nr_descendants; } RELOCATED;
 
-// An emptied cgroup is reported as its id alone.
+// The two kinds of report are told apart by their sizes.
+struct emptied {
+	u64 id;
+	u64 is_leaf;
+};
+
 struct oom_kill {
 	u64 cgroups[MAX_HIERARCHIES];
 	u16 cgroup_count;
 };
 
 // bpf2go emits a Go type only for what the object's BTF mentions.
+const struct emptied *unused_emptied;
 const struct oom_kill *unused_oom_kill;
 
 // The reports that found no room.
@@ -90,10 +97,15 @@ int cgroup_emptied(u64 *arguments)
 {
 	if ((int)arguments[2])
 		return 0;
-	u64 id = cgroup_id((struct cgroup *)arguments[0]);
+	struct emptied emptied = {
+		.id = cgroup_id((struct cgroup *)arguments[0]),
+		.is_leaf = READ((struct cgroup___descendants *)arguments[0], nr_descendants) == 0,
+	};
+	if (!defines_targets(emptied.id >> 48))
+		return 0;
 	// Most of the ring is kept for kills, so that no churn of cgroups can crowd them out.
 	bool has_room = bpf_ringbuf_query(&reports, RING_AVAILABLE) < bpf_ringbuf_query(&reports, RING_SIZE) / 4;
-	if (!has_room || bpf_ringbuf_output(&reports, &id, sizeof(id), 0))
+	if (!has_room || bpf_ringbuf_output(&reports, &emptied, sizeof(emptied), 0))
 		__sync_fetch_and_add(&lost.emptied, 1);
 	return 0;
 }
