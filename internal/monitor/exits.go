@@ -5,6 +5,7 @@ package monitor
 import (
 	"slices"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -22,6 +23,7 @@ const (
 
 // exitLog is what has happened to targets' tasks since the last collection.
 type exitLog struct {
+	since   time.Time
 	kills   map[*target.Target]uint64
 	emptied map[*target.Target]*lastReading
 
@@ -35,7 +37,7 @@ type lastReading struct {
 }
 
 func newExitLog() exitLog {
-	return exitLog{kills: map[*target.Target]uint64{}, emptied: map[*target.Target]*lastReading{}}
+	return exitLog{since: time.Now(), kills: map[*target.Target]uint64{}, emptied: map[*target.Target]*lastReading{}}
 }
 
 // exitWatcher records what would be gone by the next collection: it counts OOM kills, and reads a target's
@@ -173,7 +175,8 @@ func (w *exitWatcher) readEmptied(t *target.Target, emptied cgroup.ID) bool {
 	}
 	reading := w.log.emptied[t]
 	if reading == nil {
-		if len(w.log.emptied) >= maxEmptiedTargets {
+		// A flood of brief cgroups must not cost an older target its reading.
+		if len(w.log.emptied) >= maxEmptiedTargets && t.Found().After(w.log.since) {
 			w.log.lostReadings++
 			return true
 		}
