@@ -2,11 +2,12 @@ package status
 
 import (
 	"net/url"
+	"slices"
 	"strings"
 )
 
-// sampleTypes has the type that the viewer opens for each of Go's profiles.
-var sampleTypes = map[string]string{
+// usualTypes has the sample type that people look at first in each of Go's profiles.
+var usualTypes = map[string]string{
 	"cpu": "cpu", "heap": "inuse_space", "allocs": "alloc_space", "goroutine": "goroutine", "threadcreate": "threadcreate",
 	"block": "delay", "mutex": "delay",
 }
@@ -29,10 +30,14 @@ func scrapeLink(labels map[string]string, scrape Scrape) string {
 		return ""
 	}
 	query := filterOn(labels)
-	if sampleType := sampleTypes[scrape.Profile]; sampleType != "" {
+	sampleType := usualTypes[scrape.Profile]
+	if types := scrape.SampleTypes; len(types) > 0 && !slices.Contains(types, sampleType) {
+		sampleType = types[len(types)-1] // as pprof chooses
+	}
+	if sampleType != "" {
 		query.Set("type", sampleType)
 	}
-	if query.Get("type") == "delay" { // block and mutex share it
+	if sampleType == "delay" { // block and mutex share it
 		query.Set("profile.name", scrape.Profile)
 	}
 	return flameGraph(query)

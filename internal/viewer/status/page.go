@@ -8,6 +8,7 @@ import (
 	"html/template"
 	"net/http"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 )
@@ -23,6 +24,7 @@ var page = sync.OnceValue(func() *template.Template {
 		"bytes":      formatBytes,
 		"over":       func(value *float64, limit float64) bool { return value != nil && *value > limit },
 		"under":      func(value *float64, limit float64) bool { return value != nil && *value < limit },
+		"above":      isAbove,
 		"ago":        ago,
 		"where":      where,
 		"identity":   identity,
@@ -72,6 +74,11 @@ func where(labels map[string]string) string {
 		return place
 	}
 	return cmp.Or(labels["container.name"], labels["pprof.endpoint"], labels["cgroup.path"], labels["host.name"])
+}
+
+// isAbove reports whether one cgroup contains another. On a hybrid host, a target's own limit can be at an unrelated path.
+func isAbove(parent, child string) bool {
+	return parent != "" && parent != child && strings.HasPrefix(child, strings.TrimSuffix(parent, "/")+"/")
 }
 
 // identity is the same for a target and its faults, whose labels are shortened.

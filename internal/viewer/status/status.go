@@ -76,6 +76,8 @@ type Scrape struct {
 	Seconds float64   `json:"seconds"`
 	Outcome string    `json:"outcome"`
 	Error   string    `json:"error,omitempty"`
+	// SampleTypes are those that were delivered, in the answer's order.
+	SampleTypes []string `json:"sample_types,omitempty"`
 }
 
 // sources is shared by the process, since the Collector gives components no other way to find each other.
