@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"slices"
 	"strconv"
 	"sync"
@@ -18,8 +19,12 @@ import (
 // maxRunning is how many queries run at once. Others wait, within their timeout.
 const maxRunning = 2
 
-// nowParameter lets the requests of one view agree on what a relative time means.
-const nowParameter = "view.now"
+const (
+	// nowParameter freezes a query at a Unix millisecond: relative times count
+	// from then, and what was stored later is left out. So the requests of one view agree.
+	nowParameter = "view.now"
+	byParameter  = "view.by"
+)
 
 var (
 	errBusy    = errors.New("the server is busy")
@@ -84,11 +89,7 @@ func (h *Handler) As(format Format) http.HandlerFunc {
 
 // answer writes nothing if it returns an error.
 func (h *Handler) answer(w http.ResponseWriter, r *http.Request, format Format) (Outcome, error) {
-	now := time.Now()
-	if milliseconds, err := strconv.ParseInt(r.URL.Query().Get(nowParameter), 10, 64); err == nil {
-		now = time.UnixMilli(milliseconds)
-	}
-	q, err := Parse(r.URL.RawQuery, now, slices.Concat(h.options.Ignore, format.Parameters, []string{nowParameter})...)
+	q, err := parseRequest(r.URL, slices.Concat(h.options.Ignore, format.Parameters))
 	if err != nil {
 		return "", err
 	}
@@ -122,6 +123,33 @@ func (h *Handler) answer(w http.ResponseWriter, r *http.Request, format Format) 
 		return OutcomeTruncated, nil
 	}
 	return OutcomeOK, nil
+}
+
+// parseRequest is Parse with the parameters that apply to both sides at once.
+func parseRequest(u *url.URL, ignore []string) (Query, error) {
+	values, now := u.Query(), time.Now()
+	frozen := values.Get(nowParameter) != ""
+	if frozen {
+		milliseconds, err := strconv.ParseInt(values.Get(nowParameter), 10, 64)
+		if err != nil {
+			return Query{}, &ParameterError{nowParameter, errors.New("want Unix milliseconds")}
+		}
+		now = time.UnixMilli(milliseconds)
+	}
+	q, err := Parse(u.RawQuery, now, append(ignore, nowParameter, byParameter)...)
+	if err != nil {
+		return q, err
+	}
+	q.By = Scale(values.Get(byParameter))
+	if !slices.Contains([]Scale{"", ByTotal, ByMean, ByShare}, q.By) {
+		return q, &ParameterError{byParameter, errors.New("want mean, share or total")}
+	}
+	for _, side := range []*Side{&q.Main, q.Base} {
+		if frozen && side != nil {
+			side.AsOf, side.Ongoing = now, false
+		}
+	}
+	return q, nil
 }
 
 // blameWait turns a timeout into errBusy if most of the time went on waiting.

@@ -134,12 +134,60 @@ func TestErrorsExplainThemselvesToPprof(t *testing.T) {
 	assert.Contains(t, newFixture(t).get(t.Context(), "").Body.String(), "The store is empty")
 }
 
-func TestMixedUnitsAskForOne(t *testing.T) {
-	f := newFixture(t, storetest.Profile{}, storetest.Profile{Unit: "count"})
-	w := f.get(t.Context(), "")
-	assert.Equal(t, http.StatusBadRequest, w.Code)
-	assert.Contains(t, w.Body.String(), `parameter "type": both "cpu/nanoseconds" and "cpu/count" match`)
-	assert.Equal(t, "count", f.profile(t, "type=cpu/count").SampleType[0].Unit)
+func TestAnotherUnitIsLeftOutAndNamed(t *testing.T) {
+	samples := []storetest.Sample{{Stack: "main", Value: 3}}
+	f := newFixture(t, storetest.Profile{Service: "api", Samples: samples}, storetest.Profile{Service: "odd", Unit: "bogus", Samples: samples})
+	p := f.profile(t, "")
+	assert.Equal(t, map[string]int64{"api main": 3}, storetest.Fold(p))
+	require.Len(t, p.Comments, 1)
+	assert.Contains(t, p.Comments[0], `["odd"] that cannot be added to it. They are type="cpu/bogus"`)
+	assert.Equal(t, "bogus", f.profile(t, "type=cpu/bogus").SampleType[0].Unit)
+}
+
+func TestAnUnchangedProgramComparesEqualAcrossAnOutage(t *testing.T) {
+	start := time.Now().Add(-time.Hour).Truncate(time.Second)
+	var profiles []storetest.Profile
+	for i := range 48 {
+		if i < 6 || i >= 18 { // The agent was stopped for two of the first four minutes.
+			profiles = append(profiles, storetest.Profile{
+				Service: "api", Start: start.Add(time.Duration(i) * storetest.Interval), Samples: []storetest.Sample{{Stack: "main", Value: 2200}},
+			})
+		}
+	}
+	f := newFixture(t, profiles...)
+	ranges := fmt.Sprintf("base.from=%d&base.to=%d&from=%[2]d&to=%d", start.Unix(), start.Unix()+240, start.Unix()+480)
+	for by, want := range map[string]int64{"": 12 * 2200, "total": 12 * 2200, "mean": 0, "share": 0} {
+		assert.Equal(t, want, storetest.Fold(f.profile(t, ranges+"&view.by="+by))["api main"], by)
+	}
+	assert.Equal(t, http.StatusBadRequest, f.get(t.Context(), ranges+"&view.by=median").Code)
+}
+
+func TestAVersionIsJudgedOverTheTimeThatItRan(t *testing.T) {
+	start := time.Now().Add(-10 * time.Minute)
+	ran := func(service string, from, length time.Duration) storetest.Profile {
+		return storetest.Profile{Service: service, Start: start.Add(from), Duration: length, Samples: []storetest.Sample{{Stack: "main", Value: int64(length)}}}
+	}
+	f := newFixture(t, ran("v1", 0, 5*time.Minute), ran("v2", time.Minute, 63*time.Second), storetest.Profile{Service: "v2", Start: start.Add(3 * time.Minute)})
+	assert.Equal(t, map[string]int64{"v2 main": 63e9, "v1 main": -63e9}, storetest.Fold(f.profile(t, "service.name=v2&base.service.name=v1&view.by=mean")))
+}
+
+func TestAFrozenQueryIgnoresWhatIsStoredLater(t *testing.T) {
+	f := shop(t)
+	var frozen time.Time
+	require.Eventually(t, func() bool {
+		frozen = f.store.Now()
+		return f.get(t.Context(), fmt.Sprint("view.now=", frozen.UnixMilli())).Code == http.StatusOK
+	}, time.Minute, time.Millisecond)
+	query := fmt.Sprint("view.now=", frozen.UnixMilli())
+	want := storetest.Fold(f.profile(t, query))
+	samples := []storetest.Sample{{Stack: "main", Value: 1}}
+	_, err := f.store.Append(t.Context(), storetest.Message(
+		storetest.Profile{Service: "under way", Start: frozen.Add(-time.Second), Samples: samples},
+		storetest.Profile{Service: "late", Start: frozen.Add(-time.Minute), Samples: samples},
+	))
+	require.NoError(t, err)
+	assert.Equal(t, want, storetest.Fold(f.profile(t, query)))
+	assert.Len(t, storetest.Fold(f.profile(t, "")), len(want)+2)
 }
 
 func TestAResultSaysWhatItLacks(t *testing.T) {

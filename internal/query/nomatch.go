@@ -31,16 +31,24 @@ func (e *NoMatchError) Error() string {
 	}
 
 	b.WriteString("\nThe store holds:")
-	for _, h := range e.holdings {
+	for i, h := range e.holdings {
+		if i == store.MaxExamples {
+			b.WriteString("\n  ...")
+			break
+		}
 		fmt.Fprintf(&b, "\n  type %q in %q from %s to %s, profiles: %d", h.Type.Name, h.Type.Unit, formatTime(h.Start), formatTime(h.End), h.Profiles)
 	}
 	unknownKey := false
 	for _, key := range keys {
-		if values := e.selected.Values[key]; len(values) > 0 {
-			fmt.Fprintf(&b, "\nValues of %q in the range: %s", key, list(values))
-		} else {
+		switch values := e.selected.Values[key]; {
+		case len(values) == 0:
 			unknownKey = true
+		case key != keyInstance: // Those are hashes, and the services' names follow.
+			fmt.Fprintf(&b, "\nValues of %q in the range: %s", key, list(values))
 		}
+	}
+	if services := e.selected.Values[keyService]; len(services) > 0 && e.side.Globs[keyService] == nil {
+		fmt.Fprintf(&b, "\nValues of %q in the range: %s", keyService, list(services))
 	}
 	if unknownKey && len(e.selected.Keys) > 0 {
 		fmt.Fprintf(&b, "\nAttributes in the range: %s", list(e.selected.Keys))

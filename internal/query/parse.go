@@ -28,6 +28,8 @@ const (
 type Query struct {
 	Main Side
 	Base *Side
+	// By scales the base so that it compares with the selection.
+	By Scale
 }
 
 // Side is one selection, with the globs that its filters were made from.

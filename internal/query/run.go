@@ -13,6 +13,11 @@ import (
 	"github.com/otelcol-perf/otelcol-perf/internal/store"
 )
 
+const (
+	keyService  = "service.name"
+	keyInstance = "service.instance.id"
+)
+
 // Result is the answer to a query.
 type Result struct {
 	// Profiles has one scope. Its first profile is the selection, and a second
@@ -24,59 +29,80 @@ type Result struct {
 	Truncated bool
 	// Averaged is set if values are means over the range, and not sums.
 	Averaged bool
+	// Kind is what the values measure, and Others are the kinds that match the selection too.
+	Kind   store.Kind
+	Others []store.OtherKind
+	// Seconds has the time that each side's values are spread over.
+	Seconds []float64
 }
 
 // Run answers q in about memoryLimit bytes. The error is a *NoMatchError if
 // either side is empty, and a *ParameterError if the types do not fit together.
 func Run(ctx context.Context, s *store.Store, q Query, memoryLimit int) (Result, error) {
+	r, err := run(ctx, s, q, memoryLimit)
+	if !errors.Is(err, store.ErrTooManySeries) || q.Main.Keep != nil {
+		return r, err
+	}
+	// One producer with a new resource for every profile must not deny the others an answer.
+	q.Main.Keep = func(key string) bool { return key == keyService }
+	if q.Base != nil {
+		base := *q.Base
+		base.Keep = q.Main.Keep
+		q.Base = &base
+	}
+	r, err = run(ctx, s, q, memoryLimit)
+	r.Truncated = true
+	r.Notes = append(r.Notes, "Too many distinct sets of attributes match, so samples have only service.name. Narrow the query, or raise query::memory_limit_mib.")
+	return r, err
+}
+
+func run(ctx context.Context, s *store.Store, q Query, memoryLimit int) (Result, error) {
 	r := Result{Profiles: pprofile.NewProfiles()}
 	dict := otlpprofile.NewDictionary(r.Profiles.Dictionary())
 	profiles := r.Profiles.ResourceProfiles().AppendEmpty().ScopeProfiles().AppendEmpty().Profiles()
 	if q.Base != nil {
 		memoryLimit /= 2
 	}
-	add := func(side Side, prefix, name string) (pprofile.Profile, error) {
+	add := func(side Side, name string) (store.Selected, error) {
 		side.MemoryLimit = memoryLimit
-		p := profiles.AppendEmpty()
-		selected, err := s.Select(ctx, side.Selection, dict, p)
-		if mixed, ok := errors.AsType[*store.MixedUnitsError](err); ok {
-			return p, &ParameterError{prefix + "type", fmt.Errorf("%w: give one of the two", mixed)}
-		} else if err != nil {
-			return p, err
+		selected, err := s.Select(ctx, side.Selection, dict, profiles.AppendEmpty())
+		if err != nil {
+			return selected, err
 		}
 		if selected.Profiles == 0 {
-			return p, &NoMatchError{name, side, selected, s.Holdings()}
+			return selected, &NoMatchError{name, side, selected, s.Holdings()}
 		}
 		r.note(name, selected)
-		return p, nil
+		r.Seconds = append(r.Seconds, q.timeOf(selected).Seconds())
+		return selected, nil
 	}
-
-	main, err := add(q.Main, "", "query")
+	main, err := add(q.Main, "query")
+	r.Kind, r.Others, r.Averaged = main.Kind, main.Others, main.Averaged
 	if err != nil || q.Base == nil {
 		return r, err
 	}
-	base, err := add(*q.Base, basePrefix, "base")
+	side := *q.Base
+	if side.Type == q.Main.Type {
+		side.Type = main.Kind.String()
+	}
+	base, err := add(side, "base")
 	if err != nil {
 		return r, err
 	}
-	tables := otlpprofile.Tables{ProfilesDictionary: r.Profiles.Dictionary()}
-	if a, b := sampleType(main, tables), sampleType(base, tables); a != b {
-		return r, &ParameterError{basePrefix + "type", fmt.Errorf("%q cannot be subtracted from %q", b, a)}
+	// Two variants may be compared on purpose, but a sum is never set against a mean.
+	if base.Kind.SampleType != main.Kind.SampleType || base.Averaged != main.Averaged {
+		return r, &ParameterError{basePrefix + "type", fmt.Errorf("%q cannot be subtracted from %q", base.Kind, main.Kind)}
 	}
-	label := dict.StringAttribute("pprof::base", "true")
-	for _, sample := range base.Samples().All() {
-		sample.Values().SetAt(0, -sample.Values().At(0))
-		sample.AttributeIndices().Append(label)
+	factor := q.factor(main, base)
+	if factor != 1 {
+		r.Notes = append(r.Notes, fmt.Sprintf("The base is multiplied by %.4g, to compare by %s.", factor, q.By))
 	}
+	subtract(profiles.At(1), factor, dict.StringAttribute(otlpprofile.KeyDiffBase, "true"))
 	return r, nil
 }
 
-func sampleType(p pprofile.Profile, t otlpprofile.Tables) store.SampleType {
-	return store.SampleType{Name: t.Text(p.SampleType().TypeStrindex()), Unit: t.Text(p.SampleType().UnitStrindex())}
-}
-
 func (r *Result) note(side string, s store.Selected) {
-	r.Averaged = r.Averaged || s.Averaged
+	r.Notes = append(r.Notes, KindNotes(side, s.Kind, s.Others)...)
 	if s.DamagedFiles > 0 {
 		r.Notes = append(r.Notes, fmt.Sprintf("The %s skipped damaged data in %d of the store's files; the Collector's log names them.", side, s.DamagedFiles))
 	}
@@ -85,6 +111,14 @@ func (r *Result) note(side string, s store.Selected) {
 		r.Notes = append(r.Notes, fmt.Sprintf("The %s reached its memory limit, so %.1f%% of its total is under %s, without callers. Narrow it, or raise query::memory_limit_mib.",
 			side, 100*float64(s.Truncated)/float64(s.Total), store.FoldedFrame))
 	}
+}
+
+// KindNotes says which profiles a side of a query left out, and how to get them.
+func KindNotes(side string, taken store.Kind, others []store.OtherKind) (notes []string) {
+	for _, other := range others {
+		notes = append(notes, fmt.Sprintf("The %s has %.100q, and leaves out the profiles of %.100q that cannot be added to it. They are type=%.100q.", side, taken, other.Services, other.Kind))
+	}
+	return notes
 }
 
 // Pprof returns the result as go tool pprof should see it.

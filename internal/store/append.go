@@ -56,8 +56,10 @@ func (s *Store) Append(ctx context.Context, pd pprofile.Profiles) (Appended, err
 		return Appended{}, s.cannotStore(err)
 	}
 	defer s.encoder.release()
+	now := s.beginAppend()
+	defer s.endAppend()
 
-	now, tables := s.options.Now(), otlpprofile.Tables{ProfilesDictionary: pd.Dictionary()}
+	tables := otlpprofile.Tables{ProfilesDictionary: pd.Dictionary()}
 	batches, result, err := s.split(pd, now)
 	for i := 0; err == nil && i < len(batches); i++ {
 		err = s.write(batches[i], tables, now)

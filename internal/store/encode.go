@@ -206,26 +206,28 @@ func (e *encoder) appendSample(s pprofile.Sample) int64 {
 
 	attributes := s.AttributeIndices()
 	for i := 0; i < attributes.Len() && len(b) <= maxPayload; i++ {
-		b = append(b, e.attribute(attributes.At(i))...)
+		b = e.appendAttribute(b, attributes.At(i))
 	}
 	e.labels = e.tables.AppendLink(e.labels[:0], s.LinkIndex())
 	b = e.putSampleLabels(b, e.labels)
 	for _, l := range e.copied {
-		if !e.hasKey(attributes, l.key) {
-			b = append(b, l.encoded...)
-		}
+		b = append(b, l.encoded...)
 	}
 	e.sample, e.payload = b, putBytes(e.payload, pprofwire.ProfileSample, b)
 	return value
 }
 
-func (e *encoder) hasKey(attributes pcommon.Int32Slice, key string) bool {
-	for i := range attributes.Len() {
-		if a := attributes.At(i); a != 0 && e.tables.Text(e.tables.AttributeTable().At(int(a)).KeyStrindex()) == key {
-			return true
-		}
+// appendAttribute renames one that has the key of a copied label, since pprof would take it for the series'.
+func (e *encoder) appendAttribute(b []byte, i int32) []byte {
+	key := e.tables.AttributeKey(i)
+	if !slices.ContainsFunc(e.copied, func(l copiedLabel) bool { return l.key == key }) {
+		return append(b, e.attribute(i)...)
 	}
-	return false
+	e.labels = e.tables.AppendAttribute(e.labels[:0], i)
+	for j := range e.labels {
+		e.labels[j].Key = otlpprofile.ExportedPrefix + key
+	}
+	return e.putSampleLabels(b, e.labels)
 }
 
 func (e *encoder) putSampleLabels(b []byte, labels []otlpprofile.Label) []byte {

@@ -3,7 +3,6 @@ package store
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"google.golang.org/protobuf/encoding/protowire"
 
@@ -141,40 +140,14 @@ func (e *entries) label(b []byte) (l otlpprofile.Label) {
 	return l
 }
 
+// maxLabels is the most that are read of one sample. Only a damaged or hostile one has more.
+const maxLabels = 1 << 16
+
 func (e *entries) appendLabels(dst []otlpprofile.Label, labelSet []byte) []otlpprofile.Label {
 	for f := range pprofwire.Fields(labelSet, &e.err) {
-		if f.Num == pprofwire.SampleLabel {
+		if f.Num == pprofwire.SampleLabel && len(dst) < maxLabels {
 			dst = append(dst, e.label(f.Bytes))
 		}
 	}
 	return dst
-}
-
-// series is what describes a profile as a whole.
-type series struct {
-	labels     []otlpprofile.Label // of the resource, and then of the profile
-	ofResource int
-	periodType SampleType
-	period     int64
-}
-
-func (e *entries) series(id uint64) (s series) {
-	for f := range pprofwire.Fields(e.entry(serieses, id), &e.err) {
-		switch f.Num {
-		case seriesResource, seriesAttribute:
-			// Those of a profile under "pprof." stand for fields of pprof, such as comments.
-			if l := e.label(f.Bytes); f.Num == seriesResource || !strings.HasPrefix(l.Key, "pprof.") {
-				if s.labels = append(s.labels, l); f.Num == seriesResource {
-					s.ofResource++
-				}
-			}
-		case seriesPeriodType:
-			s.periodType.Name = e.sharedText(f.N)
-		case seriesPeriodUnit:
-			s.periodType.Unit = e.sharedText(f.N)
-		case seriesPeriod:
-			s.period = int64(f.N)
-		}
-	}
-	return s
 }

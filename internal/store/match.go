@@ -2,46 +2,76 @@ package store
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/otlpprofile"
+	"github.com/otelcol-perf/otelcol-perf/internal/store/presence"
 )
 
-// matcher decides what a selection takes, and keeps examples of what it saw.
+// matcher decides what a selection takes.
 type matcher struct {
 	Selection
 	groupBy  string
 	from, to int64
 	seed     uint64
-	gauges   gauges
-
-	maxKeys int
-	keys    map[string]bool
-	values  map[string]map[string]bool
+	kinds    kindChoice
+	overlap  cpuOverlap
+	sources  sources
+	examples examples
 
 	// These belong to the file being read.
 	entries    *entries
 	fileType   SampleType
 	sampleKeys map[string]bool
-	// needsLabels is set if a sample's own labels can decide whether it matches, or its group.
-	needsLabels bool
-	noted       bool
-	states      map[uint64]*seriesState
+	noted      bool
+	states     map[uint64]*seriesState
 }
 
 // seriesState is a series of one file, and how it fares against the filters.
 type seriesState struct {
 	series
 	id uint64
-	// failed has the keys of the filters that only a sample's own attribute can still match.
-	failed []string
-	// excluded is set if no sample in the file has one of those.
+	// failed has the filters that only a sample's own attribute can still match.
+	failed []Filter
+	// excluded is set if no sample in the file has one of those, or the series is of a kind that is left out.
 	excluded bool
-	gauge    *gauge // nil if it is summed, or of no interest
-	noted    bool
-	whole    class // of its samples taken together, once it has one
+	// needsLabels is set if a sample's own labels can decide whether it matches, or its group.
+	needsLabels bool
+	averaged    bool
+	source      *source // nil if it is of no interest
+	// sampledTimes is when the perf receiver has the same CPU time as this scraped series.
+	sampledTimes presence.Spans
+	// admitted is set once it has had a profile in the range, and counted once that has matched.
+	admitted, counted bool
+	noted             bool
+	whole             class // of its samples taken together, once it has one
 }
 
-func (m *matcher) wantsType(t SampleType) bool { return m.Type == t.Name || m.Type == t.String() }
+// gauge returns nil if the series is summed.
+func (s *seriesState) gauge() *source {
+	if s.averaged {
+		return s.source
+	}
+	return nil
+}
+
+func (m *matcher) wantsType(t SampleType) bool {
+	_, ok := variantAsked(m.Type, t)
+	return ok
+}
+
+// contextOf returns how far outside the range the profiles of a type are of interest. Time is summed, so it needs none.
+func contextOf(t SampleType) int64 {
+	if t.Unit == "nanoseconds" {
+		return 0
+	}
+	return int64(snapshotContext)
+}
+
+// isNear reports whether a stretch of time overlaps the range, or its context.
+func (m *matcher) isNear(t SampleType, start, end int64) bool {
+	return end >= m.from-contextOf(t) && start-contextOf(t) <= m.to
+}
 
 func (m *matcher) covers(r record) bool {
 	return r.last() >= m.from && (r.last() < m.to || m.Ongoing && r.start <= m.to)
@@ -52,7 +82,6 @@ func (m *matcher) beginFile(t SampleType) {
 	for id := range m.entries.count(sampleKeys) {
 		m.sampleKeys[string(m.entries.entry(sampleKeys, id+1))] = true
 	}
-	m.needsLabels = m.groupBy != "" && m.sampleKeys[m.groupBy] || slices.ContainsFunc(m.Filters, func(f Filter) bool { return m.sampleKeys[f.Key] })
 }
 
 func (m *matcher) series(id uint64) *seriesState {
@@ -62,22 +91,33 @@ func (m *matcher) series(id uint64) *seriesState {
 	state := &seriesState{series: m.entries.series(id), id: id, whole: unmatched}
 	for _, f := range m.Filters {
 		if !f.matchesAny(state.labels) {
-			state.failed = append(state.failed, f.Key)
-			state.excluded = state.excluded || !m.sampleKeys[f.Key]
+			state.failed = append(state.failed, f)
+			state.excluded = state.excluded || !m.samplesMayHave(state, f.Key)
 		}
 	}
-	if m.Average || isAveraged(m.fileType, state.series) {
-		state.gauge = m.gauges.of(m.fileType, state)
-	}
+	state.needsLabels = len(state.failed) > 0 || m.groupBy != "" && m.samplesMayHave(state, m.groupBy)
+	state.averaged = m.Average || isAveraged(m.fileType, state.series)
+	state.source = m.sources.of(m.fileType, state)
+	state.sampledTimes = m.overlap.sampledTimes(&state.series)
 	m.states[id] = state
 	return state
 }
 
+// samplesMayHave reports whether a series' samples in this file can show a key.
+func (m *matcher) samplesMayHave(of *seriesState, key string) bool {
+	for _, stored := range []string{key, strings.TrimPrefix(key, otlpprofile.ExportedPrefix)} {
+		if m.sampleKeys[stored] && otlpprofile.SampleKey(stored, of.has) == key {
+			return true
+		}
+	}
+	return false
+}
+
 // matches reports whether a sample with these labels of its own passes the filters.
 func (m *matcher) matches(of *seriesState, own []otlpprofile.Label) bool {
-	for _, f := range m.Filters {
-		if overrides := hasKey(own, f.Key); overrides && !f.matchesAny(own) || !overrides && slices.Contains(of.failed, f.Key) {
-			m.noteLabels(own)
+	for _, f := range of.failed {
+		if !f.matchesAny(own) {
+			m.examples.addValues(own)
 			return false
 		}
 	}
@@ -106,27 +146,12 @@ func valueOf(labels []otlpprofile.Label, key string) (string, bool) {
 func (m *matcher) noteSeries(of *seriesState) {
 	if !of.noted {
 		of.noted = true
-		m.noteLabels(of.labels)
+		m.examples.addSeries(of.labels)
 	}
 	if !m.noted {
 		m.noted = true
 		for key := range m.sampleKeys {
-			addExample(m.keys, key, m.maxKeys)
+			m.examples.addSampleKey(key)
 		}
-	}
-}
-
-func (m *matcher) noteLabels(labels []otlpprofile.Label) {
-	for _, l := range labels {
-		addExample(m.keys, l.Key, m.maxKeys)
-		if values, ok := m.values[l.Key]; ok {
-			addExample(values, l.Text(), MaxExamples)
-		}
-	}
-}
-
-func addExample(set map[string]bool, s string, limit int) {
-	if len(set) < limit {
-		set[s] = true
 	}
 }

@@ -84,7 +84,7 @@ type classKey struct {
 	labels uint32
 	// outer has only the labels of the series. It is unmatched if this is such a class.
 	outer class
-	gauge *gauge
+	gauge *source
 }
 
 type classSums struct {
@@ -116,13 +116,13 @@ func (m *merger) room() (d detail) {
 func (m *merger) class(of *seriesState, own []otlpprofile.Label) (class, error) {
 	if of.whole == unmatched {
 		before := m.pool.size + m.size
-		of.whole = m.intern(classKey{labels: m.labelSet(of.labels, nil), gauge: of.gauge, outer: unmatched})
+		of.whole = m.intern(classKey{labels: m.labelSet(of.labels, nil), gauge: of.gauge(), outer: unmatched})
 		// Series always have a tenth of the limit, however far the last stacks overshot their share.
 		if m.seriesSize += m.pool.size + m.size - before; m.seriesSize > m.limit/10 && m.room() == noRoom {
 			return unmatched, ErrTooManySeries
 		}
 	}
-	c := classKey{gauge: of.gauge, outer: of.whole}
+	c := classKey{gauge: of.gauge(), outer: of.whole}
 	c.labels = m.labelSet(of.labels, own)
 	if _, ok := m.byKey[c]; !ok && m.room() > everything {
 		c.labels = notFound
@@ -150,7 +150,7 @@ func (m *merger) labelSet(inherited, own []otlpprofile.Label) uint32 {
 	text := func(s string) uint64 { return intern(texts, []byte(s)) }
 	m.scratch = m.scratch[:0]
 	for _, l := range inherited {
-		if (m.keep == nil || m.keep(l.Key)) && !hasKey(own, l.Key) {
+		if m.keep == nil || m.keep(l.Key) {
 			m.scratch = putLabels(m.scratch, pprofwire.SampleLabel, text, l)
 		}
 	}

@@ -31,13 +31,20 @@ type plotter struct {
 	// only, unless it is nil, has the groups to tell apart.
 	only map[string]bool
 
-	all, others Timeline
-	groups      map[string]*Timeline
+	all, others group
+	groups      map[string]*group
 	lanes       []*lane // by class
 	classes     map[laneKey]class
 	// counts has the number of profiles of a gauge in each step.
-	counts map[*gauge]*sparsePoints
+	counts map[*source]*sparsePoints
 	size   int
+}
+
+// group is a line while it is being made.
+type group struct {
+	Timeline
+	// sources are those that observe its series.
+	sources map[*source]bool
 }
 
 // lane is the part of a group that one gauge makes up, or all that is summed in it.
@@ -48,8 +55,8 @@ type lane struct {
 }
 
 type laneKey struct {
-	group *Timeline
-	gauge *gauge
+	group *group
+	gauge *source
 }
 
 func (l *lane) total() float64 {
@@ -77,26 +84,32 @@ func addPoint(point *float64, value float64) {
 }
 
 func newPlotter(m *matcher, step int64, steps int) *plotter {
-	return &plotter{matcher: m, step: step, steps: steps, withPoints: true, groups: map[string]*Timeline{}, classes: map[laneKey]class{}, counts: map[*gauge]*sparsePoints{}}
+	return &plotter{matcher: m, step: step, steps: steps, withPoints: true, groups: map[string]*group{}, classes: map[laneKey]class{}, counts: map[*source]*sparsePoints{}}
 }
 
 func (p *plotter) class(of *seriesState, own []otlpprofile.Label) class {
 	value, ok := valueOf(own, p.groupBy)
 	if !ok {
-		value, _ = valueOf(of.labels, p.groupBy)
+		value = of.value(p.groupBy)
 	}
-	group := p.groups[value]
+	g := p.groups[value]
 	if p.groupBy == "" || p.only != nil && !p.only[value] {
-		group = &p.others
-	} else if group == nil {
-		group = &Timeline{Value: value}
-		p.groups[value] = group
-		p.size += laneCost + len(value) + of.ofResource*attributeCost
+		g = &p.others
+	} else if g == nil {
+		g = &group{Timeline: Timeline{Value: value}}
+		p.groups[value] = g
+		p.size += 2*laneCost + len(value) + of.ofResource*attributeCost
 	}
-	keepCommon(group, of.labels[:of.ofResource])
+	if !g.sources[of.source] {
+		if g.sources == nil {
+			g.sources = map[*source]bool{}
+		}
+		g.sources[of.source] = true
+		p.size += attributeCost
+	}
+	keepCommon(g, of.labels[:of.ofResource])
 	keepCommon(&p.all, of.labels[:of.ofResource])
-
-	key := laneKey{group, of.gauge}
+	key := laneKey{g, of.gauge()}
 	c, ok := p.classes[key]
 	if !ok {
 		c = class(len(p.lanes))
@@ -107,7 +120,7 @@ func (p *plotter) class(of *seriesState, own []otlpprofile.Label) class {
 }
 
 // keepCommon leaves a line the attributes that this resource has too.
-func keepCommon(line *Timeline, resource []otlpprofile.Label) {
+func keepCommon(line *group, resource []otlpprofile.Label) {
 	if line.Attributes == nil {
 		line.Attributes = make(map[string]string, len(resource))
 		for _, l := range slices.Backward(resource) {
@@ -146,7 +159,7 @@ func (p *plotter) addAt(s *sparsePoints, step int, value float64) {
 }
 
 // addMeasurement counts a profile of a gauge.
-func (p *plotter) addMeasurement(g *gauge, rec record) {
+func (p *plotter) addMeasurement(g *source, rec record) {
 	if p.withPoints && p.size <= p.MemoryLimit/2 { // Past that, add fails.
 		if p.counts[g] == nil {
 			p.counts[g] = new(sparsePoints)
@@ -183,7 +196,7 @@ func (p *plotter) add(c class, rec record, value int64) error {
 	return nil
 }
 
-// points yields what a lane adds to each step. withData is when any gauge existed.
+// points yields what a lane adds to each step. withData is when its line was observed.
 func (p *plotter) points(l *lane, withData presence.Spans) iter.Seq2[int, float64] {
 	if l.gauge != nil {
 		return p.gaugePoints(l, withData)
@@ -219,7 +232,7 @@ func (p *plotter) gaugePoints(l *lane, withData presence.Spans) iter.Seq2[int, f
 				measured = -1
 				continue
 			}
-			// It was there before its first turn to be measured.
+			// Its last measurement was before the range, or it was waiting for its first turn.
 			for next := step; measured < 0 && next < p.steps; next++ {
 				if counts.at(next) > 0 {
 					measured = next

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"slices"
+	"time"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/otlpprofile/pprofwire"
 )
@@ -21,6 +22,8 @@ const (
 type segmentReader struct {
 	memberReader
 	dictionary *entries
+	// asOf, unless it is zero, leaves out the appends that were made after it.
+	asOf time.Time
 
 	starts   []int64 // of the members of samples
 	current  member
@@ -53,7 +56,7 @@ func (s *Store) openSegment(r *segmentReader, v view) (*os.File, error) {
 func (r *segmentReader) load(ctx context.Context) error {
 	r.dictionary.reset()
 	r.starts = r.starts[:0]
-	firstText, size := true, 0
+	firstText, size, committed := true, 0, 0
 	for at := int64(0); at < r.size; {
 		if err := ctx.Err(); err != nil {
 			return err
@@ -65,6 +68,12 @@ func (r *segmentReader) load(ctx context.Context) error {
 		switch m.kind {
 		case kindSamples:
 			r.starts = append(r.starts, at)
+			if m.commit && !r.asOf.IsZero() {
+				if written, ok := writeTime(m); ok && written.After(r.asOf) {
+					r.starts = r.starts[:committed]
+				}
+				committed = len(r.starts)
+			}
 		case kindHeader, kindDictionary:
 			if r.buffer, err = r.payload(m, r.buffer); err != nil {
 				return err

@@ -55,14 +55,15 @@ func (sc *scan) readRollup(ctx context.Context, t SampleType, all summary) (rest
 			return nil, err
 		}
 		of := sc.series(id)
-		if sc.isFileInRange && of.excluded && of.gauge == nil {
+		// Of a series that does not match, only the times can matter.
+		if sc.isFileInRange && of.excluded && (of.source == nil || !of.averaged && of.source.Covers(all.start, all.end)) {
 			sc.noteSeries(of)
 			continue
 		}
 		records = sc.rollup.appendRecords(records[:0], id)
 		switch {
-		case !slices.ContainsFunc(records, sc.touches):
-		case !of.excluded && !sc.rollupAnswers():
+		case !slices.ContainsFunc(records, func(rec record) bool { return sc.isNear(t, rec.start, rec.end()) }):
+		case !of.excluded && !sc.rollupAnswers(of):
 			rest[id] = true
 		default:
 			if err := sc.readRolledUp(of, records); err != nil {
@@ -74,17 +75,17 @@ func (sc *scan) readRollup(ctx context.Context, t SampleType, all summary) (rest
 }
 
 // rollupAnswers reports whether the roll-up has what the scan needs of a series.
-func (sc *scan) rollupAnswers() bool {
+func (sc *scan) rollupAnswers(of *seriesState) bool {
 	if sc.rows != nil {
 		return sc.rollup.Depth >= withRows
 	}
-	return !sc.needsLabels || sc.rollup.Depth >= withParts
+	return !of.needsLabels || sc.rollup.Depth >= withParts
 }
 
 func (sc *scan) readRolledUp(of *seriesState, records []record) error {
 	d := &sc.dictionary
 	parts := numbers{err: &d.err}
-	byParts := sc.needsLabels && !of.excluded
+	byParts := of.needsLabels && !of.excluded
 	if byParts {
 		parts.rest = d.entry(seriesParts, of.id)
 	}
@@ -96,7 +97,7 @@ func (sc *scan) readRolledUp(of *seriesState, records []record) error {
 		}
 		var wanted, matched bool
 		var err error
-		if sc.touches(rec) {
+		if sc.isNear(sc.fileType, rec.start, rec.end()) {
 			wanted, err = sc.admit(of, rec)
 		}
 		for i := uint64(0); i < count && err == nil && d.err == nil; i++ {
@@ -109,7 +110,7 @@ func (sc *scan) readRolledUp(of *seriesState, records []record) error {
 			}
 		}
 		if err == nil && matched {
-			err = sc.count(of, rec)
+			sc.count(of, rec)
 		} else if err == nil && wanted && count == 0 {
 			err = sc.countWhole(of, rec)
 		}
@@ -117,7 +118,7 @@ func (sc *scan) readRolledUp(of *seriesState, records []record) error {
 			return err
 		}
 	}
-	if sc.rows == nil || of.excluded {
+	if sc.rows == nil || of.excluded || !of.admitted || sc.overlap.surveying {
 		return nil
 	}
 	return sc.readRows(classes, records)
@@ -126,8 +127,9 @@ func (sc *scan) readRolledUp(of *seriesState, records []record) error {
 func (sc *scan) readRows(classes labelSetClasses, records []record) error {
 	r, id := &sc.rollup, classes.series.id
 	r.rows = r.appendRows(r.rows[:0], id)
-	if !sc.isFileInRange && slices.ContainsFunc(records, func(rec record) bool { return !sc.covers(rec) }) {
-		r.rows = r.narrowRows(r.rows, id, records, sc.covers)
+	wanted := func(rec record) bool { return sc.covers(rec) && !classes.series.isSampledToo(rec) }
+	if slices.ContainsFunc(records, func(rec record) bool { return !wanted(rec) }) {
+		r.rows = r.narrowRows(r.rows, id, records, wanted)
 	}
 	matching := r.rows[:0]
 	sc.rowClasses = sc.rowClasses[:0]

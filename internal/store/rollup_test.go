@@ -60,8 +60,8 @@ func requireSameLines(t require.TestingT, want, got Timelines) {
 		slices.SortFunc(lines.Groups, func(a, b Timeline) int { return strings.Compare(a.Value, b.Value) })
 		lines.Groups = append(lines.Groups, lines.All)
 		for i, g := range lines.Groups {
-			out = append(append(out, g.Total), g.Points...)
-			lines.Groups[i].Total, lines.Groups[i].Points = 0, nil
+			out = append(append(out, g.Total, g.Mean), g.Points...)
+			lines.Groups[i].Total, lines.Groups[i].Mean, lines.Groups[i].Points = 0, 0, nil
 		}
 		lines.All = Timeline{}
 		return out
@@ -91,9 +91,11 @@ func TestRollupsAndMergesChangeNoAnswer(t *testing.T) {
 	profile := rapid.Custom(func(t *rapid.T) storetest.Profile {
 		return storetest.Profile{
 			Service: services.Draw(t, "service"), Type: types.Draw(t, "type"), Start: moment.Draw(t, "start"), Instant: rapid.Bool().Draw(t, "instant"),
-			// A profile's attribute that some samples override.
-			Attributes: rapid.SampledFrom([]map[string]string{nil, nil, {"profile.name": "x"}, {"thread.name": "gc"}}).Draw(t, "attributes"),
-			Samples:    rapid.SliceOfN(sample, 0, 6).Draw(t, "samples"),
+			// Among these are another kind, a scrape beside perf, and a key that samples have too.
+			Attributes: rapid.SampledFrom([]map[string]string{
+				nil, nil, nil, {"profile.name": "x"}, {"profile.name": "cpu"}, {"profile.temporality": "cumulative"}, {"thread.name": "gc"},
+			}).Draw(t, "attributes"),
+			Samples: rapid.SliceOfN(sample, 0, 6).Draw(t, "samples"),
 		}
 	})
 	filter := rapid.OneOf(
@@ -196,7 +198,7 @@ func TestTimelinesByResourceInflateNoSamples(t *testing.T) {
 	require.NoError(t, os.WriteFile(file, content, 0o600))
 	q := over("cpu", 10, 10, "service.name")
 	q.Filters = []Filter{equals("host.name", "node-1")}
-	assertPoints(t, []float64{1}, s.timelines(q).All.Points)
+	assertPoints(t, []float64{0.1}, s.timelines(q).All.Points)
 	assert.Empty(t, s.damage)
 	assert.Empty(t, s.fold(all("cpu")))
 }

@@ -20,9 +20,9 @@ type scan struct {
 
 	damagedFiles int
 	matched      summary
-	hasType      bool
-	sampleType   SampleType
-	averaged     bool
+	// active is the part of matched that has samples.
+	active   summary
+	averaged bool
 	// latest is the series of the matching profile that ends last, whose period a result shows.
 	latest series
 
@@ -46,12 +46,9 @@ const unmatched class = -1
 func newScan(sel Selection, maxKeys int) *scan {
 	sc := &scan{matcher: matcher{
 		Selection: sel, from: unixNanos(sel.From), to: unixNanos(sel.To), seed: rand.Uint64(),
-		gauges: gauges{byLabels: map[digest]*gauge{}, seed: rand.Uint64()}, maxKeys: maxKeys, keys: map[string]bool{}, values: map[string]map[string]bool{},
+		kinds: newKindChoice(), sources: newSources(sel.MemoryLimit / 4), examples: newExamples(sel.Filters, maxKeys),
 	}}
 	sc.entries, sc.segment.dictionary, sc.rollup.dictionary = &sc.dictionary, &sc.dictionary, &sc.dictionary
-	for _, f := range sel.Filters {
-		sc.values[f.Key] = map[string]bool{}
-	}
 	return sc
 }
 
@@ -83,14 +80,14 @@ func (sc *scan) readSegment(ctx context.Context, t SampleType, only map[uint64]b
 	}
 	sc.beginFile(t)
 	return cmp.Or(sc.segment.eachProfile(ctx, func(rec record) error {
-		if !sc.touches(rec) || only != nil && !only[rec.series] {
+		if !sc.isNear(t, rec.start, rec.end()) || only != nil && !only[rec.series] {
 			return nil
 		}
 		of := sc.series(rec.series)
 		if wanted, err := sc.admit(of, rec); !wanted || err != nil {
 			return err
 		}
-		if rec.length == 0 || sc.rows == nil && !sc.needsLabels {
+		if rec.length == 0 || sc.rows == nil && !of.needsLabels {
 			return sc.countWhole(of, rec)
 		}
 		return sc.readProfile(of, rec)
@@ -110,10 +107,10 @@ func (sc *scan) readProfile(of *seriesState, rec record) error {
 		}
 		return sc.lines.add(c, rec, s.value)
 	})
-	if err != nil || !matched {
-		return err
+	if err == nil && matched {
+		sc.count(of, rec)
 	}
-	return sc.count(of, rec)
+	return err
 }
 
 // countWhole counts a profile whose samples, if it has any, need not be told apart.
@@ -129,44 +126,73 @@ func (sc *scan) countWhole(of *seriesState, rec record) error {
 			return err
 		}
 	}
-	return sc.count(of, rec)
-}
-
-// count notes a profile that has a part in the result.
-func (sc *scan) count(of *seriesState, rec record) error {
-	if sc.hasType && sc.sampleType != sc.fileType {
-		return &MixedUnitsError{sc.fileType, sc.sampleType}
-	}
-	sc.hasType, sc.sampleType = true, sc.fileType
-	if g := of.gauge; g != nil {
-		g.selected, g.bySamples = true, len(of.failed) > 0
-	}
-	if sc.covers(rec) {
-		if sc.matched.profiles == 0 || cmp.Or(cmp.Compare(rec.end(), sc.matched.end), cmp.Compare(of.period, sc.latest.period)) > 0 {
-			sc.latest = of.series
-		}
-		sc.matched.addRecord(rec)
-		sc.averaged = sc.averaged || of.gauge != nil
-	}
+	sc.count(of, rec)
 	return nil
 }
 
-// admit reports whether the samples of a profile that touches the range need a look.
+// count notes a profile that has a part in the result.
+func (sc *scan) count(of *seriesState, rec record) {
+	if !of.counted {
+		of.counted = true
+		of.source.selected = true
+		of.source.bySamples = of.source.bySamples || len(of.failed) > 0
+		sc.kinds.counted, sc.averaged = true, of.averaged
+		if sc.kind() == cpuKind {
+			sc.overlap.noteCounted(&of.series)
+		}
+	}
+	if !sc.covers(rec) {
+		return
+	}
+	if sc.matched.profiles == 0 || cmp.Or(cmp.Compare(rec.end(), sc.matched.end), cmp.Compare(of.period, sc.latest.period)) > 0 {
+		sc.latest = of.series
+	}
+	sc.matched.addRecord(rec)
+	if rec.total != 0 {
+		sc.active.addRecord(rec)
+	}
+}
+
+// kind returns the zero value if nothing matched.
+func (sc *scan) kind() Kind {
+	if !sc.kinds.counted {
+		return Kind{}
+	}
+	return *sc.kinds.chosen
+}
+
+// admit notes the time of a profile in or near the range, and reports whether its samples need a look.
 func (sc *scan) admit(of *seriesState, rec record) (bool, error) {
-	if !sc.covers(rec) && of.gauge != nil {
+	inRange := sc.covers(rec) || !of.averaged && sc.touches(rec)
+	if inRange {
+		sc.noteSeries(of)
+	}
+	if inRange && !of.admitted {
+		of.admitted = true
+		asked, _ := variantAsked(sc.Type, sc.fileType)
+		of.excluded = of.excluded || !sc.kinds.takes(sc.fileType, asked, of)
+	}
+	switch {
+	case of.source == nil || !inRange && !of.averaged:
+		return false, nil
+	case sc.overlap.surveying:
+		if !of.excluded {
+			sc.overlap.survey(&of.series, rec)
+		}
+		return false, nil
+	case !of.excluded && of.isSampledToo(rec):
+		sc.kinds.leaveOut(Kind{cpuType, variantScraped}, of)
 		return false, nil
 	}
-	sc.noteSeries(of)
-	if g := of.gauge; g != nil {
+	if inRange && of.averaged {
 		// Whether or not any of its samples match, it is one of those to divide by.
-		if sc.gauges.add(g, rec.last()); sc.gauges.size > sc.MemoryLimit/4 {
-			return false, ErrTooManySeries
+		of.source.snapshots++
+		if sc.lines != nil && (!of.excluded || sc.sources.wanted != nil) {
+			sc.lines.addMeasurement(of.source, rec)
 		}
-		if sc.lines != nil {
-			sc.lines.addMeasurement(g, rec)
-		}
+		rec = record{start: min(rec.last(), sc.to-1)} // An ongoing one counts as of now.
 	}
-	return !of.excluded, nil
+	return inRange && !of.excluded, sc.sources.add(of, rec)
 }
 
 // touches reports whether a profile may have a part in the result. A timeline
@@ -181,7 +207,7 @@ func (sc *scan) classOf(of *seriesState, labels []byte) (c class, err error) {
 	if known, ok := sc.classes.get(key); ok {
 		return class(known), nil
 	}
-	sc.labels = sc.dictionary.appendLabels(sc.labels[:0], labels)
+	sc.labels = of.ownLabels(sc.dictionary.appendLabels(sc.labels[:0], labels))
 	switch {
 	case sc.dictionary.err != nil || !sc.matches(of, sc.labels):
 		c = unmatched

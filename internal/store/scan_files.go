@@ -1,37 +1,60 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
 	"slices"
 	"strings"
+	"time"
 )
 
-// runScan runs a scan from start. It runs another if a roll-up fails when some
-// of it has been counted, or if a mean turns out to need profiles that were passed over.
+// runScan runs a scan from start. It runs another if a roll-up fails when some of
+// it has been counted, if it has counted the wrong kind or some CPU time twice,
+// or if a mean turns out to need profiles that were passed over.
 func (s *Store) runScan(ctx context.Context, start func() *scan) (*scan, error) {
-	views, first := s.pin(), start()
+	views, sc := s.pin(), start()
 	defer s.unpin(views)
-	// If not everything fits, the latest keeps its stacks. A roll-up goes first,
-	// since it has names in an order that is kind to the CPU's caches.
-	slices.Reverse(views)
-	if i := slices.IndexFunc(views, func(v view) bool { return v.hasRollup && first.wantsType(v.segment.sampleType) }); i > 0 {
-		views[0], views[i] = views[i], views[0]
-	}
-	for sc := first; ; {
+	ranks := rankUnits(views)
+	orderForScan(views, sc, ranks)
+	for {
+		sc.kinds.unitRanks = ranks
 		err := s.scanFiles(ctx, sc, views)
-		if errors.Is(err, errRollupFailed) {
-			sc = start()
-		} else if gauges, needed := sc.gauges.forSecondScan(); needed && err == nil {
-			sc = start()
-			sc.gauges = gauges
-		} else {
+		next := start()
+		next.kinds.kindPlan, next.overlap = sc.kinds.kindPlan, cpuOverlap{times: sc.overlap.times, surveying: sc.overlap.surveying}
+		next.sources.wanted, next.sources.seed = sc.sources.wanted, sc.sources.seed
+		if !errors.Is(err, errRollupFailed) && (err != nil || !sc.prepareNext(next)) {
 			// The buffers are of no more use, and the result needs the room.
 			sc.dictionary, sc.segment, sc.rollup, sc.classes = entries{}, segmentReader{}, rollupReader{}, digestTable{}
 			return sc, err
 		}
+		sc = next
 	}
+}
+
+// prepareNext tells the next scan the first thing that this one got wrong, and reports whether there is any.
+func (sc *scan) prepareNext(next *scan) (needed bool) {
+	if !sc.overlap.surveying {
+		next.kinds.kindPlan, needed = sc.kinds.replan()
+	}
+	if !needed {
+		next.overlap, needed = sc.overlap.next()
+	}
+	if !needed {
+		next.sources.wanted, needed = sc.sources.forSecondScan()
+	}
+	return needed
+}
+
+// orderForScan puts the preferred unit first, and then the latest file: if not everything fits, that keeps its stacks.
+// A roll-up leads, since it has names in an order that is kind to the CPU's caches.
+func orderForScan(views []view, sc *scan, ranks map[SampleType]int) {
+	slices.Reverse(views)
+	if i := slices.IndexFunc(views, func(v view) bool { return v.hasRollup && sc.wantsType(v.segment.sampleType) }); i > 0 {
+		views[0], views[i] = views[i], views[0]
+	}
+	slices.SortStableFunc(views, func(a, b view) int { return cmp.Compare(ranks[a.segment.sampleType], ranks[b.segment.sampleType]) })
 }
 
 func (s *Store) scanFiles(ctx context.Context, sc *scan, views []view) error {
@@ -41,7 +64,7 @@ func (s *Store) scanFiles(ctx context.Context, sc *scan, views []view) error {
 			continue
 		}
 		var err error
-		if v.profiles > 0 && v.end >= sc.from && v.start <= sc.to {
+		if v.profiles > 0 && sc.isNear(v.segment.sampleType, v.start, v.end) {
 			err = s.scanFile(ctx, sc, &views[i])
 		}
 		switch {
@@ -74,6 +97,7 @@ func (s *Store) countUnreadable(sc *scan) (n int) {
 	unreadable := s.unreadable
 	s.mu.Unlock()
 	name, _, _ := strings.Cut(sc.Type, "/")
+	name, _, _ = strings.Cut(name, ":")
 	for _, seg := range unreadable {
 		named := strings.HasPrefix(seg.name, namePrefix(name)) || strings.HasPrefix(seg.name, namePrefix(sc.Type))
 		if named && sc.mayLack(seg.extent) && !s.isMissing(seg) {
@@ -89,8 +113,13 @@ func (s *Store) scanFile(ctx context.Context, sc *scan, v *view) error {
 		return err
 	}
 	defer f.Close()
+	// A merged file does not say when each of its profiles came, and a roll-up has them all.
+	sc.segment.asOf = time.Time{}
+	if !sc.AsOf.IsZero() && v.written.After(sc.AsOf) && len(v.segment.replaces) == 0 {
+		sc.segment.asOf = sc.AsOf
+	}
 	var only map[uint64]bool
-	if v.hasRollup {
+	if v.hasRollup && sc.segment.asOf.IsZero() {
 		if only, err = s.scanRollup(ctx, sc, v); err != nil || only != nil && len(only) == 0 {
 			return err
 		}

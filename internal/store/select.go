@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"go.opentelemetry.io/collector/pdata/pcommon"
@@ -13,7 +12,8 @@ import (
 
 // Selection says which samples to merge.
 type Selection struct {
-	// Type is a sample type's name/unit, or only its name if the matches have one unit.
+	// Type is a sample type's name, and optionally /unit and :variant. Of the kinds that it
+	// leaves open, the most usual one with a match is taken.
 	Type string
 	// A profile is taken whole if its last instant is in [From, To), so
 	// ranges that meet never share one.
@@ -21,6 +21,8 @@ type Selection struct {
 	// Ongoing also takes profiles that began by To and end after it, as those
 	// from a clock that runs ahead do.
 	Ongoing bool
+	// AsOf, unless it is zero, leaves out what was stored after it. See Store.Now.
+	AsOf time.Time
 	// Filters must all match.
 	Filters []Filter
 	// Average takes the mean over the range of any type. Gauges and cumulative profiles get it unasked.
@@ -32,8 +34,8 @@ type Selection struct {
 	MemoryLimit int
 }
 
-// Filter matches a sample by its attribute with this key or, if it has none,
-// by that of its profile or resource.
+// Filter matches a sample by the attribute with this key of its resource, its
+// profile or itself. A sample's attributes have the keys that otlpprofile.SampleKey gives.
 type Filter struct {
 	Key   string
 	Match func(value string) bool
@@ -41,16 +43,22 @@ type Filter struct {
 
 // Selected describes the result of Select.
 type Selected struct {
+	// Kind is what the result measures, and Others are the kinds that match too.
+	Kind   Kind
+	Others []OtherKind
+	// Observed is how long the sources of the matching profiles were observed, idle or not.
+	// Active is the part of that from the first matching sample's profile to the last.
+	Observed, Active time.Duration
 	// Profiles is how many had a part in the result.
 	Profiles int64
 	// Total is the sum of the values, and Truncated the part of it under FoldedFrame.
 	Total, Truncated int64
-	// Averaged is set if the values of any series are means over time, and not sums.
+	// Averaged is set if the values are means over time, and not sums.
 	Averaged bool
 	// DamagedFiles is how many files were skipped, wholly or in part.
 	DamagedFiles int
 	// Keys has some of the attribute keys seen in the time range, and Values
-	// some of the values of those that filters name, to explain an empty result.
+	// some of the values of service.name and those that filters name, to explain an empty result.
 	Keys   map[string]bool
 	Values map[string]map[string]bool
 }
@@ -58,22 +66,13 @@ type Selected struct {
 // MaxExamples bounds Selected.Keys and each set in Selected.Values.
 const MaxExamples = 40
 
-// MixedUnitsError means that a selection without a unit matched more than one.
-type MixedUnitsError struct {
-	First, Second SampleType
-}
-
-func (e *MixedUnitsError) Error() string {
-	return fmt.Sprintf("both %q and %q match, and cannot be added up", e.First, e.Second)
-}
-
 // Select merges the matching samples into the empty profile dst, whose message
 // has the dictionary dict. Each sample gets the attributes of its resource and
 // profile, beside its own. Select sees the appends that returned before it began.
 //
 // Values are summed over time, except that gauges and cumulative profiles are
-// averaged: each series by itself, weighted by the part of the time with any
-// data in which it existed.
+// averaged: each series by itself, weighted by the part of the observed
+// time in which it was present.
 func (s *Store) Select(ctx context.Context, sel Selection, dict *otlpprofile.Dictionary, dst pprofile.Profile) (Selected, error) {
 	sc, err := s.runScan(ctx, func() *scan { return newRowScan(sel) })
 	if err != nil {
@@ -89,7 +88,7 @@ func newRowScan(sel Selection) *scan {
 }
 
 func (sc *scan) writeProfile(ctx context.Context, dict *otlpprofile.Dictionary, dst pprofile.Profile) (Selected, error) {
-	sc.gauges.settle()
+	observed, kind := sc.settle(), sc.kind()
 	set, rows := takeRows(sc.rows)
 	if sc.averaged {
 		rows = set.round(rows)
@@ -102,15 +101,17 @@ func (sc *scan) writeProfile(ctx context.Context, dict *otlpprofile.Dictionary, 
 	if err != nil {
 		return Selected{}, err
 	}
-	dst.SampleType().SetTypeStrindex(dict.String(sc.sampleType.Name))
-	dst.SampleType().SetUnitStrindex(dict.String(sc.sampleType.Unit))
+	dst.SampleType().SetTypeStrindex(dict.String(kind.Name))
+	dst.SampleType().SetUnitStrindex(dict.String(kind.Unit))
 	dst.PeriodType().SetTypeStrindex(dict.String(sc.latest.periodType.Name))
 	dst.PeriodType().SetUnitStrindex(dict.String(sc.latest.periodType.Unit))
 	dst.SetPeriod(sc.latest.period)
 	dst.SetTime(pcommon.Timestamp(sc.matched.start))
 	dst.SetDurationNano(uint64(sc.matched.end - sc.matched.start))
 	return Selected{
+		Kind: kind, Others: sc.kinds.leftOut(),
+		Observed: time.Duration(observed.Length()), Active: time.Duration(observed.Within(sc.active.start, sc.active.end)),
 		Profiles: sc.matched.profiles, Total: total, Truncated: truncated, Averaged: sc.averaged,
-		DamagedFiles: sc.damagedFiles, Keys: sc.keys, Values: sc.values,
+		DamagedFiles: sc.damagedFiles, Keys: sc.examples.keys(), Values: sc.examples.values,
 	}, nil
 }

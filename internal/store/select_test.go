@@ -95,16 +95,6 @@ func TestAProfileWithoutATimeEndsWhenItArrives(t *testing.T) {
 	assert.True(t, s.Holdings()[0].End.Equal(s.now))
 }
 
-func TestUnitsAreNeverAddedUp(t *testing.T) {
-	s := openStore(t, t.TempDir(), Options{})
-	other := numbered(1)
-	other.Unit = "count"
-	s.add(numbered(0), other)
-	_, _, err := selectOTLP(t.Context(), s.Store, all("cpu"))
-	require.ErrorContains(t, err, `"cpu/nanoseconds" and "cpu/count"`)
-	assert.Equal(t, sumsOf(1), s.fold(all("cpu/count")))
-}
-
 func TestAResultAtItsMemoryLimitKeepsExactTotals(t *testing.T) {
 	s := openStore(t, t.TempDir(), Options{})
 	want := sums{}
@@ -186,27 +176,6 @@ func FuzzSelect(f *testing.F) {
 		require.NoError(t, otlpprofile.Validate(pd))
 		require.NoError(t, toPprof(pd).CheckValid())
 	})
-}
-
-func TestAFilterSeesTheValueThatTheResultShows(t *testing.T) {
-	s := openStore(t, t.TempDir(), Options{})
-	s.add(numbered(0)) // The series is known before any sample overrides it.
-	pd := storetest.Message(numbered(1))
-	table, text := pd.Dictionary().AttributeTable(), pd.Dictionary().StringTable()
-	for _, key := range []string{"service.name", "host.name"} {
-		text.Append(key)
-		a := table.AppendEmpty()
-		a.SetKeyStrindex(int32(text.Len() - 1))
-		a.Value().SetStr("inner")
-		pd.ResourceProfiles().At(0).ScopeProfiles().At(0).Profiles().At(0).Samples().At(0).AttributeIndices().Append(int32(table.Len() - 1))
-	}
-	s.addMessage(pd)
-	for key, outer := range map[string]string{"service.name": "api", "host.name": "node-1"} {
-		p, selected := s.query(all("cpu", equals(key, outer)))
-		assert.Equal(t, sumsOf(0), storetest.Fold(p), key)
-		assert.EqualValues(t, 1, selected.Profiles)
-		assert.Equal(t, sums{"inner main;step1": 1}, s.fold(all("cpu", equals(key, "inner"))), key)
-	}
 }
 
 func TestAnAttributeSentAsAStringIndexCanBeQueried(t *testing.T) {

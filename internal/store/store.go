@@ -55,6 +55,8 @@ type Store struct {
 	// superseded have been replaced, and are still to be deleted.
 	superseded []*segment
 	rollups    rollupPolicy
+	// appending is the time of the append that is under way, if there is one.
+	appending time.Time
 }
 
 // segment is one file of the store.

@@ -37,18 +37,24 @@ type Timeline struct {
 	Value string
 	// Attributes are the resource attributes common to all of the group's series.
 	Attributes map[string]string
-	// Total is what Select gives for the group: the sum, or the mean for gauges.
+	// Total is the group's part of what Select gives: of the sum, or of the mean for gauges.
 	Total float64
-	// Points has one value per Step from From, and NaN where the group has no
-	// profile. A summed profile is spread over the time that it covers, so only
-	// its part within the range is here. A gauge holds until it is next measured.
+	// Mean is over the time in which the group was Observed. For sums it is per second.
+	Mean     float64
+	Observed time.Duration
+	// Points has the same mean for each Step from From. It is zero where the group
+	// was idle, and NaN where it was not observed. A summed profile is spread
+	// over the time that it covers, and a gauge holds until it is next due.
 	Points []float64
+	// Partial lists the steps, in order, in which a source of the group had a gap.
+	Partial []int
 }
 
 // Timelines is the answer to a TimelineQuery.
 type Timelines struct {
-	// Type is the zero value if nothing matched.
-	Type     SampleType
+	// Kind is the zero value if nothing matched. Others are the kinds that match too.
+	Kind     Kind
+	Others   []OtherKind
 	Averaged bool
 	// All includes the groups that are omitted.
 	All Timeline
@@ -91,7 +97,7 @@ func (s *Store) Timelines(ctx context.Context, q TimelineQuery) (Timelines, erro
 	if sc, err = plot(false, nil); err != nil {
 		return Timelines{}, err
 	}
-	sc.gauges.settle()
+	sc.settle()
 	ranked, only := sc.lines.ranked(), map[string]bool{}
 	for _, g := range ranked[:min(limit, len(ranked))] {
 		only[g.Value] = true
@@ -114,35 +120,36 @@ func newLineScan(q TimelineQuery, steps int) *scan {
 }
 
 func (sc *scan) timelines(ctx context.Context, limit int) (Timelines, error) {
-	p, withData := sc.lines, sc.gauges.settle()
-	out := Timelines{Type: sc.sampleType, Averaged: sc.averaged, Keys: slices.Sorted(maps.Keys(sc.keys)), DamagedFiles: sc.damagedFiles}
+	p := sc.lines
+	sc.settle()
 	ranked := p.ranked()
 	shown := ranked[:min(limit, len(ranked))]
-	p.all.Points = slices.Repeat([]float64{math.NaN()}, p.steps)
-	for _, g := range shown {
-		g.Points = slices.Clone(p.all.Points)
-	}
+	lanes := map[*group][]*lane{}
+	p.all.sources = map[*source]bool{}
 	for _, l := range p.lanes {
-		if err := ctx.Err(); err != nil {
+		if lanes[l.group] == nil {
+			maps.Copy(p.all.sources, l.group.sources)
+		}
+		lanes[l.group] = append(lanes[l.group], l)
+		p.all.Total += l.total()
+	}
+	out := Timelines{
+		Kind: sc.kind(), Others: sc.kinds.leftOut(), Averaged: sc.averaged, Omitted: len(ranked) - len(shown),
+		Keys: slices.Sorted(maps.Keys(sc.examples.keys())), DamagedFiles: sc.damagedFiles,
+	}
+	for _, g := range shown {
+		if err := p.draw(ctx, g, lanes[g], sc.averaged); err != nil {
 			return Timelines{}, err
 		}
-		p.all.Total += l.total()
-		for step, value := range p.points(l, withData) {
-			addPoint(&p.all.Points[step], value)
-			if l.group.Points != nil {
-				addPoint(&l.group.Points[step], value)
-			}
-		}
+		out.Groups = append(out.Groups, g.Timeline)
 	}
-	out.All, out.Omitted = p.all, len(ranked)-len(shown)
-	for _, g := range shown {
-		out.Groups = append(out.Groups, *g)
-	}
-	return out, nil
+	err := p.draw(ctx, &p.all, p.lanes, sc.averaged)
+	out.All = p.all.Timeline
+	return out, err
 }
 
 // ranked sets the totals of the groups, and returns them largest first.
-func (p *plotter) ranked() []*Timeline {
+func (p *plotter) ranked() []*group {
 	for _, l := range p.lanes {
 		l.group.Total += l.total()
 	}
@@ -150,7 +157,7 @@ func (p *plotter) ranked() []*Timeline {
 	if g := p.groups[""]; g != nil && g.Total == 0 {
 		delete(p.groups, "")
 	}
-	return slices.SortedFunc(maps.Values(p.groups), func(a, b *Timeline) int {
+	return slices.SortedFunc(maps.Values(p.groups), func(a, b *group) int {
 		return cmp.Or(cmp.Compare(math.Abs(b.Total), math.Abs(a.Total)), cmp.Compare(a.Value, b.Value))
 	})
 }

@@ -61,7 +61,7 @@ func TestASteadyLoadIsFlatAtAnyStep(t *testing.T) {
 	s.add(steady("api", -23, 300, storetest.Sample{Stack: "main", Value: 100})...)
 	for _, step := range []int{1, 7, 14, 15, 35} {
 		lines := s.timelines(over("cpu", 210, step, ""))
-		assertPoints(t, slices.Repeat([]float64{float64(10 * step)}, 210/step), lines.All.Points)
+		assertPoints(t, slices.Repeat([]float64{10}, 210/step), lines.All.Points)
 		assert.EqualValues(t, 2100, lines.All.Total)
 		assert.Empty(t, lines.Groups)
 	}
@@ -76,23 +76,23 @@ func TestTimelinesByGroup(t *testing.T) {
 	q := over("cpu", 40, 10, "service.name")
 	q.Limit = 2
 	lines := s.timelines(q)
-	assert.Equal(t, SampleType{"cpu", "nanoseconds"}, lines.Type)
+	assert.Equal(t, Kind{SampleType: cpuType}, lines.Kind)
 	assert.Equal(t, []string{"cgroup.path", "host.name", "service.instance.id", "service.name", "systemd.unit", "thread.name"}, lines.Keys)
 	assert.Equal(t, map[string]string{"host.name": "node-1"}, lines.All.Attributes)
-	assertPoints(t, []float64{6, 26, 20, none}, lines.All.Points)
+	assertPoints(t, []float64{0.6, 2.6, 2, none}, lines.All.Points)
 	require.Len(t, lines.Groups, 2)
 	assert.Equal(t, 1, lines.Omitted)
 	assert.Equal(t, "db.service", lines.Groups[0].Attributes["systemd.unit"])
-	assertPoints(t, []float64{none, 20, 20, none}, lines.Groups[0].Points)
+	assertPoints(t, []float64{0, 2, 2, none}, lines.Groups[0].Points)
 	assert.EqualValues(t, 12, lines.Groups[1].Total)
 
 	lines = s.timelines(over("cpu", 40, 10, "thread.name"))
 	require.Len(t, lines.Groups, 2)
 	assert.Equal(t, "gc", lines.Groups[0].Value)
-	assertPoints(t, []float64{1, 21, 20, none}, lines.Groups[0].Points)
+	assertPoints(t, []float64{0.1, 2.1, 2, none}, lines.Groups[0].Points)
 
 	q.Filters = []Filter{equals("thread.name", "http")}
-	assertPoints(t, []float64{5, 5, none, none}, s.timelines(q).All.Points)
+	assertPoints(t, []float64{0.5, 0.5, 0, none}, s.timelines(q).All.Points)
 }
 
 func TestTimelinesOfManyGroupsKeepTheMemoryLimit(t *testing.T) {
@@ -139,6 +139,7 @@ func TestGaugesAreAveraged(t *testing.T) {
 		"a scrape is missed":       {[][]storetest.Profile{without(scraped("a", 0, 600, 100), 9), scraped("b", 0, 600, 50)}, sums{"a main": 100, "b main": 50}},
 		"the last is missed":       {[][]storetest.Profile{scraped("a", 0, 585, 100), scraped("b", 0, 600, 50)}, sums{"a main": 100, "b main": 50}},
 		"the value changes":        {[][]storetest.Profile{scraped("a", 0, 300, 100), scraped("a", 300, 600, 0)}, sums{"a main": 50}},
+		"dead for three minutes":   {[][]storetest.Profile{scraped("a", 0, 210, 100), scraped("a", 390, 600, 100), scraped("b", 0, 600, 50)}, sums{"a main": 70, "b main": 50}},
 		"nothing runs for an hour": {[][]storetest.Profile{scraped("a", 0, 300, 100), scraped("b", 0, 300, 80), scraped("a", 3900, 4200, 100)}, sums{"a main": 100, "b main": 40}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -160,15 +161,16 @@ func TestGaugesAreAveraged(t *testing.T) {
 	}
 }
 
-func TestAGaugeIsFlatThroughMissedScrapesAndReplacements(t *testing.T) {
+func TestAGaugeIsFlatThroughAReplacement(t *testing.T) {
 	s := openStore(t, t.TempDir(), Options{})
-	s.add(slices.Concat(scraped("old", 0, 300, 100), scraped("new", 300, 900, 100), slices.Delete(scraped("db", 7, 900, 50), 5, 7))...)
+	s.add(slices.Concat(scraped("old", 0, 300, 100), scraped("new", 300, 900, 100), scraped("db", 7, 900, 50))...)
 	for _, step := range []int{5, 20, 210} {
 		assertPoints(t, slices.Repeat([]float64{150}, 840/step), s.timelines(over("inuse_space", 840, step, "")).All.Points)
 	}
 	lines := s.timelines(over("inuse_space", 1200, 300, "service.name"))
 	require.Equal(t, "old", lines.Groups[2].Value)
 	assertPoints(t, []float64{100, none, none, none}, lines.Groups[2].Points)
+	assert.InDelta(t, 100, lines.Groups[2].Mean, 1e-9)
 }
 
 func TestSmallMeansStayInTheTotal(t *testing.T) {
@@ -193,7 +195,7 @@ func TestTemporalityDecidesWhatIsSummed(t *testing.T) {
 		want                    int64
 	}{
 		{"alloc_space", "", false, 40}, {"alloc_space", "", true, 10}, {"alloc_space", "cumulative", false, 10},
-		{"inuse_space", "", false, 10}, {"inuse_space", "delta", false, 40},
+		{"inuse_space", "", false, 10}, {"inuse_space", "delta", false, 40}, {"space", "gauge", false, 10},
 	} {
 		s := openStore(t, t.TempDir(), Options{})
 		for _, p := range scraped("api", 0, 60, 10) {

@@ -1,5 +1,7 @@
 package store
 
+import "time"
+
 // view is a segment as far as it went at one moment.
 type view struct {
 	segment *segment
@@ -37,4 +39,28 @@ func (s *Store) unpin(views []view) {
 	for _, v := range views {
 		v.segment.readers--
 	}
+}
+
+// Now returns the latest whole millisecond by which every append is visible.
+// A selection as of that time gives the same result however late it is made.
+func (s *Store) Now() time.Time {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.appending.IsZero() {
+		return s.options.Now().Add(-1).Truncate(time.Millisecond)
+	}
+	return s.appending.Add(-1).Truncate(time.Millisecond)
+}
+
+func (s *Store) beginAppend() time.Time {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.appending = s.options.Now()
+	return s.appending
+}
+
+func (s *Store) endAppend() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.appending = time.Time{}
 }

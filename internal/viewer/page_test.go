@@ -107,11 +107,9 @@ func TestADragSelectsARangeAndComparisonsArePerSecond(t *testing.T) {
 
 func TestWorkThatComesInBurstsIsComparedOverItsRanges(t *testing.T) {
 	s, tab := serve(t), browser.New(t)
-	s.repeat(1, storetest.Profile{Service: "other", Samples: []storetest.Sample{{Stack: "main", Value: 1}}})
-	for service, minutes := range map[string][]time.Duration{"other": {40}, "cron": {20, 12, 3}} {
-		for _, ago := range minutes {
-			s.append(storetest.Message(storetest.Profile{Service: service, Start: time.Now().Add(-ago * time.Minute), Samples: []storetest.Sample{{Stack: "job", Value: 9 * second}}}))
-		}
+	s.repeat(240, storetest.Profile{Service: "other", Samples: []storetest.Sample{{Stack: "main", Value: 1}}})
+	for _, ago := range []time.Duration{20, 12, 3} {
+		s.append(storetest.Message(storetest.Profile{Service: "cron", Start: time.Now().Add(-ago * time.Minute), Samples: []storetest.Sample{{Stack: "job", Value: 9 * second}}}))
 	}
 	tab.Open(s.url + "?service.name=cron&base.to=-15m#view=top")
 	assert.Regexp(t, `^\+0.010 cores 0.010 cores 0.020 cores`, cells(tab, ".top tbody"))

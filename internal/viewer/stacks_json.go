@@ -7,7 +7,6 @@ import (
 	"strconv"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/query"
-	"github.com/otelcol-perf/otelcol-perf/internal/store"
 )
 
 // stacksFormat is static/api.js's Stacks.
@@ -17,9 +16,8 @@ var stacksFormat = query.Format{Header: jsonHeader, Parameters: []string{splitPa
 		return false, err
 	}
 	sampleType := s.tables.ValueType(s.sides()[0].SampleType())
-	seconds := covered(r, s.sides(), holdingOf(r.Store, store.SampleType{Name: sampleType.Type, Unit: sampleType.Unit}))
 	head, err := json.Marshal(map[string]any{
-		"type": sampleType.Type, "unit": sampleType.Unit, "averaged": s.Averaged, "seconds": seconds, "notes": append([]string{}, s.Notes...), "frames": s.frames,
+		"type": sampleType.Type, "unit": sampleType.Unit, "averaged": s.Averaged, "seconds": s.Seconds, "notes": append([]string{}, s.Notes...), "frames": s.frames,
 	})
 	if err != nil {
 		return false, err

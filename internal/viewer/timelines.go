@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"io"
 	"math"
 	"slices"
@@ -20,76 +19,107 @@ const (
 	mostGroups, mostSteps = 200, 180
 )
 
+// timelinesReply is static/api.js's Timelines. Times are Unix milliseconds.
+type timelinesReply struct {
+	Type     string `json:"type"`
+	Unit     string `json:"unit"`
+	Averaged bool   `json:"averaged"`
+	// Kind is the type parameter for what is shown, and Others those for what matches too and is left out.
+	Kind    string   `json:"kind"`
+	Others  []string `json:"others"`
+	Notes   []string `json:"notes"`
+	From    int64    `json:"from"`
+	To      int64    `json:"to"`
+	Step    int64    `json:"step"`
+	All     line     `json:"all"`
+	Groups  []line   `json:"groups"`
+	Omitted int      `json:"omitted"`
+	Keys    []string `json:"keys"`
+	Damaged int      `json:"damaged"`
+}
+
 // line is static/api.js's Line. Sums are given per second.
 type line struct {
 	Value      string            `json:"value"`
 	Attributes map[string]string `json:"attributes"`
-	Mean       float64           `json:"mean"`
-	Points     []*float32        `json:"points"`
+	// Mean covers the Seconds in which the line was observed, and Share is its part of the whole.
+	Mean    float64 `json:"mean"`
+	Seconds float64 `json:"seconds"`
+	Share   float64 `json:"share"`
+	// Points are nil where nothing was observed. Partial lists the steps in which something was not.
+	Points  []*float32 `json:"points"`
+	Partial []int      `json:"partial"`
 }
 
-// timelinesFormat is static/api.js's Timelines.
-var timelinesFormat = query.Format{Header: jsonHeader, Parameters: []string{groupParameter}, Render: func(ctx context.Context, r query.Request, w io.Writer) (bool, error) {
+var timelinesFormat = query.Format{Header: jsonHeader, Parameters: []string{groupParameter}, Render: renderTimelines}
+
+func renderTimelines(ctx context.Context, r query.Request, w io.Writer) (truncated bool, err error) {
 	q := store.TimelineQuery{Selection: r.Main.Selection, GroupBy: r.Values.Get(groupParameter), Limit: mostGroups}
-	q.MemoryLimit, q.Step = r.MemoryLimit, (q.To.Sub(q.From)/mostSteps).Truncate(time.Second)+time.Second
-	q.Ongoing = true // so that a line is drawn up to the end of its range
+	q.MemoryLimit = r.MemoryLimit
+	q.Step = (q.To.Sub(q.From) / mostSteps).Truncate(time.Second) + time.Second
 	found, err := r.Store.Timelines(ctx, q)
-	if mixed, ok := errors.AsType[*store.MixedUnitsError](err); ok {
-		return false, &query.ParameterError{Name: "type", Cause: mixed}
-	} else if err != nil {
+	if err != nil {
 		return false, err
 	}
-	// Time before the first profile and after the last is not time in which nothing happened.
-	held := holdingOf(r.Store, found.Type)
-	seconds := func(from, to time.Time) float64 {
-		if found.Averaged {
-			return 1
-		}
-		first, last := max(from.Sub(q.From), held.Start.Sub(q.From)), min(to.Sub(q.From), q.To.Sub(q.From), held.End.Sub(q.From))
-		if last <= first { // as for profiles that have no duration
-			return to.Sub(from).Seconds()
-		}
-		return (last - first).Seconds()
+	reply := timelinesReply{
+		Type: found.Kind.Name, Unit: found.Kind.Unit, Averaged: found.Averaged, Others: []string{},
+		Notes: append([]string{}, query.KindNotes("selection", found.Kind, found.Others)...),
+		From:  q.From.UnixMilli(), To: q.To.UnixMilli(), Step: q.Step.Milliseconds(),
+		All: lineOf(found.All, found), Groups: []line{}, Omitted: found.Omitted, Keys: append([]string{}, found.Keys...), Damaged: found.DamagedFiles,
 	}
-	convert := func(t store.Timeline) line {
-		// The total has whole profiles, and the points only their parts that lie in the range.
-		l, sum := line{t.Value, t.Attributes, t.Total, make([]*float32, len(t.Points))}, 0.0
-		for i, value := range t.Points {
-			if from := q.From.Add(time.Duration(i) * q.Step); !math.IsNaN(value) {
-				l.Points[i], sum = new(float32(value/seconds(from, from.Add(q.Step)))), sum+value
-			}
-		}
-		if !found.Averaged {
-			l.Mean = sum / seconds(q.From, q.To)
-		}
-		return l
+	if found.Kind != (store.Kind{}) {
+		reply.Kind = found.Kind.String()
 	}
-	groups := []line{}
+	for _, other := range found.Others {
+		reply.Others = append(reply.Others, other.Kind.String())
+	}
 	for _, group := range found.Groups {
-		groups = append(groups, convert(group))
+		reply.Groups = append(reply.Groups, lineOf(group, found))
 	}
-	slices.SortStableFunc(groups, func(a, b line) int { return cmp.Compare(b.Mean, a.Mean) })
-	return false, json.NewEncoder(w).Encode(map[string]any{
-		"type": found.Type.Name, "unit": found.Type.Unit, "averaged": found.Averaged,
-		"from": q.From.UnixMilli(), "to": q.To.UnixMilli(), "step": q.Step.Milliseconds(),
-		"all": convert(found.All), "groups": groups, "omitted": found.Omitted, "keys": append([]string{}, found.Keys...), "damaged": found.DamagedFiles,
-	})
-}}
-
-func holdingOf(s *store.Store, t store.SampleType) store.Holding {
-	for _, h := range s.Holdings() {
-		if h.Type == t {
-			return h
-		}
-	}
-	return store.Holding{}
+	slices.SortStableFunc(reply.Groups, func(a, b line) int { return cmp.Compare(b.Share, a.Share) })
+	return false, json.NewEncoder(w).Encode(reply)
 }
 
-// typesFormat is static/api.js's Contents.
-var typesFormat = query.Format{Header: jsonHeader, Render: func(_ context.Context, r query.Request, w io.Writer) (bool, error) {
-	types := []map[string]any{}
-	for _, h := range r.Store.Holdings() {
-		types = append(types, map[string]any{"name": h.Type.Name, "unit": h.Type.Unit, "start": h.Start.UnixMilli(), "end": h.End.UnixMilli()})
+func lineOf(t store.Timeline, in store.Timelines) line {
+	l := line{
+		Value: t.Value, Attributes: t.Attributes, Mean: t.Mean, Seconds: t.Observed.Seconds(),
+		Points: make([]*float32, len(t.Points)), Partial: append([]int{}, t.Partial...),
 	}
-	return false, json.NewEncoder(w).Encode(map[string]any{"now": time.Now().UnixMilli(), "holdings": types})
+	for i, value := range t.Points {
+		if !math.IsNaN(value) {
+			l.Points[i] = new(float32(value))
+		}
+	}
+	part, whole := t.Total, in.All.Total
+	if !in.Averaged { // A total has whole profiles, and a line only their parts that lie in the range.
+		part, whole = t.Mean*t.Observed.Seconds(), in.All.Mean*in.All.Observed.Seconds()
+	}
+	if whole != 0 {
+		l.Share = part / whole
+	}
+	return l
+}
+
+// contentsReply is static/api.js's Contents.
+type contentsReply struct {
+	// Now is the moment at which a view is frozen.
+	Now      int64     `json:"now"`
+	Holdings []holding `json:"holdings"`
+}
+
+type holding struct {
+	Name  string `json:"name"`
+	Unit  string `json:"unit"`
+	Start int64  `json:"start"`
+	End   int64  `json:"end"`
+}
+
+var typesFormat = query.Format{Header: jsonHeader, Render: func(_ context.Context, r query.Request, w io.Writer) (bool, error) {
+	// Holdings come first, so that the view is never frozen before what they promise.
+	reply := contentsReply{Holdings: []holding{}}
+	for _, h := range r.Store.Holdings() {
+		reply.Holdings = append(reply.Holdings, holding{h.Type.Name, h.Type.Unit, h.Start.UnixMilli(), h.End.UnixMilli()})
+	}
+	reply.Now = r.Store.Now().UnixMilli()
+	return false, json.NewEncoder(w).Encode(reply)
 }}

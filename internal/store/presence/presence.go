@@ -1,151 +1,110 @@
-// Package presence works out, from the moments at which series were measured,
-// when each of them existed. A mean over time weighs each series by that.
+// Package presence works out when the sources of profiles were observed, so that
+// means cover only that time and timelines can mark the rest.
 //
-// A series exists from a measurement until the next is due, and through missed
-// ones. The result does not depend on the order in which moments are added.
+// A profile with a duration observes that stretch. A snapshot, such as a gauge,
+// observes from its moment until the next is due. Anything else is a gap. No
+// result depends on the order in which profiles are added. Times are Unix nanoseconds.
 package presence
 
 import (
-	"cmp"
 	"math"
 	"slices"
-	"sort"
 	"time"
 )
 
 const (
-	// A silence longer than both of these is an absence, and not missed measurements.
-	maxSilence       = int64(5 * time.Minute)
-	maxSilentPeriods = 4
-
-	// assumedPeriod is used if no series was measured twice.
-	assumedPeriod = int64(time.Minute)
-	// maxPeriod keeps the arithmetic from overflowing.
-	maxPeriod = int64(24 * time.Hour)
+	// assumedInterval is the scraper's default. It serves a source that states none and was measured once.
+	assumedInterval = int64(15 * time.Second)
+	// maxInterval also keeps the arithmetic from overflowing.
+	maxInterval = int64(24 * time.Hour)
+	// neighbours is how many gaps on each side of a snapshot suggest its interval.
+	neighbours = 4
+	// A hole under this fraction of a profile's duration is the producer's jitter, and no gap.
+	jitterDivisor = 50
 )
 
-// Series is the measurements of one thing. Times are Unix nanoseconds.
-type Series struct {
-	// Count is how many there are.
-	Count int64
-	// Spans is when it existed. Settle sets it.
+// Source collects the times of one thing that is observed. The zero value is ready for use.
+type Source struct {
+	// Spans is when it was observed. It is complete after Settle.
 	Spans Spans
+	// Weight is the share of a mean of gauges for which it counts. Weigh sets it.
+	Weight float64
 
-	runs   []run // in order, more than maxSilence apart
-	period int64
+	whole   float64 // the time of which Weight is a share
+	merged  int     // the length of Spans when they were last merged
+	moments []int64 // of snapshots whose interval is not stated
 }
 
-type run struct{ first, last int64 }
+// Size returns the bytes that the times take.
+func (s *Source) Size() int { return cap(s.Spans)*spanSize + cap(s.moments)*8 }
 
-// Add notes a measurement, and reports whether that took more memory.
-func (s *Series) Add(at int64) (grew bool) {
-	at = min(at, math.MaxInt64-maxPeriod)
-	s.Count++
-	i := sort.Search(len(s.runs), func(i int) bool { return at-s.runs[i].last <= maxSilence })
-	if i == len(s.runs) || s.runs[i].first-at > maxSilence {
-		s.runs = slices.Insert(s.runs, i, run{at, at})
-		return true
-	}
-	r := &s.runs[i]
-	r.first, r.last = min(r.first, at), max(r.last, at)
-	if i+1 < len(s.runs) && s.runs[i+1].first-r.last <= maxSilence {
-		r.last = s.runs[i+1].last
-		s.runs = slices.Delete(s.runs, i+1, i+2)
-	}
-	return false
+// AddProfile notes a profile that covers a stretch of time.
+func (s *Source) AddProfile(start, end int64) {
+	s.add(span{start: start, end: end, reach: end + min((end-start)/jitterDivisor, math.MaxInt64-end)})
 }
 
-// ownPeriod is the usual time between measurements, or 0 if it cannot be told.
-func (s *Series) ownPeriod() int64 {
-	var within, between int64
-	for i, r := range s.runs {
-		within += r.last - r.first
-		if i > 0 {
-			gap := r.first - s.runs[i-1].last
-			between = min(cmp.Or(between, gap), gap)
-		}
+// AddSnapshot notes a profile of one moment. An interval of zero is inferred from the other moments.
+func (s *Source) AddSnapshot(at, interval int64) {
+	at = min(at, math.MaxInt64-8*maxInterval)
+	if interval <= 0 {
+		s.moments = append(s.moments, at)
+		return
 	}
-	if within > 0 {
-		return max(1, within/(s.Count-int64(len(s.runs))))
-	}
-	return min(between, maxPeriod)
+	interval = min(interval, maxInterval)
+	// One that is late by less than half an interval has not been missed.
+	s.add(span{start: at, end: at + interval, reach: at + interval + interval/2, last: at, interval: interval})
 }
 
-// Settle sets the Spans of each series, and returns the time in which any existed.
-func Settle(all []*Series) Spans {
-	var periods []int64
-	for _, s := range all {
-		if s.period = s.ownPeriod(); s.period > 0 {
-			periods = append(periods, s.period)
-		}
+func (s *Source) add(next span) {
+	if n := len(s.Spans); n > 0 && s.Spans[n-1].start <= next.start && next.start <= s.Spans[n-1].reach {
+		s.Spans[n-1].absorb(next)
+		return
 	}
-	usual := assumedPeriod
-	if slices.Sort(periods); len(periods) > 0 {
-		usual = periods[len(periods)/2]
-	}
-	var union Spans
-	for _, s := range all {
-		s.period, s.Spans = cmp.Or(s.period, usual), nil
-		for _, r := range s.runs {
-			if n := len(s.Spans); n > 0 && r.first-s.Spans[n-1].last <= maxSilentPeriods*s.period {
-				r.first, s.Spans = s.Spans[n-1].start, s.Spans[:n-1]
-			}
-			s.Spans = append(s.Spans, span{r.first, r.last, r.last + s.period})
-		}
-		union = append(union, s.Spans...)
-	}
-	union = union.merged()
-	for _, s := range all {
-		s.reachEdges(union)
-	}
-	return union
-}
-
-// reachEdges extends spans that begin or end about when all data does. Series
-// are measured in turn, so the last to be measured was there from the start too.
-func (s *Series) reachEdges(union Spans) {
-	slack := s.period + s.period/2
-	for i := range s.Spans {
-		own := &s.Spans[i]
-		whole := union[union.firstAfter(own.start)]
-		if own.start-whole.start <= slack {
-			own.start = whole.start
-		}
-		if whole.last-own.last <= slack {
-			own.end = whole.end
-		}
+	s.Spans = append(s.Spans, next)
+	if len(s.Spans) > 2*s.merged+16 {
+		s.Spans = s.Spans.merged(ownReach)
+		s.merged = len(s.Spans)
 	}
 }
 
-// Spans is stretches of time, in order.
-type Spans []span
-
-// span is [start, end), with its last measurement.
-type span struct{ start, last, end int64 }
-
-func (s Spans) merged() (out Spans) {
-	slices.SortFunc(s, func(a, b span) int { return cmp.Compare(a.start, b.start) })
-	for _, next := range s {
-		if n := len(out); n > 0 && next.start <= out[n-1].end {
-			out[n-1].last, out[n-1].end = max(out[n-1].last, next.last), max(out[n-1].end, next.end)
-		} else {
-			out = append(out, next)
-		}
-	}
-	return out
+// Covers reports whether the latest additions are known to cover a stretch, so that more within it would change nothing.
+func (s *Source) Covers(start, end int64) bool {
+	n := len(s.Spans)
+	return n > 0 && s.Spans[n-1].start <= start && end <= s.Spans[n-1].end
 }
 
-func (s Spans) firstAfter(at int64) int {
-	return sort.Search(len(s), func(i int) bool { return s[i].end > at })
+// Settle completes Spans.
+func (s *Source) Settle() {
+	slices.Sort(s.moments)
+	moments := slices.Compact(s.moments)
+	s.moments = nil
+	for i, at := range moments {
+		s.AddSnapshot(at, usualGap(moments[max(0, i-neighbours):min(len(moments), i+neighbours+2)]))
+	}
+	s.Spans = s.Spans.merged(ownReach)
 }
 
-// Within returns how much of [from, to) the spans cover.
-func (s Spans) Within(from, to int64) (covered int64) {
-	for _, own := range s[s.firstAfter(from):] {
-		if own.start >= to {
-			break
-		}
-		covered += min(own.end, to) - max(own.start, from)
+// usualGap is the lower median of the gaps between moments, which an outage does not move.
+func usualGap(moments []int64) int64 {
+	if len(moments) < 2 {
+		return assumedInterval
 	}
-	return covered
+	gaps := make([]int64, 0, 2*neighbours+1)
+	for i := 1; i < len(moments); i++ {
+		gaps = append(gaps, moments[i]-moments[i-1])
+	}
+	slices.Sort(gaps)
+	return gaps[(len(gaps)-1)/2]
+}
+
+// Union returns the time in which any of the settled sources was observed.
+func Union(sources []*Source) Spans {
+	if len(sources) == 1 {
+		return sources[0].Spans
+	}
+	var all Spans
+	for _, s := range sources {
+		all = append(all, s.Spans...)
+	}
+	return all.merged(ownEnd)
 }

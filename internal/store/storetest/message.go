@@ -28,7 +28,14 @@ type Profile struct {
 	Instant    bool
 	ID         pprofile.ProfileID
 	Attributes map[string]string
-	Samples    []Sample
+	// Resource replaces attributes of the resource, and removes those that it makes empty.
+	Resource map[string]string
+	// Scraped makes it the scraper's, and Every is the interval that its scope states, if any.
+	Scraped bool
+	Every   time.Duration
+	// Duration is Interval if it is zero.
+	Duration time.Duration
+	Samples  []Sample
 }
 
 // Sample describes a sample.
@@ -39,6 +46,8 @@ type Sample struct {
 	Value  int64
 	Thread string
 	PID    int64
+	// Labels are further attributes, as pairs of key and value.
+	Labels [][2]string
 }
 
 // Message returns a message with one resource per profile.
@@ -61,6 +70,9 @@ func Message(profiles ...Profile) pprofile.Profiles {
 			if sample.PID != 0 {
 				s.AttributeIndices().Append(d.IntAttribute("process.pid", sample.PID, ""))
 			}
+			for _, label := range sample.Labels {
+				s.AttributeIndices().Append(d.StringAttribute(label[0], label[1]))
+			}
 		}
 	}
 	return pd
@@ -74,7 +86,20 @@ func appendProfile(pd pprofile.Profiles, d *otlpprofile.Dictionary, in Profile) 
 	resource.PutStr("cgroup.path", "/system.slice/"+in.Service+".service")
 	resource.PutStr("systemd.unit", in.Service+".service")
 	resource.PutStr("host.name", "node-1")
-	p := rp.ScopeProfiles().AppendEmpty().Profiles().AppendEmpty()
+	for _, key := range slices.Sorted(maps.Keys(in.Resource)) {
+		resource.PutStr(key, in.Resource[key])
+		if in.Resource[key] == "" {
+			resource.Remove(key)
+		}
+	}
+	scope := rp.ScopeProfiles().AppendEmpty()
+	if in.Scraped {
+		scope.Scope().SetName(otlpprofile.ScopeScrape)
+	}
+	if in.Every != 0 {
+		scope.Scope().Attributes().PutInt(otlpprofile.KeyInterval, int64(in.Every))
+	}
+	p := scope.Profiles().AppendEmpty()
 	p.SampleType().SetTypeStrindex(d.String(cmp.Or(in.Type, "cpu")))
 	p.SampleType().SetUnitStrindex(d.String(cmp.Or(in.Unit, "nanoseconds")))
 	p.SampleType().CopyTo(p.PeriodType())
@@ -83,7 +108,7 @@ func appendProfile(pd pprofile.Profiles, d *otlpprofile.Dictionary, in Profile) 
 		p.SetTime(pcommon.NewTimestampFromTime(in.Start))
 	}
 	if !in.Instant {
-		p.SetDurationNano(uint64(Interval))
+		p.SetDurationNano(uint64(cmp.Or(in.Duration, Interval)))
 	}
 	p.SetProfileID(in.ID)
 	for _, key := range slices.Sorted(maps.Keys(in.Attributes)) {

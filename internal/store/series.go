@@ -1,0 +1,90 @@
+package store
+
+import (
+	"strings"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/otlpprofile"
+	"github.com/otelcol-perf/otelcol-perf/internal/otlpprofile/pprofwire"
+)
+
+// Attributes that say whose a series is.
+const (
+	keyService   = "service.name"
+	keyHost      = "host.name"
+	keyContainer = "container.id"
+	keyCgroup    = "cgroup.path"
+)
+
+// series is what describes a profile as a whole.
+type series struct {
+	labels     []otlpprofile.Label // of the resource, and then of the profile
+	ofResource int
+	scope      string
+	// interval is the time between its profiles, if its producer says so.
+	interval   int64
+	periodType SampleType
+	period     int64
+}
+
+func (e *entries) series(id uint64) (s series) {
+	for f := range pprofwire.Fields(e.entry(serieses, id), &e.err) {
+		switch f.Num {
+		case seriesResource:
+			s.labels = append(s.labels, e.label(f.Bytes))
+			s.ofResource++
+		case seriesAttribute:
+			// Those under "pprof." stand for fields of pprof, such as comments.
+			if l := e.label(f.Bytes); !strings.HasPrefix(l.Key, "pprof.") {
+				s.labels = append(s.labels, l)
+			}
+		case seriesScopeName:
+			s.scope = e.sharedText(f.N)
+		case seriesScopeAttribute:
+			if l := e.label(f.Bytes); l.Key == otlpprofile.KeyInterval {
+				s.interval = l.Num
+			}
+		case seriesPeriodType:
+			s.periodType.Name = e.sharedText(f.N)
+		case seriesPeriodUnit:
+			s.periodType.Unit = e.sharedText(f.N)
+		case seriesPeriod:
+			s.period = int64(f.N)
+		}
+	}
+	return s
+}
+
+func (s *series) has(key string) bool { return hasKey(s.labels, key) }
+
+func (s *series) value(key string) string {
+	value, _ := valueOf(s.labels, key)
+	return value
+}
+
+// resource returns the attributes by which a person finds the series' producer.
+func (s *series) resource() map[string]string {
+	attributes := map[string]string{}
+	for _, l := range s.labels[:s.ofResource] {
+		attributes[l.Key] = l.Text()
+	}
+	return attributes
+}
+
+// isOfMachine reports whether a profiler of a whole machine made the series.
+// Such a one sends nothing for an idle workload, so its other series show when it was running.
+func (s *series) isOfMachine() bool {
+	return s.scope == otlpprofile.ScopePerf || s.scope != otlpprofile.ScopeScrape && s.interval == 0 && s.has(keyHost) && !s.has(otlpprofile.KeyName)
+}
+
+// ownLabels gives a sample's labels the keys under which they cannot pass for
+// the series', in place. It drops those that only repeat the series.
+func (s *series) ownLabels(labels []otlpprofile.Label) []otlpprofile.Label {
+	own := labels[:0]
+	for _, l := range labels {
+		if value, ok := valueOf(s.labels, l.Key); !ok || value != l.Text() {
+			l.Key = otlpprofile.SampleKey(l.Key, s.has)
+			own = append(own, l)
+		}
+	}
+	return own
+}
