@@ -105,6 +105,8 @@ func (v *vitals) export() status.Vitals {
 	// Subtracting the others would not do: the kernel's totals also have cgroups that are excluded, or already gone.
 	if v.enclosing {
 		out = status.Vitals{CPU: ratio(v.profiled, v.seconds)}
+	} else if grown(cgstat.CPUTotal) == unknown { // as for a task that has only a freezer cgroup
+		out.CPU = ratio(v.profiled, v.seconds)
 	}
 	// A target is read a little after the time of its collection, and by more in one than in another.
 	if out.CPU != nil {

@@ -91,6 +91,14 @@ func TestATargetWithOthersInsideItUsesWhatItsOwnProfilesHave(t *testing.T) {
 	assert.Equal(t, status.Vitals{CPU: new(0.5)}, v.export())
 }
 
+func TestATargetWhoseCPUTimeTheKernelDoesNotKeepUsesWhatItsProfilesHave(t *testing.T) {
+	var v vitals
+	s := &state{source: cgstat.NewSource("/mesos/task")}
+	v.advance(s, profile{seconds: 9, coverage: unknown}, 2, time.Unix(10, 0))
+	v.advance(s, profile{seconds: 4, coverage: unknown}, 2, time.Unix(20, 0))
+	assert.Equal(t, status.Vitals{CPU: new(0.4)}, v.export())
+}
+
 func TestTheQuotaThatBindsIsTheOneThatRunsOutOrElseTheTightest(t *testing.T) {
 	earlier := []limit{{cgroup: "own"}, {cgroup: "pod"}}
 	for _, c := range []struct {

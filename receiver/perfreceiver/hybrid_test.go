@@ -64,7 +64,7 @@ func TestOnAHybridHostATaskThatOnlyV1NamesIsItsOwnTarget(t *testing.T) {
 	samples := a.finish()
 	ofTask, ofUnit, ofOther := a.living(task), a.living(unit), a.living(other)
 
-	task.AssertSampled(taskAccount.CPUTime(), samples.Of(task.Path).With("mesos.container.id", mesosID).CPU(), 0.1)
+	task.AssertSampled(taskAccount.CPUTime(), samples.Of(task.Path).With("mesos.container.id", mesosID).CPU(), 1-leastShare(0.9))
 	assert.Len(t, samples.Of(task.Path).In("main.alpha"), len(samples.In("main.alpha")))
 	assertMostlyIn(t, samples.Of(unit.Path), "main.beta")
 	assertMostlyIn(t, samples.Of(other.Path), "main.gamma")
