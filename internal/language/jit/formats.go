@@ -14,6 +14,12 @@ const maxCode = 1 << 30
 // take parses what was read, as far as its entries are whole, and moves the cursor past them.
 // It returns how many entries it dropped, and whether the file turned out to be beyond reading.
 func (f *followed) take(got reading, limit int) (dropped uint64, damaged bool) {
+	keep := func(e entry) {
+		f.code.add(e)
+		if f.code.bytes > limit {
+			dropped += f.code.dropOld()
+		}
+	}
 	add := func(start, size uint64, name []byte) {
 		if size == 0 {
 			return
@@ -21,15 +27,13 @@ func (f *followed) take(got reading, limit int) (dropped uint64, damaged bool) {
 			dropped++
 			return
 		}
-		if f.code.add(entry{start: start, end: start + size, function: f.engine.function(name)}); f.code.bytes > limit {
-			dropped += f.code.dropOld()
-		}
+		keep(entry{start: start, end: start + size, function: f.engine.function(name)})
 	}
 	var used int64
 	if f.file.isDump {
 		used, damaged = parseDump(got.data, f.file.offset == 0, add, func(from, to uint64) {
 			if e := f.code.find(from); e != nil && to+e.end-e.start > to {
-				f.code.add(entry{start: to, end: to + e.end - e.start, function: e.function})
+				keep(entry{start: to, end: to + e.end - e.start, function: e.function})
 			}
 		})
 	} else {

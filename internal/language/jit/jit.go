@@ -4,6 +4,7 @@
 package jit
 
 import (
+	"cmp"
 	"strings"
 	"time"
 
@@ -39,6 +40,8 @@ type followed struct {
 	engine  *engine
 	file    cursor
 	code    index
+	// cgroup is its samples' policy key.
+	cgroup uint64
 	// lack is why the code has no names, or not all.
 	lack string
 	// These are on the kernel's monotonic clock.
@@ -77,7 +80,8 @@ func (l *Language) Read(s *language.Stack, _ *process.Mapping) {
 		l.processes[s.Sample.ProcessKey], l.bytes = f, l.bytes+processBytes
 	}
 	// The time of the last look is after that of every sample that was waiting then, so they all share it.
-	if f.process, f.lastSample = s.Process, s.Sample.Time; f.lastSample >= f.nextLook {
+	f.process, f.cgroup, f.lastSample = s.Process, s.Sample.PolicyKey, s.Sample.Time
+	if f.lastSample >= f.nextLook {
 		l.look(f, s)
 	}
 	for i, native := range s.Native {
@@ -144,26 +148,35 @@ func (l *Language) look(f *followed, s *language.Stack) {
 		f.nextLook = now + retryAfter
 	}
 	l.bytes += f.code.bytes - before
-	s.Dropped[language.DropJITFile] += l.makeRoom(f, now)
+	s.Dropped[language.DropJITFile] += l.makeRoom(now)
 }
 
-// makeRoom takes the names of the processes that were sampled longest ago, and returns how many those were.
+// makeRoom takes the names of some processes, and returns how many those were.
 // They wait before their files are read again, or busy ones would evict each other at every sample.
-func (l *Language) makeRoom(keep *followed, now uint64) (evicted uint64) {
+func (l *Language) makeRoom(now uint64) (evicted uint64) {
 	for ; l.bytes > l.limit; evicted++ {
-		oldest := keep
-		for _, f := range l.processes {
-			if f != keep && f.code.bytes > 0 && (oldest == keep || f.lastSample < oldest.lastSample) {
-				oldest = f
-			}
-		}
-		if oldest.code.bytes == 0 {
+		victim := l.victim()
+		if victim == nil {
 			break
 		}
-		l.bytes -= oldest.code.bytes
-		oldest.code, oldest.file, oldest.lack, oldest.nextLook = index{}, cursor{}, lackRoom, now+evictedFor
+		l.bytes -= victim.code.bytes
+		victim.code, victim.file, victim.lack, victim.nextLook = index{}, cursor{}, lackRoom, now+evictedFor
 	}
 	return evicted
+}
+
+// victim returns the process that was sampled longest ago, of the cgroup that holds the most names. So no tenant loses its names to a greedier one.
+func (l *Language) victim() (victim *followed) {
+	held := map[uint64]int{}
+	for _, f := range l.processes {
+		held[f.cgroup] += f.code.bytes
+	}
+	for _, f := range l.processes {
+		if f.code.bytes > 0 && (victim == nil || cmp.Or(cmp.Compare(held[victim.cgroup], held[f.cgroup]), cmp.Compare(f.lastSample, victim.lastSample)) < 0) {
+			victim = f
+		}
+	}
+	return victim
 }
 
 // EndInterval implements language.Language.

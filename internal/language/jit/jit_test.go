@@ -178,6 +178,26 @@ func TestAnEvictedProcessWaitsBeforeItsFileIsReadAgain(t *testing.T) {
 	assert.Equal(t, s.followed.code.bytes, s.language.bytes)
 }
 
+func TestTheCgroupWithTheMostNamesLosesThemAndNotAQuietOne(t *testing.T) {
+	l := New("/proc", 1000)
+	quiet := &followed{cgroup: 1, lastSample: 1, code: index{bytes: 300}}
+	older, newer := &followed{cgroup: 2, lastSample: 2, code: index{bytes: 250}}, &followed{cgroup: 2, lastSample: 3, code: index{bytes: 500}}
+	l.processes, l.bytes = map[uint64]*followed{1: quiet, 2: older, 3: newer}, 1050
+	assert.EqualValues(t, 1, l.makeRoom(perf.Now()))
+	assert.Equal(t, []int{300, 0, 500}, []int{quiet.code.bytes, older.code.bytes, newer.code.bytes})
+}
+
+func TestCodeThatMovesAgainAndAgainKeepsToItsProcessesLimit(t *testing.T) {
+	data, at := dump(), uint64(0x300)
+	for range 50000 {
+		data, _ = binary.Append(data, binary.LittleEndian, [8]uint64{moveFields<<32 | codeMove, 0, 0, at + 64, at, at + 64, 4})
+		at += 64
+	}
+	f := feed(data, true, 0)
+	assert.LessOrEqual(t, f.code.bytes, 1<<20)
+	assert.Equal(t, "b", namesAt(&f.code, at))
+}
+
 func dump() []byte {
 	record := func(kind uint32, rest string, fields ...uint64) []byte {
 		data, _ := binary.Append(nil, binary.LittleEndian, [2]uint32{kind, uint32(8 + 8*len(fields) + len(rest))})
