@@ -84,6 +84,17 @@ func TestProfilesHaveTheNamesThatTheUIsKnow(t *testing.T) {
 	})
 }
 
+func TestAProfileWithNoSamplesIsAcceptedAndNotSent(t *testing.T) {
+	eachBackend(t, func(t *testing.T, b backend, server *fakebackend.Server) {
+		r := b.start(t, server.Address, noQueue, nil)
+		empty := storetest.Profile{Service: "idle", Start: start}
+		r.send(storetest.Message(empty))
+		r.send(storetest.Message(empty, one(storetest.Profile{})))
+		assert.Len(t, server.Profiles(), 1)
+		assert.EqualValues(t, 5, server.Total())
+	})
+}
+
 func TestCumulativeProfilesAreDroppedWithOneWarning(t *testing.T) {
 	runtime.GC()
 	eachBackend(t, func(t *testing.T, b backend, server *fakebackend.Server) {
