@@ -2,9 +2,6 @@ module github.com/otelcol-perf/otelcol-perf
 
 go 1.26.8
 
-// `make run` keeps its store here. Only root may read it, which would make ./... fail.
-ignore ./profiles
-
 require (
 	github.com/bmatcuk/doublestar/v4 v4.10.7
 	github.com/chromedp/chromedp v0.24.8
