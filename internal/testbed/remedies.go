@@ -32,7 +32,7 @@ var debianPackages = map[string][]string{
 	"mold":                  {"ld.mold"},
 	"mount":                 {"losetup", "mount"},
 	"musl-tools":            {"musl-gcc"},
-	"nodejs":                {"node"},
+	"nodejs":                {"node", "Node.js 18 or later"},
 	"prometheus":            {"prometheus", "promtool"},
 	"python3-dev":           {"python3", "Python's headers"},
 	"rustc":                 {"rustc"},

@@ -32,7 +32,7 @@ func scrapeLink(labels map[string]string, scrape Scrape) string {
 	query := filterOn(labels)
 	sampleType := usualTypes[scrape.Profile]
 	if types := scrape.SampleTypes; len(types) > 0 && !slices.Contains(types, sampleType) {
-		sampleType = types[len(types)-1] // as pprof chooses
+		sampleType = types[0]
 	}
 	if sampleType != "" {
 		query.Set("type", sampleType)

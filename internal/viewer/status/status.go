@@ -76,7 +76,7 @@ type Scrape struct {
 	Seconds float64   `json:"seconds"`
 	Outcome string    `json:"outcome"`
 	Error   string    `json:"error,omitempty"`
-	// SampleTypes are those that were delivered, in the answer's order.
+	// SampleTypes are those that were delivered. The answer's default comes first.
 	SampleTypes []string `json:"sample_types,omitempty"`
 }
 
