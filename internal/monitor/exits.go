@@ -134,7 +134,8 @@ func (w *exitWatcher) drain() {
 		if emptied.IsLeaf && id.IsV2() {
 			w.discovery.Resolve([]cgroup.ID{id})
 		}
-		if !read[c.Target] {
+		// A slice or a pod empties along with the cgroups inside it, and has no series.
+		if !read[c.Target] && (c.Target.Active() || !id.IsV2()) {
 			read[c.Target] = w.readEmptied(c.Target, id)
 		}
 	}
