@@ -70,6 +70,8 @@ type Discovery struct {
 
 	mu      sync.Mutex
 	cgroups map[cgroup.ID]*Cgroup
+	// removed has the cgroups that are gone but can still be resolved, oldest first.
+	removed []*Cgroup
 	targets map[string]*Target
 	bytes   int
 	scanned bool
@@ -118,10 +120,8 @@ func (d *Discovery) Lookup(id cgroup.ID) *Cgroup {
 func (d *Discovery) Targets() []*Target {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	for id, c := range d.cgroups {
-		if c.Removed() && time.Since(c.removedAt) > removedGrace+d.Linger {
-			d.forget(id)
-		}
+	for len(d.removed) > 0 && time.Since(d.removed[0].removedAt) > removedGrace+d.Linger {
+		d.forgetOldestRemoved()
 	}
 	var targets []*Target
 	for _, t := range d.targets {
@@ -153,6 +153,10 @@ func (d *Discovery) add(entry cgroup.Entry) {
 	}
 	c.bytes += len(c.path) + len(c.name)
 	d.forget(entry.ID)
+	// Otherwise one tenant's flood of brief cgroups would leave no room for anyone's new ones.
+	for d.bytes+c.bytes > d.limit && len(d.removed) > 0 {
+		d.forgetOldestRemoved()
+	}
 	if d.bytes+c.bytes > d.limit {
 		d.overflowed = true
 		return
@@ -198,6 +202,15 @@ func (d *Discovery) forget(id cgroup.ID) {
 	}
 }
 
+func (d *Discovery) forgetOldestRemoved() {
+	// A v1 cgroup that was renamed is there again under its id.
+	if c := d.removed[0]; d.cgroups[c.ID] == c {
+		d.forget(c.ID)
+	}
+	d.removed[0] = nil
+	d.removed = d.removed[1:]
+}
+
 // Bytes is the memory that the mirror holds.
 func (d *Discovery) Bytes() int {
 	d.mu.Lock()
@@ -209,7 +222,9 @@ func (d *Discovery) remove(c *Cgroup) {
 	if c.removed.Swap(true) {
 		return
 	}
-	if c.removedAt = time.Now(); c.Target == nil {
+	c.removedAt = time.Now()
+	d.removed = append(d.removed, c)
+	if c.Target == nil {
 		return
 	}
 	if c.Target.cgroups--; c.Target.cgroups == 0 {

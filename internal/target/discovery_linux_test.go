@@ -113,6 +113,20 @@ func TestTheTreeIsBounded(t *testing.T) {
 	assert.Less(t, len(tr.cgroups), 1<<20/cgroupBytes)
 }
 
+func TestAFloodOfRemovedCgroupsLeavesRoomForANewOne(t *testing.T) {
+	tr := newTree(t, everything)
+	root, id := tr.id("/"), cgroup.ID(1<<40)
+	for range 5000 {
+		id++
+		tr.Created(cgroup.Entry{ID: id, Parent: root, Name: "brief"})
+		tr.Removed(id)
+	}
+	tr.Created(cgroup.Entry{ID: 1 << 41, Parent: root, Name: "web.service"})
+	assert.NotNil(t, tr.sample(1<<41))
+	assert.NotNil(t, tr.sample(id), "the last to go can still be resolved")
+	assert.LessOrEqual(t, tr.Bytes(), 1<<20)
+}
+
 func TestLabels(t *testing.T) {
 	tr := newTree(t, everything, "/nginx.service")
 	target := tr.Targets()[0]
