@@ -13,10 +13,11 @@ import (
 	"go.opentelemetry.io/otel/metric"
 	"go.uber.org/zap"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
+	grpcstatus "google.golang.org/grpc/status"
 
 	"github.com/otelcol-perf/otelcol-perf/exporter/pprofexporter/internal/metadata"
 	"github.com/otelcol-perf/otelcol-perf/internal/store"
+	"github.com/otelcol-perf/otelcol-perf/internal/viewer/status"
 	"github.com/otelcol-perf/otelcol-perf/internal/viewer/web"
 )
 
@@ -29,28 +30,33 @@ const (
 )
 
 type pprofExporter struct {
+	id        component.ID
 	config    *Config
 	settings  component.TelemetrySettings
 	telemetry *metadata.TelemetryBuilder
 
-	store   *store.Store
-	health  health
-	server  *web.Server
-	stop    context.CancelFunc
-	running sync.WaitGroup
+	store  *store.Store
+	health health
+	// hideFaults takes the producers at fault off the status page.
+	hideFaults func()
+	server     *web.Server
+	stop       context.CancelFunc
+	running    sync.WaitGroup
 }
 
-func newExporter(config *Config, settings component.TelemetrySettings) (*pprofExporter, error) {
+func newExporter(id component.ID, config *Config, settings component.TelemetrySettings) (*pprofExporter, error) {
 	telemetry, err := metadata.NewTelemetryBuilder(settings)
 	if err != nil {
 		return nil, err
 	}
-	return &pprofExporter{config: config, settings: settings, telemetry: telemetry, stop: func() {}}, nil
+	return &pprofExporter{id: id, config: config, settings: settings, telemetry: telemetry, stop: func() {}, hideFaults: func() {}}, nil
 }
 
 // start leaves it to shutdown, which the Collector always calls, to undo a start that failed halfway.
 func (e *pprofExporter) start(ctx context.Context, host component.Host) (err error) {
 	e.health.host = host
+	faults := status.NewFaults(e.id.String(), e.settings.Logger)
+	e.hideFaults = status.Register(faults.Describe)
 	e.store, err = store.Open(e.config.Directory, store.Options{
 		MaxAge:  e.config.Retention.MaxAge,
 		MaxSize: e.config.Retention.MaxSizeMiB * mib,
@@ -58,6 +64,7 @@ func (e *pprofExporter) start(ctx context.Context, host component.Host) (err err
 			e.settings.Logger.Warn("Skipping damaged data in the profile store", zap.String("file", file), zap.Error(cause))
 			count(e.telemetry.ExporterPprofDamagedFiles, 1)
 		},
+		OnFault: func(f store.Fault) { faults.Add(f.Resource, f.Reason, f.Detail) },
 		OnDelete: func(file string, reason store.DeleteReason, profiles int64) {
 			e.settings.Logger.Debug("Retention deleted a file", zap.String("file", file), zap.String("limit", string(reason)))
 			count(e.telemetry.ExporterPprofDeletedProfiles, profiles, attribute.String("limit", string(reason)))
@@ -127,6 +134,7 @@ func (e *pprofExporter) compact(ctx context.Context) time.Duration {
 
 func (e *pprofExporter) shutdown(context.Context) error {
 	e.stop()
+	e.hideFaults()
 	errs := []error{e.server.Close()}
 	e.running.Wait()
 	e.telemetry.Shutdown()
@@ -145,7 +153,7 @@ func (e *pprofExporter) export(ctx context.Context, pd pprofile.Profiles) error 
 	case errors.Is(err, store.ErrRefused):
 		dropped("refused", pd.ProfileCount())
 		// The otlp receiver answers 400 only for this status; merely permanent is 500.
-		return consumererror.NewPermanent(status.Error(codes.InvalidArgument, err.Error()))
+		return consumererror.NewPermanent(grpcstatus.Error(codes.InvalidArgument, err.Error()))
 	case err != nil:
 		dropped("write_failed", pd.ProfileCount())
 		if !errors.Is(err, ctx.Err()) { // A sender that gave up says nothing about the disk.
@@ -158,6 +166,7 @@ func (e *pprofExporter) export(ctx context.Context, pd pprofile.Profiles) error 
 	}
 	count(e.telemetry.ExporterPprofStoredProfiles, int64(appended.Stored))
 	dropped("duplicate", appended.Duplicates)
+	dropped("refused", appended.Refused)
 	return nil
 }
 

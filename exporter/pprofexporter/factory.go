@@ -34,7 +34,7 @@ func createDefaultConfig() component.Config {
 }
 
 func createProfiles(ctx context.Context, set exporter.Settings, cfg component.Config) (xexporter.Profiles, error) {
-	e, err := newExporter(cfg.(*Config), set.TelemetrySettings)
+	e, err := newExporter(set.ID, cfg.(*Config), set.TelemetrySettings)
 	if err != nil {
 		return nil, err
 	}

@@ -106,6 +106,10 @@ func (r *Result) note(side string, s store.Selected) {
 	if s.DamagedFiles > 0 {
 		r.Notes = append(r.Notes, fmt.Sprintf("The %s skipped damaged data in %d of the store's files; the Collector's log names them.", side, s.DamagedFiles))
 	}
+	if len(s.Unlabelled) > 0 {
+		r.Truncated = true
+		r.Notes = append(r.Notes, fmt.Sprintf("The %s left out some labels of the samples of %.100q, which took too much memory. Their stacks and values are whole. Narrow it, or raise query::memory_limit_mib.", side, s.Unlabelled))
+	}
 	if s.Truncated != 0 {
 		r.Truncated = true
 		r.Notes = append(r.Notes, fmt.Sprintf("The %s reached its memory limit, so %.1f%% of its total is under %s, without callers. Narrow it, or raise query::memory_limit_mib.",

@@ -2,6 +2,7 @@ package store
 
 import (
 	"fmt"
+	"slices"
 
 	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/collector/pdata/pprofile"
@@ -13,23 +14,36 @@ import (
 // them spelled out, which is the work of storing them.
 const maxExpanded = 512 << 20
 
+// message is one that may be stored.
+type message struct {
+	tables   otlpprofile.Tables
+	profiles []incoming
+	// attributeSizes has the bytes of each attribute's labels.
+	attributeSizes []int64
+}
+
 // admit returns pd in the form to store, or an ErrRefused if it is invalid, or small only
 // because it refers to large things very often. It needs no lock, so such a message delays no other.
-func admit(pd pprofile.Profiles) (pprofile.Profiles, error) {
-	err := otlpprofile.Validate(pd)
+func admit(pd pprofile.Profiles) (m message, err error) {
+	err = otlpprofile.Validate(pd)
 	if err == nil {
 		pd, err = otlpprofile.Resolve(pd)
 	}
 	if err != nil {
-		return pd, fmt.Errorf("%w: %w", ErrRefused, err)
+		return m, fmt.Errorf("%w: %w", ErrRefused, err)
 	}
-	if expandedSize(pd) > maxExpanded {
-		return pd, fmt.Errorf("%w: its attributes and names take more than %d MiB when spelled out; send smaller messages", ErrRefused, maxExpanded>>20)
+	size, attributeSizes := expandedSize(pd)
+	if size > maxExpanded {
+		return m, fmt.Errorf("%w: its attributes and names take more than %d MiB when spelled out; send smaller messages", ErrRefused, maxExpanded>>20)
 	}
-	return pd, nil
+	m = message{otlpprofile.Tables{ProfilesDictionary: pd.Dictionary()}, slices.Collect(allProfiles(pd)), attributeSizes}
+	for i := range m.profiles {
+		m.profiles[i].producer = producerOf(m.profiles[i])
+	}
+	return m, nil
 }
 
-func expandedSize(pd pprofile.Profiles) (size int64) {
+func expandedSize(pd pprofile.Profiles) (size int64, attributes []int64) {
 	t := otlpprofile.Tables{ProfilesDictionary: pd.Dictionary()}
 	var labels []otlpprofile.Label
 	sizeOfLabels := func() (n int64) {
@@ -39,7 +53,7 @@ func expandedSize(pd pprofile.Profiles) (size int64) {
 		}
 		return n
 	}
-	attributes := make([]int64, t.AttributeTable().Len()+1)
+	attributes = make([]int64, t.AttributeTable().Len()+1)
 	for i := range t.AttributeTable().Len() {
 		labels = t.AppendAttribute(labels[:0], int32(i))
 		attributes[i] = sizeOfLabels()
@@ -70,5 +84,5 @@ func expandedSize(pd pprofile.Profiles) (size int64) {
 			break
 		}
 	}
-	return size
+	return size, attributes
 }

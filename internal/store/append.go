@@ -11,37 +11,26 @@ import (
 	"github.com/otelcol-perf/otelcol-perf/internal/otlpprofile"
 )
 
-const (
-	// maxSampleTypes bounds the files that are open for writing.
-	maxSampleTypes = 64
-	// maxTypeLength bounds a sample type's name and unit together.
-	maxTypeLength = 1024
-)
-
 // ErrRefused marks an error in the message itself, which sending it again cannot cure.
 var ErrRefused = errors.New("the message is refused")
-
-// stream is the writing side of one sample type.
-type stream struct {
-	sampleType SampleType
-	recent     recent
-	writer     *writer // nil between segments
-	used       time.Time
-}
 
 // Appended counts the profiles of a message.
 type Appended struct {
 	Stored int
 	// Duplicates were in the store already, from an earlier try.
 	Duplicates int
+	// Refused are those of producers past a limit, in a message that has others too.
+	Refused int
 }
 
 // Append stores a message, which it does not change or keep. When it returns
 // nil the profiles are on disk and visible to Select; on an error none of them
 // is. A profile that was stored lately is recognised and not stored again.
+// A producer past a limit costs the message's other producers nothing.
 func (s *Store) Append(ctx context.Context, pd pprofile.Profiles) (Appended, error) {
-	pd, err := admit(pd)
+	m, err := admit(pd)
 	if err != nil {
+		s.blameSender(pd, err)
 		return Appended{}, err
 	}
 	s.writeMu.Lock()
@@ -59,10 +48,15 @@ func (s *Store) Append(ctx context.Context, pd pprofile.Profiles) (Appended, err
 	now := s.beginAppend()
 	defer s.endAppend()
 
-	tables := otlpprofile.Tables{ProfilesDictionary: pd.Dictionary()}
-	batches, result, err := s.split(pd, now)
+	profiles, err := s.keepTypeLimits(m)
+	if err != nil {
+		return Appended{}, err
+	}
+	s.volumes.add(profiles, m.tables, m.attributeSizes, now)
+	batches, result, err := s.split(profiles, m.tables, now)
+	result.Refused = len(m.profiles) - len(profiles)
 	for i := 0; err == nil && i < len(batches); i++ {
-		err = s.write(batches[i], tables, now)
+		err = s.write(batches[i], m.tables, now)
 	}
 	for i := 0; err == nil && i < len(batches); i++ {
 		err = batches[i].stream.writer.file.Sync()
@@ -74,6 +68,7 @@ func (s *Store) Append(ctx context.Context, pd pprofile.Profiles) (Appended, err
 			}
 		}
 		if errors.Is(err, ErrRefused) {
+			s.blameSender(pd, err)
 			return Appended{}, err
 		}
 		return Appended{}, s.cannotStore(err)
@@ -99,6 +94,9 @@ func (s *Store) write(b *batch, t otlpprofile.Tables, now time.Time) error {
 	members, err := s.encoder.encode(w.dictionary, t, b.profiles, b.after.end-w.timeNanos, now)
 	if err != nil {
 		return err
+	}
+	if first, last := b.profiles[0].producer, b.profiles[len(b.profiles)-1].producer; first == last {
+		s.volumes.addText(first, len(w.dictionary.pending))
 	}
 	b.after.committed += int64(len(members))
 	b.after.size, b.after.written = b.after.committed, now

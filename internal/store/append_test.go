@@ -22,12 +22,12 @@ func FuzzAppend(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if pd, err = admit(pd); err != nil {
+		if _, err = admit(pd); err != nil {
 			return
 		}
 		s := openStore(t, t.TempDir(), Options{})
 		appended, err := s.Append(t.Context(), pd)
-		if errors.Is(err, ErrRefused) || appended.Duplicates > 0 {
+		if errors.Is(err, ErrRefused) || appended.Duplicates+appended.Refused > 0 {
 			return
 		}
 		require.NoError(t, err)
@@ -42,7 +42,9 @@ func FuzzAppend(f *testing.F) {
 		sel := all("cpu/nanoseconds")
 		sel.To, sel.Ongoing = epoch.AddDate(1000, 0, 0), true
 		_, selected := s.query(sel)
-		require.Equal(t, want, selected.Total)
+		if len(selected.Others) == 0 && !selected.Averaged {
+			require.Equal(t, want, selected.Total)
+		}
 		require.Empty(t, s.damage)
 		foldFiles(t, s.dir, "cpu")
 	})

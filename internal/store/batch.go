@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"iter"
 	"math"
+	"slices"
 	"time"
 
 	"go.opentelemetry.io/collector/pdata/pprofile"
@@ -11,44 +12,60 @@ import (
 	"github.com/otelcol-perf/otelcol-perf/internal/otlpprofile"
 )
 
-// batch is the new profiles of one sample type in a message.
+// batch is the new profiles of one stream in a message.
 type batch struct {
 	stream   *stream
 	profiles []incoming
 	after    extent // of the segment, once they are in it
 }
 
-// split groups the profiles that are not duplicates by sample type.
-func (s *Store) split(pd pprofile.Profiles, now time.Time) (batches []*batch, result Appended, err error) {
-	tables := otlpprofile.Tables{ProfilesDictionary: pd.Dictionary()}
-	if err := s.checkTypes(pd, tables); err != nil {
-		return nil, result, err
+// keepTypeLimits returns the profiles of the producers that keep them, or an ErrRefused if there is none.
+func (s *Store) keepTypeLimits(m message) ([]incoming, error) {
+	refused := s.refuseTypes(m.profiles, m.tables)
+	if len(refused) == 0 {
+		return m.profiles, nil
 	}
+	kept := slices.DeleteFunc(slices.Clone(m.profiles), func(in incoming) bool { return refused[in.producer] != nil })
+	if len(kept) == 0 {
+		return nil, refused[m.profiles[0].producer]
+	}
+	return kept, nil
+}
+
+// split groups the profiles that are not duplicates by stream.
+func (s *Store) split(profiles []incoming, tables otlpprofile.Tables, now time.Time) (batches []*batch, result Appended, err error) {
 	s.fingerprints.reset(tables)
 	defer s.fingerprints.release()
-	byType := map[SampleType]*batch{}
+	byStream, types := map[*stream]*batch{}, map[SampleType]bool{}
 	// A sender that batches can put a profile and its retry in one message.
 	type sighting struct {
-		stream      *stream
+		sampleType  SampleType
 		fingerprint uint64
 	}
-	inMessage := make(map[sighting]bool, pd.ResourceProfiles().Len())
-	for in := range allProfiles(pd) {
+	seen := make(map[sighting]bool, len(profiles))
+	for _, in := range profiles {
 		t := typeOf(in.profile, tables)
-		st := s.stream(t, now)
+		st, err := s.stream(t, in.producer, types, now)
+		if err != nil {
+			return nil, result, err
+		}
+		types[t] = true
 		in.record.fingerprint = s.fingerprints.of(in)
-		key := sighting{st, in.record.fingerprint}
-		if key.fingerprint != 0 && (inMessage[key] || st.recent.has(key.fingerprint)) {
+		key := sighting{t, in.record.fingerprint}
+		if key.fingerprint != 0 && (seen[key] || st.recent.has(key.fingerprint)) {
 			result.Duplicates++
 			continue
 		}
-		inMessage[key] = true
-		in.record.start, in.record.duration = timeOf(in.profile, now)
-		if byType[t] == nil {
-			byType[t] = &batch{stream: st}
-			batches = append(batches, byType[t])
+		seen[key] = true
+		if unit, ok := usualUnits[t.Name]; ok && unit != t.Unit {
+			s.blame(attributesOf(in.resource), faultUnit, fmt.Sprintf("its %s profiles are in %.40q and not in %s, so queries keep them apart", t.Name, t.Unit, unit))
 		}
-		byType[t].profiles = append(byType[t].profiles, in)
+		in.record.start, in.record.duration = timeOf(in.profile, now)
+		if byStream[st] == nil {
+			byStream[st] = &batch{stream: st}
+			batches = append(batches, byStream[st])
+		}
+		byStream[st].profiles = append(byStream[st].profiles, in)
 		result.Stored++
 	}
 	return batches, result, nil
@@ -70,34 +87,6 @@ func allProfiles(pd pprofile.Profiles) iter.Seq[incoming] {
 
 func typeOf(p pprofile.Profile, t otlpprofile.Tables) SampleType {
 	return SampleType{t.Text(p.SampleType().TypeStrindex()), t.Text(p.SampleType().UnitStrindex())}
-}
-
-// checkTypes runs before any stream is made, so that a refused message takes no other's place.
-func (s *Store) checkTypes(pd pprofile.Profiles, tables otlpprofile.Tables) error {
-	added := map[SampleType]bool{}
-	for in := range allProfiles(pd) {
-		t := typeOf(in.profile, tables)
-		if s.streams[t] != nil {
-			continue
-		}
-		if len(t.Name)+len(t.Unit) > maxTypeLength {
-			return fmt.Errorf("%w: sample type %.40q is longer than %d bytes", ErrRefused, t, maxTypeLength)
-		}
-		if added[t] = true; len(s.streams)+len(added) > maxSampleTypes {
-			return fmt.Errorf("%w: sample type %q is one more than the %d that can be in use within an hour", ErrRefused, t, maxSampleTypes)
-		}
-	}
-	return nil
-}
-
-func (s *Store) stream(t SampleType, now time.Time) *stream {
-	st := s.streams[t]
-	if st == nil {
-		st = &stream{sampleType: t, recent: s.loadRecent(t)}
-		s.streams[t] = st
-	}
-	st.used = now
-	return st
 }
 
 // timeOf returns a profile's start and duration. One that has no time is taken to end now.

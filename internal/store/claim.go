@@ -7,6 +7,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+
+	"github.com/zeebo/xxh3"
 )
 
 // claim makes and locks the directory, and takes stock of it.
@@ -15,7 +17,7 @@ func (s *Store) claim() error {
 	if _, err := checkVersion(s.dir); err != nil {
 		return err
 	}
-	if err := os.MkdirAll(s.dir, 0o755); err != nil {
+	if err := makeDirectory(s.dir); err != nil {
 		return err
 	}
 	lock, err := lockDirectory(s.dir)
@@ -39,7 +41,7 @@ func (s *Store) load() error {
 		return err
 	}
 	if !hasVersion {
-		if err := createFile(s.dir, versionFile, fmt.Appendf(nil, versionText, formatVersion)); err != nil {
+		if err := s.createFile(versionFile, fmt.Appendf(nil, versionText, formatVersion)); err != nil {
 			return err
 		}
 		// The directory may be new too. Its parent need not be readable.
@@ -58,17 +60,21 @@ func (s *Store) load() error {
 		return err == nil
 	})
 	s.findRollups(l.segments)
+	l.finished = s.readFinished()
 	for _, seg := range l.unsealed {
 		modified := seg.written
-		if err := s.repair(seg); err != nil {
+		if err := s.repair(seg, l); err != nil {
 			s.warn(seg, err)
 			// The time of its last write is behind the damage.
-			if seg.damaged = true; modified.After(seg.written) {
+			seg.damaged = true
+			if seg.lost == 0 && modified.After(seg.written) {
 				seg.written = modified
 			}
 		}
 	}
 	s.publish(l)
+	s.finishedSum = xxh3.Hash(nil)
+	s.recordFinished()
 	return nil
 }
 

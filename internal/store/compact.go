@@ -91,7 +91,7 @@ func (s *Store) readInput(r *segmentReader, v view, read func() error) error {
 func (s *Store) produce(name string, inputs []view, write func(*os.File) error, publish func(size int64)) error {
 	work := filepath.Join(s.dir, workFile)
 	_ = os.Remove(work) // If it stays, the next line says so.
-	f, err := os.OpenFile(work, os.O_WRONLY|os.O_CREATE|os.O_EXCL, fileMode)
+	f, err := os.OpenFile(work, os.O_WRONLY|os.O_CREATE|os.O_EXCL, s.fileMode())
 	if err != nil {
 		return err
 	}
@@ -129,7 +129,7 @@ func (s *Store) install(name string, inputs []view) error {
 	}
 	return s.inside(func(root *os.Root) error {
 		if filepath.Dir(name) == rollupDirectory {
-			if err := root.MkdirAll(rollupDirectory, 0o755); err != nil {
+			if err := root.MkdirAll(rollupDirectory, s.directoryMode()); err != nil {
 				return err
 			}
 		} else if _, err := root.Lstat(name); err == nil {

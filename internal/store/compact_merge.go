@@ -24,14 +24,14 @@ const (
 
 var errMergedTooLarge = errors.New("the merged file would be too large to read")
 
-// chooseMerge returns small files of one sample type, or nil. Windows are
+// chooseMerge returns small files of one stream, or nil. Windows are
 // fixed, or a file could take in newer ones for ever and never age.
 func (s *Store) chooseMerge(finished []view) []view {
 	window, target := s.withinRetention(mergeWindow, mergedFile)
 	window = max(window, 1)
 	type key struct {
-		sampleType SampleType
-		window     int64
+		streamKey
+		window int64
 	}
 	groups, sizes := map[key][]view{}, map[key]int64{}
 	var keys []key
@@ -39,7 +39,7 @@ func (s *Store) chooseMerge(finished []view) []view {
 		if v.size >= min(smallFile, target/4) || v.segment.unmergeable || len(s.leftovers(v.segment)) > 0 {
 			continue
 		}
-		k := key{v.segment.sampleType, unixNanos(v.written) / int64(window)}
+		k := key{v.segment.streamKey, unixNanos(v.written) / int64(window)}
 		if len(groups[k]) == maxInputs || sizes[k]+v.size > target {
 			return groups[k]
 		}
@@ -60,7 +60,7 @@ func (s *Store) chooseMerge(finished []view) []view {
 // merge replaces files with one that has the same profiles.
 func (s *Store) merge(ctx context.Context, inputs []view) error {
 	s.writeMu.Lock()
-	seg := s.newSegment(inputs[0].segment.sampleType, inputs[0].written)
+	seg := s.newSegment(inputs[0].segment.streamKey, inputs[0].written)
 	s.writeMu.Unlock()
 	for _, v := range inputs {
 		seg.replaces = append(seg.replaces, v.segment.id)

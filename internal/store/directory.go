@@ -28,7 +28,6 @@ const (
 	workFile = "pprof-store.work"
 
 	versionText = "otelcol-perf profile store, format %d\n"
-	fileMode    = 0o644
 )
 
 var (
@@ -100,13 +99,19 @@ func lockDirectory(dir string) (*flock.Flock, error) {
 }
 
 // createFile makes a new file that, even after a crash, is whole or absent.
-func createFile(dir, name string, content []byte) error {
-	path, temp := filepath.Join(dir, name), filepath.Join(dir, tempFile)
+func (s *Store) createFile(name string, content []byte) error {
+	path := filepath.Join(s.dir, name)
 	if _, err := os.Lstat(path); err == nil {
 		return &fs.PathError{Op: "create", Path: path, Err: fs.ErrExist}
 	}
+	return s.replaceFile(name, content)
+}
+
+// replaceFile is createFile for one that may exist.
+func (s *Store) replaceFile(name string, content []byte) error {
+	path, temp := filepath.Join(s.dir, name), filepath.Join(s.dir, tempFile)
 	_ = os.Remove(temp) // Left by a crash. If it stays, the next line says so.
-	f, err := os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, fileMode)
+	f, err := os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, s.fileMode())
 	if err != nil {
 		return err
 	}
@@ -120,7 +125,7 @@ func createFile(dir, name string, content []byte) error {
 		_ = os.Remove(temp)
 		return err
 	}
-	return syncDirectory(dir)
+	return syncDirectory(s.dir)
 }
 
 // inside calls use with the store's directory, out of which no link can lead it.

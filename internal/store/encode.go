@@ -32,6 +32,7 @@ type incoming struct {
 	resource pcommon.Map
 	scope    pcommon.InstrumentationScope
 	profile  pprofile.Profile
+	producer producer
 	record   record
 }
 

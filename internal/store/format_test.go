@@ -40,7 +40,7 @@ func TestTheFirstFormatOpensWhole(t *testing.T) {
 			s.addMessage(pd)
 		}
 		// One file is sealed and has a replacement beside it, and the other is as a crash leaves it.
-		require.NoError(t, s.finish(s.streams[SampleType{"cpu", "nanoseconds"}]))
+		require.NoError(t, s.finish(s.streams[streamKey{sampleType: SampleType{"cpu", "nanoseconds"}}]))
 		writeReplacement(t, s.dir, segmentFiles(t, s.dir)[0], 3, s.segments[0].id)
 		require.NoError(t, os.CopyFS(*writeGolden, os.DirFS(s.dir)))
 		require.NoError(t, os.Remove(filepath.Join(*writeGolden, lockFile)))

@@ -12,21 +12,23 @@ type fileID [16]byte
 
 // header is the metadata of a segment's first member.
 type header struct {
-	version    uint64
-	sequence   uint64
-	sampleType SampleType
-	id         fileID
+	version  uint64
+	sequence uint64
+	streamKey
+	id fileID
 	// replaces names the files whose profiles this one holds in their place.
 	replaces []fileID
 }
 
 const (
-	headerVersion  = 1
-	headerSequence = 2
-	headerType     = 3
-	headerUnit     = 4
-	headerID       = 5
-	headerReplaces = 6
+	headerVersion   = 1
+	headerSequence  = 2
+	headerType      = 3
+	headerUnit      = 4
+	headerID        = 5
+	headerReplaces  = 6
+	headerService   = 7
+	headerNamespace = 8
 )
 
 func (h header) marshal() []byte {
@@ -35,6 +37,9 @@ func (h header) marshal() []byte {
 	b = putString(b, headerType, h.sampleType.Name)
 	b = putString(b, headerUnit, h.sampleType.Unit)
 	b = putBytes(b, headerID, h.id[:])
+	if h.isOwned {
+		b = putString(putString(b, headerService, h.owner.service), headerNamespace, h.owner.namespace)
+	}
 	for _, id := range h.replaces {
 		b = putBytes(b, headerReplaces, id[:])
 	}
@@ -56,6 +61,10 @@ func readHeader(r *memberReader) (h header, err error) {
 			h.sampleType.Name = string(f.Bytes)
 		case headerUnit:
 			h.sampleType.Unit = string(f.Bytes)
+		case headerService:
+			h.owner.service, h.isOwned = string(f.Bytes), true
+		case headerNamespace:
+			h.owner.namespace = string(f.Bytes)
 		case headerID:
 			copy(h.id[:], f.Bytes)
 		case headerReplaces:

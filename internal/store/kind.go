@@ -103,9 +103,9 @@ type kindChoice struct {
 	// best is the best kind so far, and outdone is set once that is not the chosen one.
 	best    Kind
 	outdone bool
-	// counted is set once anything has matched.
-	counted bool
-	others  map[Kind][]string
+	// counted is set once anything has matched, and passedOver once another kind might have.
+	counted, passedOver bool
+	others              map[Kind][]string
 }
 
 // kindPlan is what one scan learns for the next.
@@ -156,7 +156,10 @@ func (c *kindChoice) takes(t SampleType, asked string, of *seriesState) bool {
 	if c.compare(kind, *c.chosen) < 0 && (!c.outdone || c.compare(kind, c.best) < 0) {
 		c.best, c.outdone = kind, true
 	}
-	c.leaveOut(kind, of)
+	c.passedOver = true
+	if len(of.failed) == 0 { // Otherwise only its samples could tell whether it matches.
+		c.leaveOut(kind, of)
+	}
 	return false
 }
 
@@ -174,7 +177,7 @@ func (c *kindChoice) replan() (next kindPlan, needed bool) {
 	case c.outdone:
 		next.chosen = new(c.best)
 		return next, true
-	case !c.counted && len(c.others) > 0 && len(c.empty) < maxOtherKinds:
+	case !c.counted && c.passedOver && len(c.empty) < maxOtherKinds:
 		next.chosen, next.empty = nil, append(c.empty, *c.chosen)
 		return next, true
 

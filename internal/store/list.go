@@ -17,6 +17,8 @@ type listing struct {
 	superseded []*segment
 	// unreadable have the name of a segment and no header. They may not be the store's.
 	unreadable []*segment
+	// finished has what files were known to hold.
+	finished map[fileID]extent
 }
 
 // list finds the store's files without changing any. A file is the store's if

@@ -3,6 +3,7 @@ package store
 import (
 	"errors"
 	"math/rand/v2"
+	"slices"
 
 	"github.com/zeebo/xxh3"
 
@@ -57,10 +58,11 @@ func (s stackID) detail() detail {
 // merger sums samples from any number of files. A sum takes a small part of the
 // memory of a row in a result, so the largest can be chosen when all are known.
 type merger struct {
-	keep  func(key string) bool
-	limit int
-	pool  *pool
-	from  *copier
+	keep   func(key string) bool
+	limit  int
+	pool   *pool
+	from   *copier
+	labels labelAllowance
 
 	classes    []classSums
 	byKey      map[classKey]class
@@ -95,6 +97,7 @@ type classSums struct {
 func newMerger(sel Selection, from *entries) *merger {
 	m := &merger{keep: sel.Keep, limit: min(sel.MemoryLimit, maxSums), pool: new(pool), byKey: map[classKey]class{}, seed: rand.Uint64()}
 	m.from = newCopier(from, m.pool.intern)
+	m.labels = labelAllowance{limit: m.limit, services: map[string]*labelAccount{}}
 	return m
 }
 
@@ -116,14 +119,23 @@ func (m *merger) room() (d detail) {
 func (m *merger) class(of *seriesState, own []otlpprofile.Label) (class, error) {
 	if of.whole == unmatched {
 		before := m.pool.size + m.size
-		of.whole = m.intern(classKey{labels: m.labelSet(of.labels, nil), gauge: of.gauge(), outer: unmatched})
+		of.whole = m.intern(classKey{labels: m.labelSet(of.labels, nil, m.pool.intern), gauge: of.gauge(), outer: unmatched})
 		// Series always have a tenth of the limit, however far the last stacks overshot their share.
 		if m.seriesSize += m.pool.size + m.size - before; m.seriesSize > m.limit/10 && m.room() == noRoom {
 			return unmatched, ErrTooManySeries
 		}
 	}
 	c := classKey{gauge: of.gauge(), outer: of.whole}
-	c.labels = m.labelSet(of.labels, own)
+	if m.keep != nil {
+		own = slices.DeleteFunc(own, func(l otlpprofile.Label) bool { return !m.keep(l.Key) })
+	}
+	c.labels = m.labelSet(of.labels, own, m.pool.find)
+	if c.labels == notFound && m.room() == everything {
+		if !m.labels.take(&of.series, own) {
+			own = nil // The sample keeps its stack and its value.
+		}
+		c.labels = m.labelSet(of.labels, own, m.pool.intern)
+	}
 	if _, ok := m.byKey[c]; !ok && m.room() > everything {
 		c.labels = notFound
 	}
@@ -140,26 +152,17 @@ func (m *merger) intern(c classKey) class {
 	return id
 }
 
-// labelSet returns the id of the labels that a sample shows. Those with
-// labels of their own are only looked for, once there is no room for them.
-func (m *merger) labelSet(inherited, own []otlpprofile.Label) uint32 {
-	intern := m.pool.intern
-	if len(own) > 0 && m.room() > everything {
-		intern = m.pool.find
-	}
-	text := func(s string) uint64 { return intern(texts, []byte(s)) }
+// labelSet returns the id of the labels that a sample shows. lookUp either adds entries to the pool, or only finds them.
+func (m *merger) labelSet(inherited, own []otlpprofile.Label, lookUp func(table, []byte) uint64) uint32 {
+	text := func(s string) uint64 { return lookUp(texts, []byte(s)) }
 	m.scratch = m.scratch[:0]
 	for _, l := range inherited {
 		if m.keep == nil || m.keep(l.Key) {
 			m.scratch = putLabels(m.scratch, pprofwire.SampleLabel, text, l)
 		}
 	}
-	for _, l := range own {
-		if m.keep == nil || m.keep(l.Key) {
-			m.scratch = putLabels(m.scratch, pprofwire.SampleLabel, text, l)
-		}
-	}
-	return uint32(intern(labelSets, m.scratch))
+	m.scratch = putLabels(m.scratch, pprofwire.SampleLabel, text, own...)
+	return uint32(lookUp(labelSets, m.scratch))
 }
 
 // addEncoded adds a sample of the segment being read.

@@ -28,6 +28,9 @@ func scrapedWorkload(s *series) (workload, bool) {
 	if container := s.value(keyContainer); container != "" {
 		return workload{host: s.value(keyHost), container: container}, true
 	}
+	if s.has(otlpprofile.KeyAlsoSampled) && !s.has(keyCgroup) {
+		return workload{}, true // It is behind a proxy, whose address is no host's name.
+	}
 	return workload{host: s.value(keyHost), cgroup: s.value(keyCgroup)}, true
 }
 
@@ -37,7 +40,7 @@ func sampledWorkloads(s *series) []workload {
 		return nil
 	}
 	host := s.value(keyHost)
-	return []workload{{host: host}, {host: host, container: s.value(keyContainer)}, {host: host, cgroup: s.value(keyCgroup)}}
+	return []workload{{}, {host: host}, {host: host, container: s.value(keyContainer)}, {host: host, cgroup: s.value(keyCgroup)}}
 }
 
 // noteCounted takes a series of CPU time that has a part in the result.

@@ -9,8 +9,8 @@ import (
 
 // repair finds the whole appends in a file that has no seal. If all that
 // follows them is a torn append, it cuts that off and seals the file. A file
-// that is damaged further in stays as it is, and is served up to the damage.
-func (s *Store) repair(seg *segment) error {
+// that is damaged further in, or has lost its end, stays as it is, and is served up to the damage.
+func (s *Store) repair(seg *segment, l listing) error {
 	f, err := os.OpenFile(s.path(seg), os.O_RDWR, 0)
 	if err != nil {
 		return err
@@ -28,6 +28,9 @@ func (s *Store) repair(seg *segment) error {
 		if found, err := commitFollows(r, stop+1); err != nil || found {
 			return errors.Join(tailErr, err)
 		}
+	}
+	if err := s.checkWhole(seg, l, seg.size > seg.committed); err != nil {
+		return err
 	}
 	if cut := seg.size - seg.committed; cut > 0 {
 		if err := f.Truncate(seg.committed); err != nil {

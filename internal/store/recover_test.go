@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"os"
 	"path/filepath"
 	"slices"
@@ -153,4 +154,36 @@ func twoTypes(i int) pprofile.Profiles {
 	other := numbered(i)
 	other.Type = "off_cpu"
 	return storetest.Message(numbered(i), other)
+}
+
+func TestAFinishedFileThatLostItsEndIsDamage(t *testing.T) {
+	for name, known := range map[string]bool{"it is listed as finished": true, "a later file follows it": false} {
+		t.Run(name, func(t *testing.T) {
+			s := openStore(t, t.TempDir(), Options{})
+			for i := range 20 {
+				s.add(numbered(i))
+			}
+			if !known {
+				s = s.reopen()
+				s.add(storetest.Profile{Start: epoch})
+			}
+			require.NoError(t, s.Close())
+			if !known {
+				require.NoError(t, os.Remove(filepath.Join(s.dir, finishedFile)))
+			}
+			file := segmentFiles(t, s.dir)[0]
+			half := readFile(t, file)
+			half = half[:bytes.LastIndex(half[:len(half)/2], []byte(memberMagic))+1]
+			require.NoError(t, os.WriteFile(file, half, 0o600))
+			for range 2 { // A restart does not forget it.
+				s = s.reopen()
+				p, selected := s.query(all("cpu"))
+				assert.Subset(t, storetest.Fold(p), sumsOf(0, 1, 2))
+				assert.Equal(t, 1, selected.DamagedFiles)
+				require.Len(t, s.damage, 1)
+				assert.Contains(t, s.damage[0], "its end is missing")
+				assert.Equal(t, half, readFile(t, file))
+			}
+		})
+	}
 }

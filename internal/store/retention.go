@@ -2,6 +2,7 @@ package store
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"slices"
@@ -76,11 +77,12 @@ func (s *Store) Maintain() error {
 			}
 		}
 	}
-	return errors.Join(append(errs, s.keepSize())...)
+	errs = append(errs, s.keepSize())
+	s.recordFinished()
+	return errors.Join(errs...)
 }
 
-// keepSize deletes the files written longest ago until the rest fit MaxSize.
-// It spares those of the latest append, which must stay queryable.
+// keepSize deletes files until the rest fit MaxSize. It spares those of the latest append, which must stay queryable.
 func (s *Store) keepSize() error {
 	if s.options.MaxSize <= 0 {
 		return nil
@@ -89,17 +91,49 @@ func (s *Store) keepSize() error {
 	if excess <= 0 {
 		return nil
 	}
-	oldestFirst := slices.Clone(s.segments)
-	slices.SortStableFunc(oldestFirst, func(a, b *segment) int { return a.written.Compare(b.written) })
-	var errs []error
-	for _, seg := range oldestFirst {
-		if excess > 0 && !slices.Contains(s.lastAppend, seg) {
-			// A file that cannot be deleted must not cost newer ones their place.
-			excess -= seg.diskSize()
-			errs = append(errs, s.remove(seg, DeletedForSize))
+	owned := map[producer]int64{}
+	for _, seg := range s.segments {
+		if seg.isOwned {
+			owned[seg.owner] += seg.diskSize()
 		}
 	}
+	oldestFirst := slices.DeleteFunc(slices.Clone(s.segments), func(seg *segment) bool { return slices.Contains(s.lastAppend, seg) })
+	slices.SortStableFunc(oldestFirst, func(a, b *segment) int { return a.written.Compare(b.written) })
+	var errs []error
+	for excess > 0 && len(oldestFirst) > 0 {
+		i := s.nextToDelete(oldestFirst, owned)
+		seg := oldestFirst[i]
+		oldestFirst = slices.Delete(oldestFirst, i, i+1)
+		// A file that cannot be deleted must not cost newer ones their place.
+		excess -= seg.diskSize()
+		if seg.isOwned {
+			owned[seg.owner] -= seg.diskSize()
+		}
+		errs = append(errs, s.remove(seg, DeletedForSize))
+	}
 	return errors.Join(errs...)
+}
+
+// nextToDelete picks the oldest file. While heavy producers hold over half of
+// the store, it picks the oldest of the heaviest, so that the others keep their history.
+func (s *Store) nextToDelete(oldestFirst []*segment, owned map[producer]int64) (next int) {
+	var total, most int64
+	for _, size := range owned {
+		total += size
+	}
+	if total <= s.options.MaxSize/2 {
+		return 0
+	}
+	for i, seg := range oldestFirst {
+		if seg.isOwned && owned[seg.owner] > most {
+			next, most = i, owned[seg.owner]
+		}
+	}
+	if next > 0 && !oldestFirst[0].isOwned {
+		s.blame(oldestFirst[next].owner.resource(), faultVolume,
+			fmt.Sprintf("its profiles take %d MiB of the full store's %d, so they are deleted before those of others", most>>20, s.options.MaxSize>>20))
+	}
+	return next
 }
 
 func (s *Store) remove(seg *segment, reason DeleteReason) error {

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/otlpprofile"
 )
 
 // runScan runs a scan from start. It runs another if a roll-up fails when some of
@@ -60,7 +62,7 @@ func orderForScan(views []view, sc *scan, ranks map[SampleType]int) {
 func (s *Store) scanFiles(ctx context.Context, sc *scan, views []view) error {
 	sc.damagedFiles = s.countUnreadable(sc)
 	for i, v := range views {
-		if !sc.wantsType(v.segment.sampleType) {
+		if !sc.wantsType(v.segment.sampleType) || sc.rulesOutOwner(v) {
 			continue
 		}
 		var err error
@@ -79,6 +81,19 @@ func (s *Store) scanFiles(ctx context.Context, sc *scan, views []view) error {
 		}
 	}
 	return nil
+}
+
+// rulesOutOwner reports whether a file is one service's, and a filter wants another. That needs no reading.
+func (sc *scan) rulesOutOwner(v view) bool {
+	service := v.segment.owner.service
+	if service == "" || len(service) == maxOwnerLength {
+		return false
+	}
+	ruledOut := slices.ContainsFunc(sc.Filters, func(f Filter) bool { return f.Key == keyService && !f.Match(service) })
+	if ruledOut && v.end >= sc.from && v.start <= sc.to {
+		sc.examples.addValues([]otlpprofile.Label{{Key: keyService, Str: service}})
+	}
+	return ruledOut
 }
 
 // isUnreadable reports whether err is the fault of one file. One bad sector must not fail every query.

@@ -55,6 +55,8 @@ type Selected struct {
 	Total, Truncated int64
 	// Averaged is set if the values are means over time, and not sums.
 	Averaged bool
+	// Unlabelled names the services whose samples lost their own labels, which took too much memory.
+	Unlabelled []string
 	// DamagedFiles is how many files were skipped, wholly or in part.
 	DamagedFiles int
 	// Keys has some of the attribute keys seen in the time range, and Values
@@ -78,7 +80,14 @@ func (s *Store) Select(ctx context.Context, sel Selection, dict *otlpprofile.Dic
 	if err != nil {
 		return Selected{}, err
 	}
-	return sc.writeProfile(ctx, dict, dst)
+	var unlabelled []string
+	for _, of := range sc.rows.labels.overdrawn() {
+		unlabelled = append(unlabelled, of.value(keyService))
+		s.blame(of.resource(), faultLabels, "its samples' labels took too much of a query's memory, so that result left some out")
+	}
+	selected, err := sc.writeProfile(ctx, dict, dst)
+	selected.Unlabelled = unlabelled
+	return selected, err
 }
 
 func newRowScan(sel Selection) *scan {

@@ -10,6 +10,7 @@ import (
 // Attributes that say whose a series is.
 const (
 	keyService   = "service.name"
+	keyNamespace = "k8s.namespace.name"
 	keyHost      = "host.name"
 	keyContainer = "container.id"
 	keyCgroup    = "cgroup.path"

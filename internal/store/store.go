@@ -23,6 +23,8 @@ type Options struct {
 
 	// OnDamage is called once per file of which a part, or all, is skipped.
 	OnDamage func(file string, cause error)
+	// OnFault is called, also by queries, each time that a producer is kept from harming the others.
+	OnFault func(Fault)
 	// OnDelete is called when retention deletes a file.
 	OnDelete func(file string, reason DeleteReason, profiles int64)
 }
@@ -40,7 +42,9 @@ type Store struct {
 	writeMu      sync.Mutex
 	closed       bool
 	lock         *flock.Flock // nil while the directory is lost
-	streams      map[SampleType]*stream
+	streams      map[streamKey]*stream
+	volumes      volumes
+	finishedSum  uint64 // of the list of finished files, as last written
 	lastSequence uint64
 	lastAppend   []*segment
 	encoder      encoder
@@ -65,7 +69,9 @@ type segment struct {
 	header
 	// damaged is set if Open could not read the file to its end.
 	damaged bool
-	warned  atomic.Bool
+	// lost is how many profiles it is known to have lost with its end.
+	lost   int64
+	warned atomic.Bool
 	extent
 	rollupState
 	// readers is how many queries have it listed, and so keep it from being swept. Store.mu alone guards it.
@@ -96,7 +102,8 @@ func Open(dir string, options Options) (*Store, error) {
 	if options.Now == nil {
 		options.Now = time.Now
 	}
-	s := &Store{dir: dir, options: options, streams: map[SampleType]*stream{}}
+	s := &Store{dir: dir, options: options, streams: map[streamKey]*stream{}}
+	s.volumes.limit = max(minHeavyVolume, options.MaxSize/heavyDivisor)
 	s.rollups = rollupPolicy{seed: rand.Uint64(), minSource: minRollupSource, memory: maxRollupMemory}
 	if err := s.claim(); err != nil {
 		return nil, fmt.Errorf("cannot open the profile store in %s: %w", dir, err)
@@ -122,6 +129,7 @@ func (s *Store) Close() error {
 		}
 	}
 	if s.lock != nil {
+		s.recordFinished()
 		errs = append(errs, s.lock.Close())
 	}
 	return errors.Join(errs...)

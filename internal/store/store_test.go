@@ -39,6 +39,7 @@ type testStore struct {
 	t       testing.TB
 	now     time.Time
 	damage  []string
+	faults  []string
 	deleted map[DeleteReason]int64
 }
 
@@ -47,6 +48,7 @@ func openStore(t testing.TB, dir string, options Options) *testStore {
 	s := &testStore{t: t, now: time.Now(), deleted: map[DeleteReason]int64{}}
 	options.Now = func() time.Time { return s.now }
 	options.OnDamage = func(file string, cause error) { s.damage = append(s.damage, fmt.Sprint(file, ": ", cause)) }
+	options.OnFault = func(f Fault) { s.faults = append(s.faults, f.Resource["service.name"]+": "+f.Reason) }
 	options.OnDelete = func(_ string, reason DeleteReason, profiles int64) { s.deleted[reason] += profiles }
 	var err error
 	s.Store, err = Open(dir, options)
@@ -291,7 +293,7 @@ func TestRefusedMessagesStoreNothing(t *testing.T) {
 	badIndex.ResourceProfiles().At(0).ScopeProfiles().At(0).Profiles().At(0).Samples().At(0).SetStackIndex(999)
 
 	var types []storetest.Profile
-	for i := range maxSampleTypes {
+	for i := range maxOwnTypes + 1 {
 		types = append(types, storetest.Profile{Type: fmt.Sprint("type", i)})
 	}
 
@@ -308,7 +310,7 @@ func TestRefusedMessagesStoreNothing(t *testing.T) {
 	for want, pd := range map[string]pprofile.Profiles{
 		"512 MiB when spelled out":  repetitive,
 		"stack_index: index 999":    badIndex,
-		"one more than the 64":      storetest.Message(types...),
+		"one more than the 32":      storetest.Message(types...),
 		"longer than 1024 bytes":    storetest.Message(storetest.Profile{Type: strings.Repeat("t", 2000)}),
 		"more than 64 MiB as pprof": huge,
 	} {

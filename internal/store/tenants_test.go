@@ -1,10 +1,16 @@
 package store
 
 import (
+	"encoding/hex"
 	"fmt"
+	"os"
 	"testing"
+	"time"
+
+	"math/rand/v2"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/store/storetest"
 )
@@ -42,4 +48,82 @@ func TestInventedKeysDoNotHideTheAgents(t *testing.T) {
 	keys := s.timelines(over("cpu", 10, 10, "")).Keys
 	assert.Len(t, keys, MaxKeys)
 	assert.Subset(t, keys, []string{"k8s.pod.name", "thread.name"})
+}
+
+func inventedTypes(service string, n int) (profiles []storetest.Profile) {
+	for i := range n {
+		profiles = append(profiles, one(service, 1, ofType(fmt.Sprint(service, i), "count")))
+	}
+	return profiles
+}
+
+func TestInventedTypesShutNobodyOut(t *testing.T) {
+	s := openStore(t, t.TempDir(), Options{})
+	_, err := s.Append(t.Context(), storetest.Message(inventedTypes("noisy", 64)...))
+	require.ErrorIs(t, err, ErrRefused)
+	assert.Equal(t, Appended{Stored: 1, Refused: 64}, s.add(append(inventedTypes("noisy", 64), one("api", 1, nil))...))
+	assert.Equal(t, []string{"noisy: refused", "noisy: refused"}, s.faults)
+
+	// Between them, these want more than there is room for.
+	for i := range maxSampleTypes/maxOwnTypes + 1 {
+		s.add(inventedTypes(fmt.Sprintf("tenant%d_", i), maxOwnTypes)...)
+	}
+	assert.Len(t, s.streams, maxSampleTypes)
+	assert.Equal(t, Appended{Stored: 2}, s.add(one("api", 2, nil), one("api", 5, ofType("off_cpu", ""))))
+	assert.Equal(t, sums{"api main": 3}, s.fold(all("cpu")))
+	assert.Equal(t, sums{"api main": 5}, s.fold(all("off_cpu")))
+	assert.Equal(t, sums{"tenant0_ main": 1}, s.fold(all("tenant0_0")), "a type that made room keeps its profiles")
+}
+
+func TestAnotherUnitNamesItsProducer(t *testing.T) {
+	s := openStore(t, t.TempDir(), Options{})
+	s.add(one("api", 1, nil), one("odd", 1, ofType("cpu", "bogus")))
+	assert.Equal(t, []string{"odd: unit"}, s.faults)
+}
+
+func TestOneServicesLabelsCostNoOtherAnything(t *testing.T) {
+	s := openStore(t, t.TempDir(), Options{})
+	noisy, api := one("noisy", 1, nil), one("api", 1, nil)
+	for i := range 500 {
+		noisy.Samples = append(noisy.Samples, storetest.Sample{Stack: "main;flood", Value: 1000, Labels: [][2]string{{"id", fmt.Sprintf("%8000d", i)}}})
+		api.Samples = append(api.Samples, storetest.Sample{Stack: fmt.Sprint("main;f", i), Value: 1, Thread: "http"})
+	}
+	s.add(noisy, api)
+	sel := all("cpu")
+	sel.MemoryLimit = 4 << 20
+	p, selected := s.query(sel)
+	assert.Equal(t, s.fold(all("cpu")), storetest.Fold(p), "every stack and value is there")
+	assert.Equal(t, []string{"noisy"}, selected.Unlabelled)
+	assert.Equal(t, []string{"noisy: labels"}, s.faults)
+	threads := 0
+	for _, sample := range p.Sample {
+		threads += len(sample.Label["thread.name"])
+	}
+	assert.Equal(t, 500, threads)
+}
+
+func TestAHeavyProducerLosesItsOwnHistoryAndIsNotRead(t *testing.T) {
+	s := openStore(t, t.TempDir(), Options{MaxSize: 1 << 20})
+	s.volumes.limit = 64 << 10
+	random := rand.NewChaCha8([32]byte{})
+	for i := range 60 {
+		s.now = s.now.Add(10 * time.Minute)
+		heavy, noise := numbered(i), make([]byte, 50<<10)
+		_, _ = random.Read(noise)
+		heavy.Service, heavy.Samples[0].Labels = "heavy", [][2]string{{"id", hex.EncodeToString(noise)}}
+		s.add(heavy, numbered(i))
+	}
+	assert.LessOrEqual(t, s.Size(), int64(1<<20))
+	assert.Positive(t, s.deleted[DeletedForSize])
+	assert.Contains(t, s.faults, "heavy: volume")
+	assert.Contains(t, s.fold(all("cpu")), "heavy main;step59")
+
+	s = s.reopen()
+	for _, seg := range s.segments {
+		if seg.isOwned {
+			require.NoError(t, os.Truncate(s.path(seg), 0))
+		}
+	}
+	assert.Equal(t, sumsOf(upTo(60)...), s.fold(all("cpu", equals("service.name", "api"))))
+	assert.Empty(t, s.damage)
 }

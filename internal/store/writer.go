@@ -66,30 +66,30 @@ func (s *Store) prepare(st *stream, t otlpprofile.Tables, first incoming, now ti
 	}
 	d := newDictionary(&s.ids)
 	var err error
-	if st.writer, err = s.newWriter(st.sampleType, d, t, first, now); err != nil {
+	if st.writer, err = s.newWriter(st.streamKey, d, t, first, now); err != nil {
 		d.forget()
 	}
 	return err
 }
 
 // newSegment gives a name and an identity to a file that is yet to be made.
-func (s *Store) newSegment(sampleType SampleType, now time.Time) *segment {
+func (s *Store) newSegment(key streamKey, now time.Time) *segment {
 	s.lastSequence++
 	seg := &segment{
-		name:   nameSegment(sampleType, now, s.lastSequence),
-		header: header{version: formatVersion, sequence: s.lastSequence, sampleType: sampleType},
+		name:   nameSegment(key.sampleType, now, s.lastSequence),
+		header: header{version: formatVersion, sequence: s.lastSequence, streamKey: key},
 	}
 	rand.Read(seg.id[:])
 	return seg
 }
 
-func (s *Store) newWriter(sampleType SampleType, d *dictionary, t otlpprofile.Tables, first incoming, now time.Time) (*writer, error) {
-	seg := s.newSegment(sampleType, now)
+func (s *Store) newWriter(key streamKey, d *dictionary, t otlpprofile.Tables, first incoming, now time.Time) (*writer, error) {
+	seg := s.newSegment(key, now)
 	w := &writer{segment: seg, dictionary: d, created: now, timeNanos: first.record.start}
 	period := first.profile.PeriodType()
 	periodType := SampleType{t.Text(period.TypeStrindex()), t.Text(period.UnitStrindex())}
 	head := s.encoder.encodeHeader(seg.header, w.dictionary, periodType, first.profile.Period(), first.record.start)
-	if err := createFile(s.dir, seg.name, head); err != nil {
+	if err := s.createFile(seg.name, head); err != nil {
 		return nil, err
 	}
 	seg.extent = extent{committed: int64(len(head)), size: int64(len(head)), written: now}
@@ -132,7 +132,7 @@ func (st *stream) closeWriter() {
 
 // streamWriting returns nil if seg takes no more appends.
 func (s *Store) streamWriting(seg *segment) *stream {
-	if st := s.streams[seg.sampleType]; st != nil && st.writer != nil && st.writer.segment == seg {
+	if st := s.streams[seg.streamKey]; st != nil && st.writer != nil && st.writer.segment == seg {
 		return st
 	}
 	return nil
