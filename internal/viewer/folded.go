@@ -10,26 +10,34 @@ import (
 	"github.com/otelcol-perf/otelcol-perf/internal/query"
 )
 
+// qualifyParameter keeps different functions of one name apart, as in "handle (orders.py)".
+const qualifyParameter = "view.qualify"
+
 // foldedFormat has a line for each stack: its frames, outermost first, then the base's value if there is a base, and its own.
 var foldedFormat = query.Format{
 	Header:     map[string]string{"Content-Type": "text/plain; charset=utf-8", "Content-Disposition": `attachment; filename="profile.folded"`},
-	Parameters: []string{splitParameter, foldParameter},
+	Parameters: []string{splitParameter, foldParameter, qualifyParameter},
 	Render: func(ctx context.Context, r query.Request, w io.Writer) (bool, error) {
-		s, err := selectStacks(ctx, r)
+		s, err := runQuery(ctx, r)
 		if err != nil {
 			return false, err
 		}
+		if r.Values.Get(qualifyParameter) == "" {
+			s.mergeNamesakes()
+		}
+		sums := s.sumStacks()
 		names := make([]string, len(s.frames))
 		for i, f := range s.frames {
-			names[i] = foldedName(f.Name)
+			names[i] = foldedName(f.label())
 		}
 		var line []byte
-		for stack, values := range s.all() {
+		for stack, values := range sums.all() {
 			line = line[:0]
 			for _, number := range stack {
 				line = append(append(line, names[number]...), ';')
 			}
-			if line[len(line)-1] = ' '; r.Base != nil {
+			line[len(line)-1] = ' '
+			if r.Base != nil {
 				line = append(strconv.AppendInt(line, values[1], 10), ' ')
 			}
 			line = append(strconv.AppendInt(line, values[0], 10), '\n')

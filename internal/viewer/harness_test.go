@@ -3,6 +3,7 @@ package viewer
 import (
 	"io"
 	"net/http"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 	"github.com/otelcol-perf/otelcol-perf/internal/query"
 	"github.com/otelcol-perf/otelcol-perf/internal/store"
 	"github.com/otelcol-perf/otelcol-perf/internal/store/storetest"
+	"github.com/otelcol-perf/otelcol-perf/internal/viewer/status"
 	"github.com/otelcol-perf/otelcol-perf/internal/viewer/web"
 )
 
@@ -25,6 +27,10 @@ type site struct {
 	t     testing.TB
 	store *store.Store
 	url   string
+	// instead answers for the agent while it is set, as a proxy would.
+	instead atomic.Pointer[http.HandlerFunc]
+	// end is when the profiles that repeat stores end.
+	end time.Time
 }
 
 func serve(t testing.TB) *site {
@@ -33,16 +39,32 @@ func serve(t testing.TB) *site {
 	mux := http.NewServeMux()
 	Handle(mux, query.NewHandler(s, query.Options{Timeout: time.Minute, MemoryLimit: 256 << 20}))
 	web.HandleTheme(mux)
+	status.Handle(mux, true)
+	made := &site{t: t, store: s, end: time.Now().Truncate(time.Second)}
+	front := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if instead := made.instead.Load(); instead != nil {
+			instead.ServeHTTP(w, r)
+		} else {
+			mux.ServeHTTP(w, r)
+		}
+	})
 	listener := web.Listener{Server: confighttp.NewDefaultServerConfig()}
 	listener.Server.NetAddr.Endpoint = "127.0.0.1:0"
-	server, err := listener.Serve(t.Context(), componenttest.NewNopHost(), componenttest.NewNopTelemetrySettings(), mux)
+	server, err := listener.Serve(t.Context(), componenttest.NewNopHost(), componenttest.NewNopTelemetrySettings(), front)
 	require.NoError(t, err)
 	t.Cleanup(func() {
 		assert.NoError(t, server.Close())
 		assert.NoError(t, s.Close())
 	})
-	return &site{server, t, s, "http://" + server.Address.String() + "/"}
+	made.Server, made.url = server, "http://"+server.Address.String()+"/"
+	return made
 }
+
+// report adds to the status for as long as the test runs.
+func (s *site) report(describe func(*status.Report)) { s.t.Cleanup(status.Register(describe)) }
+
+// ago writes a time before the end of the profiles, for a URL.
+func (s *site) ago(d time.Duration) string { return s.end.Add(-d).UTC().Format(time.RFC3339) }
 
 func (s *site) append(pd pprofile.Profiles) {
 	_, err := s.store.Append(s.t.Context(), pd)
@@ -51,9 +73,8 @@ func (s *site) append(pd pprofile.Profiles) {
 
 // repeat stores a profile for each of so many intervals, the last of which has just ended.
 func (s *site) repeat(intervals int, p storetest.Profile) {
-	now := time.Now()
 	for i := range intervals {
-		p.Start = now.Add(-time.Duration(intervals-i) * storetest.Interval)
+		p.Start = s.end.Add(-time.Duration(intervals-i) * storetest.Interval)
 		s.append(storetest.Message(p))
 	}
 }

@@ -1,182 +1,156 @@
 package viewer
 
 import (
-	"cmp"
 	"context"
 	"encoding/binary"
 	"iter"
 	"maps"
-	"path"
 	"slices"
-	"strconv"
 
 	"go.opentelemetry.io/collector/pdata/pprofile"
-	semconv "go.opentelemetry.io/otel/semconv/v1.43.0"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/otlpprofile"
 	"github.com/otelcol-perf/otelcol-perf/internal/query"
 )
 
-const (
-	// splitParameter names an attribute whose value becomes each stack's outermost frame.
-	splitParameter = "view.split"
-	// foldParameter leaves out the native frames that have an interpreted one below them.
-	foldParameter = "view.fold"
-)
+// splitParameter names an attribute whose value becomes each stack's outermost frame.
+const splitParameter = "view.split"
 
-// The kinds of frame.
-const (
-	kindNative      = "native"
-	kindKernel      = "kernel"
-	kindInterpreted = "interpreted"
-	// kindOther is no code: an attribute's value, or a mark such as [truncated].
-	kindOther = "other"
-)
+// pair has the selection's value and the base's.
+type pair = [2]int64
 
-// frame is a function. Those of one name and kind are one, so that two builds of a program compare.
-type frame struct {
-	Name string `json:"name"`
-	Kind string `json:"kind"`
-	// File is the source file, or else the binary, of the first that was seen.
-	File string `json:"file,omitempty"`
-}
-
-// stacks is a query's result by function, with no addresses or attributes.
-type stacks struct {
+// result is a query's samples, with their locations resolved to functions.
+type result struct {
 	query.Result
-	tables otlpprofile.Tables
+	*symbolTable
+	folder *folder
+	split  string
 	frames []frame
-	// values has the selection's and the base's, by frame numbers as varints, outermost first.
-	values map[string][2]int64
-
-	numbers   map[frame]uint64
-	locations [][]byte
-	fold      bool
+	// numbers has each symbol's index in frames.
+	numbers []int
 }
 
-func selectStacks(ctx context.Context, r query.Request) (*stacks, error) {
-	split := r.Values.Get(splitParameter)
-	if r.Main.Keep = func(key string) bool { return key == split }; r.Base != nil {
-		r.Base.Keep = r.Main.Keep
+// sample is one of a result's. Its stack has indices of locations, outermost first, and is valid until the next.
+type sample struct {
+	pprofile.Sample
+	side  int
+	value int64
+	stack []int32
+}
+
+func runQuery(ctx context.Context, request query.Request) (*result, error) {
+	r := &result{split: request.Values.Get(splitParameter)}
+	request.Main.Keep = func(key string) bool { return key == r.split }
+	if request.Base != nil {
+		request.Base.Keep = request.Main.Keep
 	}
-	result, err := query.Run(ctx, r.Store, r.Query, r.MemoryLimit)
-	if err != nil {
+	var err error
+	if r.Result, err = query.Run(ctx, request.Store, request.Query, request.MemoryLimit); err != nil {
 		return nil, err
 	}
-	s := &stacks{
-		Result: result, tables: otlpprofile.Tables{ProfilesDictionary: result.Profiles.Dictionary()},
-		frames: []frame{}, values: make(map[string][2]int64, result.Profiles.SampleCount()), numbers: map[frame]uint64{}, locations: make([][]byte, result.Profiles.Dictionary().LocationTable().Len()),
-		fold: r.Values.Get(foldParameter) != "",
-	}
-	var key []byte
-	for side, p := range s.sides() {
-		for _, sample := range p.Samples().All() {
-			key = s.appendStack(key[:0], sample, split)
-			values := s.values[string(key)]
-			values[side] += otlpprofile.SampleValue(sample) * int64(1-2*side) // the base comes negated
-			s.values[string(key)] = values
+	r.symbolTable = newSymbolTable(otlpprofile.Tables{ProfilesDictionary: r.Profiles.Dictionary()})
+	r.folder = newFolder(request.Values.Get(foldParameter), r.symbolTable)
+	for s := range r.samples() {
+		for _, index := range s.stack {
+			r.locations[index].sides |= inSelection << s.side
 		}
 	}
-	return s, ctx.Err()
+	sides := make([]uint8, len(r.symbols))
+	for _, l := range r.locations {
+		for _, at := range l.positions {
+			sides[at.symbol] |= l.sides
+		}
+	}
+	r.frames, r.numbers = groupSymbols(r.symbols, sides)
+	return r, ctx.Err()
 }
 
-func (s *stacks) sides() []pprofile.Profile { return slices.Collect(otlpprofile.All(s.Profiles)) }
-
-func (s *stacks) appendStack(key []byte, sample pprofile.Sample, split string) []byte {
-	if split != "" {
-		name := "[no " + split + "]"
-		for _, label := range s.tables.AppendLink(s.tables.AppendAttributes(nil, sample.AttributeIndices()), sample.LinkIndex()) {
-			if label.Key == split {
-				name = label.Text()
+func (r *result) samples() iter.Seq[sample] {
+	return func(yield func(sample) bool) {
+		var stack []int32
+		for side, p := range slices.Collect(otlpprofile.All(r.Profiles)) {
+			for _, s := range p.Samples().All() {
+				value := otlpprofile.SampleValue(s) * int64(1-2*side) // the base comes negated
+				stack = stack[:0]
+				for from, i := r.tables.Stack(s.StackIndex()), 1; i <= from.Len(); i++ {
+					stack = append(stack, from.At(from.Len()-i))
+				}
+				if value != 0 && !yield(sample{s, side, value, r.folder.apply(stack)}) {
+					return
+				}
 			}
 		}
-		key = s.appendFrame(key, frame{Name: name, Kind: kindOther})
 	}
-	stack := s.tables.Stack(sample.StackIndex())
-	if stack.Len() == 0 {
-		return s.appendFrame(key, frame{Name: "[no stack]", Kind: kindOther})
+}
+
+// mergeNamesakes makes all functions of one name one.
+func (r *result) mergeNamesakes() {
+	firsts := map[string]int{}
+	for i, f := range slices.Backward(r.frames) {
+		firsts[f.Name], r.frames[i].Qualifier = i, ""
 	}
-	foldFrom := stack.Len()
-	for i := 0; s.fold && i < foldFrom; i++ {
-		if s.kindAt(stack.At(i)) == kindInterpreted {
-			foldFrom = i
+	for i, s := range r.symbols {
+		r.numbers[i] = firsts[s.name]
+	}
+}
+
+// stacks has values by frame numbers as varints, outermost first.
+type stacks map[string]pair
+
+// sumStacks sums by function, with no addresses or attributes. It adds to r.frames those that are no code.
+func (r *result) sumStacks() stacks {
+	added := map[frame]int{}
+	appendFrame := func(key []byte, f frame) []byte {
+		number, known := added[f]
+		if !known {
+			number = len(r.frames)
+			added[f], r.frames = number, append(r.frames, f)
+		}
+		return binary.AppendUvarint(key, uint64(number))
+	}
+	sums := make(stacks, r.Profiles.SampleCount())
+	var key []byte
+	for s := range r.samples() {
+		key = key[:0]
+		if r.split != "" {
+			key = appendFrame(key, r.splitFrame(s))
+		}
+		if len(s.stack) == 0 {
+			key = appendFrame(key, frame{Name: "[no stack]", Kind: kindOther})
+		}
+		for _, index := range s.stack {
+			for _, at := range r.locations[index].positions {
+				key = binary.AppendUvarint(key, uint64(r.numbers[at.symbol]))
+			}
+		}
+		values := sums[string(key)]
+		values[s.side] += s.value
+		sums[string(key)] = values
+	}
+	return sums
+}
+
+func (r *result) splitFrame(s sample) frame {
+	f := frame{Name: "[no " + r.split + "]", Kind: kindAbsent}
+	for _, label := range r.tables.AppendLink(r.tables.AppendAttributes(nil, s.AttributeIndices()), s.LinkIndex()) {
+		if label.Key == r.split {
+			f = frame{Name: label.Text(), Kind: kindAttribute}
 		}
 	}
-	for i := stack.Len() - 1; i >= 0; i-- {
-		if i < foldFrom || s.kindAt(stack.At(i)) != kindNative {
-			key = append(key, s.location(stack.At(i))...)
-		}
-	}
-	return key
-}
-
-// location gives the numbers of a location's frames, as varints.
-func (s *stacks) location(index int32) []byte {
-	key := s.locations[index]
-	if key == nil {
-		key = s.framesOf(s.tables.Location(index))
-		s.locations[index] = key
-	}
-	return key
-}
-
-func (s *stacks) kindAt(index int32) string {
-	number, _ := binary.Uvarint(s.location(index))
-	return s.frames[number].Kind
-}
-
-func (s *stacks) framesOf(location pprofile.Location) (key []byte) {
-	binaryFile := s.tables.PprofMapping(location.MappingIndex()).File
-	frameType := s.tables.AttributeText(location.AttributeIndices(), string(semconv.ProfileFrameTypeKey))
-	add := func(f otlpprofile.Function) {
-		name := cmp.Or(f.Name, f.SystemName)
-		if name == "" {
-			name = path.Base(cmp.Or(binaryFile, "unknown")) + "+0x" + strconv.FormatUint(location.Address(), 16)
-		}
-		key = s.appendFrame(key, frame{name, kindOf(frameType, name), cmp.Or(f.File, binaryFile)})
-	}
-	for i := location.Lines().Len() - 1; i >= 0; i-- {
-		add(s.tables.Function(location.Lines().At(i).FunctionIndex()))
-	}
-	if key == nil {
-		add(otlpprofile.Function{})
-	}
-	return key
-}
-
-func kindOf(frameType, name string) string {
-	switch {
-	case frameType == "kernel":
-		return kindKernel
-	case !slices.Contains([]string{"", "native", "go", "rust"}, frameType):
-		return kindInterpreted
-	case name[0] == '[' && name[len(name)-1] == ']':
-		return kindOther
-	}
-	return kindNative
-}
-
-func (s *stacks) appendFrame(key []byte, f frame) []byte {
-	identity := frame{Name: f.Name, Kind: f.Kind}
-	number, known := s.numbers[identity]
-	if !known {
-		number = uint64(len(s.frames))
-		s.numbers[identity], s.frames = number, append(s.frames, f)
-	}
-	return binary.AppendUvarint(key, number)
+	return f
 }
 
 // all yields each stack with its values, next to those that begin like it. A stack is valid until the next.
-func (s *stacks) all() iter.Seq2[[]int64, [2]int64] {
-	return func(yield func([]int64, [2]int64) bool) {
+func (s stacks) all() iter.Seq2[[]int64, pair] {
+	return func(yield func([]int64, pair) bool) {
 		var stack []int64
-		for _, key := range slices.Sorted(maps.Keys(s.values)) {
+		for _, key := range slices.Sorted(maps.Keys(s)) {
 			stack = stack[:0]
 			for rest := []byte(key); len(rest) > 0; {
 				number, size := binary.Uvarint(rest)
 				stack, rest = append(stack, int64(number)), rest[size:]
 			}
-			if values := s.values[key]; values != [2]int64{} && !yield(stack, values) {
+			if values := s[key]; values != (pair{}) && !yield(stack, values) {
 				return
 			}
 		}

@@ -9,15 +9,25 @@ import (
 	"github.com/otelcol-perf/otelcol-perf/internal/query"
 )
 
-// stacksFormat is static/api.js's Stacks.
+// stacksReply is static/replies.js's Stacks, but for its rows, which are written after it.
+type stacksReply struct {
+	Type     string `json:"type"`
+	Unit     string `json:"unit"`
+	Averaged bool   `json:"averaged"`
+	// Seconds is the observed time of the selection, and then of any base.
+	Seconds []float64 `json:"seconds"`
+	Notes   []string  `json:"notes"`
+	Frames  []frame   `json:"frames"`
+}
+
 var stacksFormat = query.Format{Header: jsonHeader, Parameters: []string{splitParameter, foldParameter}, Render: func(ctx context.Context, r query.Request, w io.Writer) (bool, error) {
-	s, err := selectStacks(ctx, r)
+	s, err := runQuery(ctx, r)
 	if err != nil {
 		return false, err
 	}
-	sampleType := s.tables.ValueType(s.sides()[0].SampleType())
-	head, err := json.Marshal(map[string]any{
-		"type": sampleType.Type, "unit": sampleType.Unit, "averaged": s.Averaged, "seconds": s.Seconds, "notes": append([]string{}, s.Notes...), "frames": s.frames,
+	sums := s.sumStacks()
+	head, err := json.Marshal(stacksReply{
+		Type: s.Kind.Name, Unit: s.Kind.Unit, Averaged: s.Averaged, Seconds: s.Seconds, Notes: append([]string{}, s.Notes...), Frames: s.frames,
 	})
 	if err != nil {
 		return false, err
@@ -25,11 +35,12 @@ var stacksFormat = query.Format{Header: jsonHeader, Parameters: []string{splitPa
 	// The rows are millions of numbers, so they are written as they are made.
 	out := append(head[:len(head)-1], `,"rows":[`...)
 	var previous []int64
-	for stack, values := range s.all() {
+	for stack, values := range sums.all() {
 		if _, err := w.Write(out); err != nil {
 			return false, err
 		}
-		if out = out[:0]; previous != nil {
+		out = out[:0]
+		if previous != nil {
 			out = append(out, ',')
 		}
 		shared := 0

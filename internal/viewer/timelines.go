@@ -19,7 +19,7 @@ const (
 	mostGroups, mostSteps = 200, 180
 )
 
-// timelinesReply is static/api.js's Timelines. Times are Unix milliseconds.
+// timelinesReply is static/replies.js's Timelines. Times are Unix milliseconds.
 type timelinesReply struct {
 	Type     string `json:"type"`
 	Unit     string `json:"unit"`
@@ -38,7 +38,7 @@ type timelinesReply struct {
 	Damaged int      `json:"damaged"`
 }
 
-// line is static/api.js's Line. Sums are given per second.
+// line is static/replies.js's Line. Sums are given per second.
 type line struct {
 	Value      string            `json:"value"`
 	Attributes map[string]string `json:"attributes"`
@@ -100,7 +100,7 @@ func lineOf(t store.Timeline, in store.Timelines) line {
 	return l
 }
 
-// contentsReply is static/api.js's Contents.
+// contentsReply is static/replies.js's Contents.
 type contentsReply struct {
 	// Now is the moment at which a view is frozen.
 	Now      int64     `json:"now"`

@@ -1,4 +1,8 @@
 // Package viewer is the page that shows what a store holds, and the routes that it reads.
+//
+// The server turns a query's samples into functions: it reads their locations (frames.go), decides which are builds of one
+// function (functions.go), folds an interpreter's frames (fold.go), and sums by stack or by line. The page, in static,
+// does the rest. Its URL holds its whole state, static/replies.js has the types of the replies, and static/views.js lists the views.
 package viewer
 
 import (
@@ -17,8 +21,10 @@ var jsonHeader = map[string]string{"Content-Type": "application/json"}
 func Handle(mux *http.ServeMux, queries *query.Handler) {
 	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, r *http.Request) { http.ServeFileFS(w, r, static, "static/index.html") })
 	mux.Handle("GET /static/{file}", http.FileServerFS(static))
+	mux.Handle("GET /static/views/{file}", http.FileServerFS(static))
 	mux.Handle("GET /folded", queries.As(foldedFormat))
 	mux.Handle("GET /viewer/stacks", queries.As(stacksFormat))
+	mux.Handle("GET /viewer/lines", queries.As(linesFormat))
 	mux.Handle("GET /viewer/timelines", queries.As(timelinesFormat))
 	mux.Handle("GET /viewer/types", queries.As(typesFormat))
 }

@@ -1,0 +1,103 @@
+package viewer
+
+import (
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+const (
+	// foldParameter leaves native frames out of the stacks that have an interpreted one. With foldInterpreter it takes
+	// the interpreter's own, so that time in a builtin is its caller's self time. With any other value it takes all callers.
+	foldParameter   = "view.fold"
+	foldInterpreter = "interpreter"
+)
+
+var (
+	interpreterFile = regexp.MustCompile(`^(?:(?:lib)?(?:python|node|nodejs|ruby|php|perl)|java|libjvm|libjli|libjava|dotnet|libcoreclr|libhostfxr|libhostpolicy)(?:[-.\d]|$)`)
+	systemFile      = regexp.MustCompile(`^(?:(?:libc|libm|libpthread|libdl|librt|ld)[-.]|\[vdso]$)`)
+)
+
+// role is what a location is to an interpreted program.
+type role byte
+
+const (
+	// ownCode is always shown: the program's functions, its extensions, the kernel and marks.
+	ownCode role = iota
+	interpreterCode
+	// systemCode is the C library. It is shown only when an extension or a host called it.
+	systemCode
+)
+
+// folder applies foldParameter to stacks.
+type folder struct {
+	mode      string
+	locations []location
+	roles     []role
+}
+
+func newFolder(mode string, table *symbolTable) *folder {
+	f := &folder{mode: mode, locations: table.locations}
+	if mode != foldInterpreter {
+		return f
+	}
+	// CPython can be linked into any file, and only its own code runs a Python frame.
+	embeds := map[string]bool{}
+	for i := range table.tables.StackTable().Len() {
+		stack := table.tables.Stack(int32(i))
+		for j := 1; j < stack.Len(); j++ {
+			if caller := &f.locations[stack.At(j)]; caller.kind == kindNative && f.locations[stack.At(j-1)].frameType == "cpython" {
+				embeds[caller.binary] = true
+			}
+		}
+	}
+	byBinary := map[string]role{}
+	f.roles = make([]role, len(f.locations))
+	for i, l := range f.locations {
+		if _, known := byBinary[l.binary]; !known {
+			byBinary[l.binary] = roleOf(l.binary, embeds[l.binary])
+		}
+		if l.kind == kindNative || l.binary == "[vdso]" {
+			f.roles[i] = byBinary[l.binary]
+		}
+	}
+	return f
+}
+
+func roleOf(binary string, embedsPython bool) role {
+	switch name := path.Base(binary); {
+	case systemFile.MatchString(name):
+		return systemCode
+	// The modules in lib-dynload are the standard library's, which other builds have built in.
+	case embedsPython, interpreterFile.MatchString(name), strings.Contains(binary, "/lib-dynload/"):
+		return interpreterCode
+	}
+	return ownCode
+}
+
+// apply returns what is left of a stack, outermost first, in the same memory.
+func (f *folder) apply(stack []int32) []int32 {
+	innermost := len(stack) - 1
+	for f.mode != "" && innermost >= 0 && f.locations[stack[innermost]].kind != kindInterpreted {
+		innermost--
+	}
+	if f.mode == "" || innermost < 0 {
+		return stack
+	}
+	if f.mode != foldInterpreter {
+		callers := slices.DeleteFunc(stack[:innermost], func(index int32) bool { return f.locations[index].kind == kindNative })
+		return append(callers, stack[innermost:]...)
+	}
+	kept, inOwnNativeCode := stack[:0], false
+	for _, index := range stack {
+		role := f.roles[index]
+		if role != systemCode {
+			inOwnNativeCode = role == ownCode && f.locations[index].kind == kindNative
+		}
+		if role == ownCode || inOwnNativeCode {
+			kept = append(kept, index)
+		}
+	}
+	return kept
+}
