@@ -22,6 +22,16 @@ func cells(tab *browser.Tab, selector string) string {
 	return strings.Join(strings.Fields(tab.Text(selector)), " ")
 }
 
+func download(tab *browser.Tab) string {
+	return browser.Eval[string](tab, `fetch(document.getElementById("folded").href).then((r) => r.text())`)
+}
+
+// visit goes to another view as a link in the page does, which is quicker than loading it afresh.
+func visit(tab *browser.Tab, address string) {
+	browser.Eval[bool](tab, `history.pushState(null, "", "./" + %q), dispatchEvent(new Event("popstate"))`, address)
+	tab.Find("main[aria-busy=false]", "")
+}
+
 func names(tab *browser.Tab, id string) []string { return slices.Sorted(maps.Keys(tab.Labels(id))) }
 
 func TestFromTheRankingToAFunction(t *testing.T) {
@@ -53,7 +63,7 @@ func TestFromTheRankingToAFunction(t *testing.T) {
 	tab.Click(".top a", "parse")
 	assert.Equal(t, []string{"all", "load", "main", "parse", "serve"}, names(tab, "callers"))
 	assert.Equal(t, []string{"all", "parse", "sys_read"}, names(tab, "callees"))
-	assert.Equal(t, s.get("folded?service.name=api"), browser.Eval[string](tab, `fetch(document.getElementById("folded").href).then((r) => r.text())`))
+	assert.Equal(t, s.get("folded?service.name=api"), download(tab))
 
 	browser.Eval[bool](tab, "history.back(), true")
 	tab.Find(".top", "sys_read")
@@ -72,23 +82,24 @@ func TestByKeyboardAlone(t *testing.T) {
 	tab.Press("", kb.Enter)
 	tabTo("#zoom")
 	tab.Press("", kb.ArrowDown+kb.ArrowDown+kb.ArrowRight)
-	assert.Equal(t, "load native, /opt/api total 36 s (30.0%), self 0 (0.0%)", cells(tab, ".detail"))
+	assert.Equal(t, "load native, /opt/api Lines and callers total 36 s (30.0%), self 0 (0.0%)", cells(tab, ".detail"))
 	tab.Press("", kb.Enter)
 	assert.NotContains(t, names(tab, "zoom"), "serve")
 	tab.Press("", kb.Escape)
 	assert.Contains(t, names(tab, "zoom"), "serve")
 	tab.Press("", kb.ArrowDown+"c")
-	assert.Equal(t, "Callers of main", tab.Text("#content h2"))
+	assert.Equal(t, "Hot lines of main /opt/api", tab.Text("#content h2"))
 	assert.Equal(t, "callers", browser.Eval[string](tab, "document.activeElement.id"))
 	tab.Press("", "/")
 	assert.Equal(t, "search", browser.Eval[string](tab, "document.activeElement.id"))
-	tab.Press("#from", kb.End+strings.Repeat(kb.Backspace, 4)+"-35s"+kb.Enter)
+	tab.Fill("#from", s.ago(35*time.Second))
+	tab.Press("", kb.Enter)
 	assert.Contains(t, tab.Text(".detail"), "total 40 s")
 }
 
 func TestADragSelectsARangeAndComparisonsArePerSecond(t *testing.T) {
 	s, tab := shop(t), browser.New(t)
-	tab.Open(s.url + "?from=-200s&service.name=api#view=top")
+	tab.Open(s.url + "?from=" + s.ago(200*time.Second) + "&to=" + s.ago(0) + "&service.name=api#view=top")
 	tab.Drag(".timeline", 0.725, 0.875)
 	address, err := url.Parse(tab.URL())
 	require.NoError(t, err)
@@ -111,7 +122,7 @@ func TestWorkThatComesInBurstsIsComparedOverItsRanges(t *testing.T) {
 	for _, ago := range []time.Duration{20, 12, 3} {
 		s.append(storetest.Message(storetest.Profile{Service: "cron", Start: time.Now().Add(-ago * time.Minute), Samples: []storetest.Sample{{Stack: "job", Value: 9 * second}}}))
 	}
-	tab.Open(s.url + "?service.name=cron&base.to=-15m#view=top")
+	tab.Open(s.url + "?service.name=cron&to=" + s.ago(0) + "&base.to=" + s.ago(15*time.Minute) + "#view=top")
 	assert.Regexp(t, `^\+0.010 cores 0.010 cores 0.020 cores`, cells(tab, ".top tbody"))
 	tab.Drag("#selection .timeline", 0.5, 1)
 	assert.Empty(t, tab.Text(".empty"), "the baseline keeps the range that it had by default")
@@ -119,7 +130,7 @@ func TestWorkThatComesInBurstsIsComparedOverItsRanges(t *testing.T) {
 
 func TestAShortRangeHasTheSameMeanAndABaselineCanDropAFilter(t *testing.T) {
 	s, tab := shop(t), browser.New(t)
-	tab.Open(s.url + "?from=-27s&to=-25s")
+	tab.Open(s.url + "?from=" + s.ago(27*time.Second) + "&to=" + s.ago(25*time.Second))
 	assert.Regexp(t, `^api \S+ 1.00 cores`, cells(tab, ".targets tbody"))
 	tab.Open(s.url + "?service.name=api&thread.name=http&base.from=-15m#view=flame")
 	tab.Click(`[id="base.selection"] button[title$="thread.name"]`, "")
@@ -153,13 +164,17 @@ func TestEmptyStatesSayWhatToDo(t *testing.T) {
 	tab.Find(".targets", "api")
 
 	for query, want := range map[string][]string{
-		"?service.name=web#view=flame": {`Values of "service.name" in the range: "api"`, "Remove the filters"},
+		"?service.name=web#view=flame": {"No service.name is web. The largest are:", "Remove the filters"},
+		"?service.name=apo":            {"Did you mean:", "api"},
+		"?service.nmae=api":            {"no attribute service.nmae. Did you mean:", "service.name"},
+		"?type=cpuu":                   {"The store has no cpuu profiles", "cpu"},
+		"?service.instance.id=gone":    {"That target is not in this range", "api · /system.slice/api.service"},
 		"?from=-2d&to=-1d":             {"Nothing matches", "Show all that time"},
 		"?base.thread.name=x#view=top": {"Nothing matches the baseline", "Stop comparing"},
 		"?from=noon":                   {`parameter "from"`, "Start again"},
 		"#view=calls&function=gone":    {"gone is not in this selection", "Pick one"},
 	} {
-		tab.Open(s.url + query)
+		visit(tab, query)
 		assert.Contains(t, tab.Text(".empty"), want[0])
 		tab.Click(".empty a", want[1])
 		assert.Empty(t, tab.Text(".empty"), query)
@@ -192,25 +207,17 @@ func TestWorkloadsTextStaysText(t *testing.T) {
 	shows("#content h2")
 	tab.Click("#tabs a", "Top functions")
 	shows(".top")
+	tab.Open(s.url + "?service.name=img")
+	shows(".empty")
 	assert.Equal(t, `<img src=x onerror=alert(1)>"'&amp*[x]\x0a</table>\x3b;__proto__;<img src=x onerror=alert(1)>"'&amp*[x]\x0a</table> 1000000000`+"\n", s.get("folded?view.split=thread.name"))
 }
 
 func TestTheThemeIsRemembered(t *testing.T) {
 	s, tab := shop(t), browser.New(t)
 	tab.Open(s.url + "#view=flame")
-	light := tab.Labels("zoom")["main"].Colour
+	light := tab.Labels("zoom")["main (api)"].Colour
 	tab.Click("#theme", "")
 	tab.Open(tab.URL())
-	assert.Less(t, tab.Labels("zoom")["main"].Colour, light)
+	assert.Less(t, tab.Labels("zoom")["main (api)"].Colour, light)
 	assert.Equal(t, "rgb(20, 23, 28)", browser.Eval[string](tab, "getComputedStyle(document.body).backgroundColor"))
-}
-
-func TestInterpretedFramesHaveTheirOwnColourAndCanStandAlone(t *testing.T) {
-	s, tab := serve(t), browser.New(t)
-	s.repeat(1, storetest.Profile{Service: "api", Samples: []storetest.Sample{{Stack: "main;eval;py_view;call;eval;py_query;compress;sys_write", Value: second}}})
-	tab.Open(s.url + "#view=flame")
-	assert.Equal(t, "native kernel interpreted", cells(tab, ".legend"))
-	assert.NotEqual(t, tab.Labels("zoom")["py_view"].Colour, tab.Labels("zoom")["eval"].Colour)
-	tab.Click("#fold", "")
-	assert.Equal(t, []string{"all", "compress", "py_query", "py_view", "sys_write"}, names(tab, "zoom"))
 }

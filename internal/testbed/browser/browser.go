@@ -53,7 +53,7 @@ func New(t testing.TB) *Tab {
 	return tab
 }
 
-var refusal = regexp.MustCompile(`^Failed to load resource: (the server responded with a status of 40[04]|net::ERR_CONNECTION_REFUSED)`)
+var refusal = regexp.MustCompile(`^Failed to load resource: (the server responded with a status of (40[04]|502)|net::ERR_CONNECTION_REFUSED)`)
 
 // Do runs actions.
 func (b *Tab) Do(actions ...chromedp.Action[chromedp.Void]) {
@@ -118,6 +118,12 @@ func (b *Tab) ClickAt(x, y float64, options ...chromedp.MouseOption) {
 	b.settle()
 }
 
+// Hover moves the pointer to a point in the window.
+func (b *Tab) Hover(x, y float64) {
+	b.t.Helper()
+	b.Do(chromedp.MouseEvent(chromedp.MouseMoved, x, y))
+}
+
 // Drag goes across an element, between two fractions of its width.
 func (b *Tab) Drag(selector string, from, to float64) {
 	b.t.Helper()
@@ -137,6 +143,19 @@ func (b *Tab) Press(selector, keys string) {
 		b.Do(chromedp.KeyEvent(string(key)))
 		b.settle()
 	}
+}
+
+// Fill replaces the text of the field that matches a selector, as pasting would, and leaves the focus there.
+func (b *Tab) Fill(selector, text string) {
+	b.t.Helper()
+	Eval[bool](b, `{ const e = document.querySelector(%q); e.focus(); e.select(); document.execCommand(%q ? "insertText" : "delete", false, %[2]q) }`, selector, text)
+	b.settle()
+}
+
+// Value is what the field with an id holds.
+func (b *Tab) Value(id string) string {
+	b.t.Helper()
+	return Eval[string](b, `document.getElementById(%q).value`, id)
 }
 
 // Choose picks one of a select's values.

@@ -1,6 +1,7 @@
 // Draws a tree as a flame graph on a canvas, for the mouse and for the keyboard.
-import { make } from "./dom.js";
+import { links, make } from "./dom.js";
 import { palette } from "./palette.js";
+import { go } from "./place.js";
 
 /** @typedef {import("./tree.js").Branch} Branch */
 /** @typedef {{branch: Branch, x: number, width: number}} Box */
@@ -9,7 +10,7 @@ const rowHeight = 20;
 const narrowest = 0.5;
 // Browsers refuse a canvas that is taller, in device pixels.
 const tallest = 32000;
-const help = "Click zooms; right-click shows callers and callees. Keys: arrows move, Enter zooms, Escape resets, C shows callers and callees.";
+const help = "Click zooms; right-click shows lines and callers. Keys: arrows move, Enter zooms, Escape resets, C shows lines and callers.";
 
 export class Flame {
   canvas = make("canvas", { tabIndex: 0 });
@@ -23,8 +24,8 @@ export class Flame {
   current;
   /** @type {(path: string[]) => void} */
   onZoom = () => {};
-  /** @type {(name: string) => void} */
-  onCalls = () => {};
+  /** @type {(frame: number) => import("./dom.js").Way | null} where a right-click leads; with none it zooms */
+  wayFrom = () => null;
 
   /**
    * @param {import("./tree.js").Tree} tree
@@ -41,7 +42,7 @@ export class Flame {
     canvas.onpointermove = (event) => this.#describe(this.#at(event));
     canvas.onpointerleave = () => this.#describe(this.current);
     canvas.onclick = (event) => this.#zoomTo(this.#at(event));
-    canvas.oncontextmenu = (event) => !this.#showCalls(this.#at(event));
+    canvas.oncontextmenu = (event) => !this.#open(this.#at(event));
     canvas.onkeydown = (event) => this.#press(event);
   }
 
@@ -58,9 +59,12 @@ export class Flame {
   }
 
   /** @param {Box} [box] */
-  #showCalls(box) {
-    if (box?.branch.parent) this.onCalls(this.tree.name(box.branch));
-    return Boolean(box?.branch.parent);
+  #open(box) {
+    if (!box?.branch.parent) return false;
+    const way = this.wayFrom(box.branch.frame);
+    if (way) go(way[1]);
+    else this.#zoomTo(box);
+    return true;
   }
 
   /** @param {KeyboardEvent} event */
@@ -83,7 +87,7 @@ export class Flame {
       ArrowDown: () => move(this.rows[depth + 1]?.find((below) => below.branch.parent === box.branch)),
       Enter: () => this.#zoomTo(box),
       Escape: () => this.#zoomTo(this.rows[0][0]),
-      c: () => this.#showCalls(box),
+      c: () => this.#open(box),
     };
     const action = actions[event.key] ?? actions[event.key.toLowerCase()];
     if (action) {
@@ -98,11 +102,13 @@ export class Flame {
     const { branch } = box ?? { branch: this.zoom };
     const frame = tree.profile.frames[branch.frame];
     const self = frame && tree.direction > 0 ? `, self ${tree.measure.describe(tree.rest(branch))}` : "";
-    const origin = frame && frame.kind !== "other" ? [frame.kind, frame.file].filter(Boolean).join(", ") : "";
+    const origin = frame?.file || frame?.binary ? `${frame.kind}, ${frame.file ?? frame.binary}` : "";
+    // The link is for screens without a right button. It belongs to the frame that stays when the pointer leaves.
+    const way = frame && branch === (this.current?.branch ?? this.zoom) ? this.wayFrom(branch.frame) : null;
     this.canvas.title = box ? tree.name(branch) : "";
     this.detail.replaceChildren(
-      make("div", {}, make("strong", {}, tree.name(branch)), " ", make("span", { className: "quiet" }, origin)),
-      make("div", {}, `total ${tree.measure.describe(branch.total)}${self}`, !box && make("span", { className: "quiet" }, ` · ${help}`)),
+      make("div", { className: "title" }, make("span", {}, make("strong", {}, tree.name(branch)), " ", make("span", { className: "quiet" }, origin)), ...links(way ? [way] : [])),
+      make("div", {}, `total ${tree.measure.describe(branch.total)}${self}`, !box && make("span", { className: "quiet help" }, ` · ${help}`)),
     );
   }
 
@@ -165,7 +171,7 @@ export class Flame {
  * @param {string} name
  * @param {number} room
  */
-function shorten(name, room) {
+export function shorten(name, room) {
   let brief = name;
   for (const prefix of [/^[\w.~/-]*\/(?=\w)/, /^(\w+::)+|^\w+\.(\(\*?\w+\)\.)?(?![\w.]*\+0x|(isra|part|cold|constprop)\b)/]) {
     if (brief.length > room) brief = brief.replace(prefix, "");

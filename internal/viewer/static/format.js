@@ -32,6 +32,9 @@ export function level(value, of) {
   return `${value && (Math.abs(value) < 1e8 ? (value / 1e9).toPrecision(2) : (value / 1e9).toFixed(2))} cores`;
 }
 
+/** @param {number} seconds */
+export const duration = (seconds) => amount(seconds * 1e9, "nanoseconds");
+
 /** @param {number} share */
 export const percent = (share) => (Number.isFinite(share) ? `${(100 * share).toFixed(1)}%` : "–");
 

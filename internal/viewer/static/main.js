@@ -1,44 +1,156 @@
 // Shows what the URL says, whenever it changes.
 import * as api from "./api.js";
-import { byId, make } from "./dom.js";
-import { empty, failure, noMatch } from "./empty.js";
-import { callsView, drawFlames, flameView } from "./graphs.js";
-import { Measure } from "./measure.js";
+import { keepWorkload } from "./counterpart.js";
+import { byId, empty, links, note } from "./dom.js";
+import { targetKey } from "./names.js";
+import { noMatch } from "./nomatch.js";
 import { go, Place } from "./place.js";
-import { selectionPanel, spanOf } from "./selection.js";
-import { targetsView } from "./targets.js";
+import { Refusal, Unreachable } from "./request.js";
+import { SelectionPanel } from "./selection.js";
+import { isFixed } from "./time.js";
 import { peak } from "./timeline.js";
-import { groupOf, showToolbar, stacksQuery, viewOf } from "./toolbar.js";
-import { topView } from "./top.js";
+import { showToolbar } from "./toolbar.js";
+import { viewOf } from "./views.js";
 
-const note = (/** @type {string} */ text) => make("p", { className: "note" }, text);
+/** @typedef {import("./replies.js").Timelines} Timelines */
 
 /**
- * Asks for the view's data at once, and gives a function that shows it.
- * @param {Place} place
- * @returns {Promise<(holdings: api.Holding[]) => HTMLElement[]>}
+ * @typedef {object} Outcome
+ * @property {import("./views.js").Content} content
+ * @property {"profiles" | "agent"} [awaits]  what the page keeps looking for by itself
  */
-async function load(place) {
-  const view = viewOf(place);
+
+const panels = [new SelectionPanel("base."), new SelectionPanel("")];
+
+/** @type {import("./replies.js").Contents} */
+let contents = { now: 0, holdings: [] };
+/** Ends the work for a place once the page has left it. */
+let visit = new AbortController();
+let lastType = "";
+
+/** @param {HTMLElement} element */
+const only = (element) => ({ notes: [], show: () => [element] });
+
+/** @param {Place} place */
+const rewrite = (place) => history.replaceState(null, "", place.href);
+
+/**
+ * @param {Place} place
+ * @param {boolean} live  whether the URL left the moment open
+ * @returns {Promise<Outcome | Place>} a place if that is what the URL means
+ */
+async function load(place, live) {
+  const content = await viewOf(place).load(place).catch((error) => {
+    if (error instanceof Refusal && error.status === 404) return null;
+    throw error;
+  });
+  if (content) return { content };
+  const choseWorkload = (lastType && lastType !== place.type) || place.sides.some((side) => place.selection(side).has(targetKey));
+  const same = choseWorkload && (await keepWorkload(place, contents.holdings, lastType));
+  if (same) return same;
+  const waiting = (live || !contents.holdings.length) && !isFixed(place.range("")[1]);
+  return { content: only(await noMatch(place, contents.holdings, lastType, waiting)), awaits: waiting ? "profiles" : undefined };
+}
+
+/**
+ * @param {unknown} error
+ * @returns {Outcome}
+ */
+function failure(error) {
+  if (error instanceof Unreachable) {
+    return { content: only(empty("The agent does not answer", [`${error.message} Check that it runs, and that any port-forward does. This page keeps trying.`])), awaits: "agent" };
+  }
+  const start = new Place(new URLSearchParams(), new URLSearchParams());
+  if (error instanceof Refusal) return { content: only(empty("The agent refused this query", [error.message.trim()], [["Start again", start]])) };
+  reportError(error);
+  return { content: only(empty("The page cannot show this", [String(error)], [["Start again", start]])) };
+}
+
+/** @param {number} attempt  how often in a row the page has tried this place by itself */
+async function render(attempt = 0) {
+  visit.abort();
+  visit = new AbortController();
+  const { signal } = visit;
+  let place = new Place();
+  const live = !place.now;
+  setBusy(true);
+  /** @type {Promise<Timelines | null>[]} */
+  let plots = [];
+  /** @type {Outcome | Place} */
+  let outcome;
   try {
-    if (view === "targets") {
-      const found = await api.timelines(place.selection(""), groupOf(place));
-      const notes = found.damaged ? [note(`Damaged data was skipped in ${found.damaged} of the store's files. The Collector's log names them.`)] : [];
-      return (holdings) => [...notes, ...(found.groups.length ? targetsView(place, found, groupOf(place)) : [noMatch(place, holdings)])];
-    }
-    const profile = await api.profile(stacksQuery(place));
-    if (!profile.count) return () => [empty("Nothing happened here", "Profiles match, and every value in them is zero.")];
-    const show = view === "flame" ? flameView : view === "top" ? topView : callsView;
-    return () => [...profile.about.notes.map(note), ...show(place, new Measure(profile, place.shows("by")))];
+    if (live || contents.now < place.now) await readContents(signal);
+    if (signal.aborted) return;
+    place = live ? place.at(contents.now) : place;
+    rewrite(place);
+    const loading = load(place, live);
+    plots = panels.map((panel) => panel.load(place));
+    api.sweep();
+    outcome = await loading;
   } catch (error) {
-    return (holdings) => [failure(place, holdings, error)];
+    outcome = failure(error);
+  }
+  const timelines = await Promise.all(plots);
+  if (signal.aborted) return;
+  if (outcome instanceof Place) return go(outcome, true);
+  // A page that is still waiting has no moment to keep.
+  if (outcome.awaits === "profiles" || (outcome.awaits && live)) rewrite(place.at(0));
+  show(place, outcome.content, timelines);
+  if (outcome.awaits) lookAgain(outcome.awaits, signal, outcome.awaits === "agent" ? attempt : 0);
+}
+
+/** @param {AbortSignal} signal */
+async function readContents(signal) {
+  const abort = new AbortController();
+  const cancel = () => abort.abort();
+  signal.addEventListener("abort", cancel);
+  contents = await api.contents(abort).finally(() => signal.removeEventListener("abort", cancel));
+  for (const panel of panels) panel.range.skew = contents.now - Date.now();
+}
+
+/**
+ * Asks in the background, and shows the place again once there is news.
+ * @param {"profiles" | "agent"} awaits
+ * @param {AbortSignal} signal
+ * @param {number} attempt
+ */
+async function lookAgain(awaits, signal, attempt) {
+  const before = JSON.stringify(contents.holdings);
+  while (!signal.aborted) {
+    await new Promise((wake) => setTimeout(wake, Math.min(2000 * 2 ** attempt, 30000)));
+    const answered = !signal.aborted && (await readContents(signal).then(() => true, () => false));
+    if (answered && !signal.aborted && (awaits === "agent" || JSON.stringify(contents.holdings) !== before)) render(attempt + 1);
   }
 }
 
+/**
+ * @param {Place} place
+ * @param {import("./views.js").Content} content
+ * @param {(Timelines | null)[]} timelines  one for each panel
+ */
+function show(place, content, timelines) {
+  const focused = document.activeElement;
+  const top = Math.max(0, ...timelines.map((found) => (found ? peak(found.all) : 0)));
+  const own = timelines[panels.length - 1];
+  showToolbar({ place, keys: own?.keys ?? [], profile: content.profile }, contents.holdings);
+  panels.forEach((panel, i) => panel.show(place, timelines[i] ?? null, top));
+  const others = own?.others.length ? [note("Show instead: ", ...links(own.others.map((kind) => [kind, place.with({ type: kind }, { zoom: null })])))] : [];
+  byId("content", HTMLElement).replaceChildren(...content.notes.map((text) => note(text)), ...others, ...content.show());
+  dispatchEvent(new Event("shown"));
+  restoreFocus(focused);
+  setBusy(false);
+  lastType = place.type;
+}
+
+let ticker = 0;
+
 /** @param {boolean} busy */
 function setBusy(busy) {
+  const [label, began] = [byId("loading", HTMLElement), Date.now()];
   document.querySelector("main")?.setAttribute("aria-busy", String(busy));
-  byId("loading", HTMLElement).textContent = busy ? "Loading…" : "";
+  label.textContent = busy ? "Loading…" : "";
+  clearInterval(ticker);
+  if (busy) ticker = setInterval(() => (label.textContent = `Loading… ${Math.round((Date.now() - began) / 1000)} s`), 5000);
 }
 
 /**
@@ -47,59 +159,24 @@ function setBusy(busy) {
  */
 function restoreFocus(before) {
   if (!before || before === document.body) return;
-  const candidates = [before, document.getElementById(before.id), document.querySelector("#content canvas"), byId("content", HTMLElement)];
+  // "Compare…" and "Stop comparing" take each other's place.
+  const twin = before.id === "compare" ? "base.compare" : before.id.replace(/^base\./, "");
+  const candidates = [before, document.getElementById(before.id), document.getElementById(twin), document.querySelector("#content canvas"), byId("content", HTMLElement)];
   for (const candidate of candidates) {
     if (candidate instanceof HTMLElement) candidate.focus({ preventScroll: true });
     if (candidate === document.activeElement) return;
   }
 }
 
-let renders = 0;
-
-async function render() {
-  const [place, turn] = [new Place(), ++renders];
-  /** @type {import("./place.js").Side[]} */
-  const sides = place.compares ? ["base.", ""] : [""];
-  setBusy(true);
-  const holdings = await api.holdings(sides.flatMap((side) => place.range(side))).catch(() => []);
-  if (turn !== renders) return;
-  // On the opening page, the selection's timeline comes with the ranking.
-  const group = viewOf(place) === "targets" && !place.view.has("span") ? groupOf(place) : "";
-  const answers = Promise.all([
-    load(place),
-    viewOf(place) !== "targets" && api.profile(stacksQuery(place)).then(({ frames }) => frames.some(({ kind }) => kind === "interpreted"), () => false),
-    Promise.all(sides.map((side) => api.timelines(spanOf(place, side), side ? "" : group).catch(() => null))),
-  ]);
-  api.sweep();
-  const [content, interpreted, timelines] = await answers;
-  if (turn !== renders) return;
-
-  const focused = document.activeElement;
-  const top = Math.max(...timelines.map((found) => (found ? peak(found.all) : 0)));
-  showToolbar(place, holdings, timelines[sides.length - 1]?.keys ?? [], interpreted);
-  byId("selections", HTMLElement).replaceChildren(...sides.map((side, i) => selectionPanel(place, side, timelines[i], top)));
-  byId("content", HTMLElement).replaceChildren(...content(holdings));
-  drawFlames();
-  restoreFocus(focused);
-  setBusy(false);
-  if (!holdings.length) setTimeout(() => turn === renders && refresh(), 2000);
-}
-
-function refresh() {
-  api.sweep();
-  api.sweep();
-  render();
-}
-
-addEventListener("popstate", render);
-addEventListener("resize", drawFlames);
-addEventListener("themechange", drawFlames);
-byId("refresh", HTMLElement).onclick = refresh;
+addEventListener("popstate", () => render());
+byId("refresh", HTMLElement).onclick = () => go(new Place().at(0), true);
 // Links to other views are real ones, which open in a new tab too, but need no new page.
 addEventListener("click", (event) => {
   const link = event.target instanceof Element ? event.target.closest("a") : null;
   if (link?.pathname !== location.pathname || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
   event.preventDefault();
-  go(new Place(new URLSearchParams(link.search), new URLSearchParams(link.hash.slice(1))));
+  const [before, next] = [new Place(), new Place(new URLSearchParams(link.search), new URLSearchParams(link.hash.slice(1)))];
+  if (before.shows("function") !== next.shows("function")) scrollTo(0, 0);
+  go(next);
 });
 render();

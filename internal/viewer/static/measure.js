@@ -1,7 +1,7 @@
 // Makes the two sides of a comparison comparable, and words their values.
-import { amount, level, percent } from "./format.js";
+import { amount, duration, level, percent } from "./format.js";
 
-/** @typedef {import("./profile.js").Pair} Pair */
+/** @typedef {import("./replies.js").Pair} Pair */
 
 export class Measure {
   /**
@@ -15,15 +15,15 @@ export class Measure {
     this.scale = [1, 1];
     this.write = (/** @type {number} */ value) => amount(value, about.unit);
     /** How the values came about, where that is not plain. */
-    this.remark = about.averaged ? "Values are means over the time that has profiles." : "";
+    this.remark = about.averaged ? "Values are means over the observed time." : "";
     if (profile.compares && by === "share") {
       this.scale = total.map((sum) => 1 / (sum || 1));
       this.write = percent;
     } else if (profile.compares && by !== "total" && !about.averaged && about.seconds.every((seconds) => seconds > 0)) {
       this.scale = about.seconds.map((seconds) => 1 / seconds);
       this.write = (/** @type {number} */ value) => level(value, about);
-      const [selection, base] = about.seconds.map((seconds) => amount(seconds * 1e9, "nanoseconds"));
-      this.remark = `Values are means over the baseline's ${base} and the selection's ${selection}.`;
+      const [selection, base] = about.seconds.map(duration);
+      this.remark = `Values are means over the observed time: the baseline's ${base} and the selection's ${selection}.`;
     }
   }
 

@@ -13,7 +13,7 @@ export function palette({ measure, profile }, matches) {
   const paler = theme.lightness > 50 ? 12 : -12;
   return (branch) => {
     const frame = profile.frames[branch.frame] ?? { kind: "other", name: "" };
-    let [hue, strength] = [theme[frame.kind] ?? 0, frame.kind === "other" ? 0 : 1];
+    let [hue, strength] = [theme[frame.kind] ?? 0, frame.kind in theme ? 1 : 0];
     // Neighbours differ a little, and a function always looks the same.
     let shade = ((frame.name.length * 7 + (frame.name.charCodeAt(frame.name.length >> 1) || 0)) % 9) - 4;
     if (profile.compares) {

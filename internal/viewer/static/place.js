@@ -1,9 +1,11 @@
 // The URL holds the whole view. Its query is one for /pprof, and its fragment says how the answer is shown.
+import { fixedTime, instant, isFixed } from "./time.js";
 
 /** @typedef {"" | "base."} Side  the prefix of a selection's parameters */
 /** @typedef {Record<string, string | string[] | null>} Changes  null or "" removes a parameter */
 
-const notFilters = ["type", "from", "to", "seconds"];
+const nowParameter = "view.now";
+const notFilters = ["type", "from", "to", "seconds", nowParameter];
 
 /**
  * @param {URLSearchParams} parameters
@@ -37,9 +39,54 @@ export class Place {
     return this.view.get(key) ?? "";
   }
 
+  /**
+   * @param {string} key
+   * @param {boolean} usual
+   */
+  isOn(key, usual) {
+    return this.shows(key) ? this.shows(key) !== "0" : usual;
+  }
+
+  /**
+   * The query for stacks.
+   * @param {string} split
+   */
+  stacksQuery(split = "") {
+    return this.with({ "view.split": split, "view.fold": this.isOn("fold", true) ? "interpreter" : null }).query;
+  }
+
+  /**
+   * The links to files that hold what the page shows.
+   * @param {string} split
+   */
+  downloads(split) {
+    const by = this.shows("by") === "share" ? "share" : "mean";
+    const scaled = this.with({ "view.by": this.compares && this.shows("by") !== "total" ? by : null });
+    return { pprof: `pprof?${scaled.query}`, folded: `folded?${scaled.with({ "view.qualify": "1" }).stacksQuery(split)}` };
+  }
+
   get href() {
     const [query, view] = [String(this.query), String(this.view)];
-    return location.pathname + (query && `?${query}`) + (view && `#${view}`);
+    return "./" + (query && `?${query}`) + (view && `#${view}`);
+  }
+
+  get type() {
+    return this.query.get("type") ?? "cpu";
+  }
+
+  /** The moment that the place is seen from: relative times count from it, and later profiles do not count. 0 is none yet. */
+  get now() {
+    return Number(this.query.get(nowParameter)) || 0;
+  }
+
+  /** @param {number} now  0 moves it on to the moment when it is shown */
+  at(now) {
+    return this.with({ [nowParameter]: now ? String(now) : null });
+  }
+
+  /** @returns {Side[]} */
+  get sides() {
+    return this.compares ? ["base.", ""] : [""];
   }
 
   get compares() {
@@ -61,6 +108,49 @@ export class Place {
   /** @param {Side} side */
   filters(side) {
     return [...this.selection(side)].filter(([key]) => !notFilters.includes(key));
+  }
+
+  /**
+   * Sets one selection's globs for a parameter.
+   * @param {Side} side
+   * @param {string} key
+   * @param {string[]} globs
+   */
+  withFilter(side, key, globs) {
+    return this.with({ [side + key]: side && !globs.length && this.query.has(key) ? [""] : globs }).#stillComparing(this);
+  }
+
+  /**
+   * Adds a glob to those that a selection has for a parameter, any of which may match.
+   * @param {Side} side
+   * @param {string} key
+   * @param {string} glob
+   */
+  withAlternative(side, key, glob) {
+    return this.withFilter(side, key, [...new Set([...this.selection(side).getAll(key), glob])]);
+  }
+
+  /** @param {Side} side */
+  withoutFilters(side) {
+    return this.filters(side).reduce((place, [key]) => place.withFilter(side, key, []), /** @type {Place} */ (this));
+  }
+
+  /**
+   * A baseline that has lost its only filter is still one.
+   * @param {Place} before
+   * @returns {Place}
+   */
+  #stillComparing(before) {
+    return before.compares && !this.compares ? this.with({ "base.to": this.range("")[1] }) : this;
+  }
+
+  /**
+   * Changes the sample type, and drops the filters that only qualify a type.
+   * @param {string} type
+   */
+  withType(type) {
+    const dropped = [...this.query.keys()].filter((key) => /^(base\.)?(type|profile\.name|off_cpu\.\w+)$/.test(key));
+    return this.with({ ...Object.fromEntries(dropped.map((key) => [key, null])), type }, { zoom: null, callers: null, callees: null });
   }
 
   withoutBase() {
@@ -89,7 +179,7 @@ export class Place {
     const selection = this.selection(side);
     const [to, seconds] = [selection.get("to") ?? "now", Number(selection.get("seconds") ?? 900)];
     const length = seconds === 900 ? "15m" : `${seconds}s`;
-    return [selection.get("from") ?? (isDate(to) ? instant(fixedTime(to) - 1000 * (seconds || 0)) : (to === "now" ? "-" : to) + length), to];
+    return [selection.get("from") ?? (isFixed(to) ? instant(fixedTime(to) - 1000 * (seconds || 0)) : (to === "now" ? "-" : to) + length), to];
   }
 }
 
@@ -115,13 +205,7 @@ export const literal = (text) => text.replace(/[*?[]/g, "[$&]");
 export const filterOn = (key) => (notFilters.includes(key) || /^(attr|base|view)\./.test(key) ? `attr.${key}` : key);
 
 /**
- * Reads a date or Unix seconds as milliseconds. Anything else, such as a relative time, is NaN.
- * @param {string} text
+ * The attribute that a parameter filters on.
+ * @param {string} parameter
  */
-export const fixedTime = (text) => (/^\d+(\.\d+)?$/.test(text) ? 1000 * Number(text) : /^\d{4}-\d\d-\d\d[T ]/.test(text) ? Date.parse(text) : NaN);
-
-/** @param {string} text */
-export const isDate = (text) => !Number.isNaN(new Date(fixedTime(text)).getTime());
-
-/** @param {number} milliseconds */
-export const instant = (milliseconds) => new Date(Math.round(milliseconds / 1000) * 1000).toISOString().replace(".000", "");
+export const attributeOf = (parameter) => parameter.replace(/^attr\./, "");

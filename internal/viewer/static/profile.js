@@ -1,18 +1,14 @@
 // Holds stacks in flat arrays, and answers questions about their functions.
 
-/** @typedef {[number, number]} Pair  the selection's value, and the base's */
+/** @typedef {import("./replies.js").Pair} Pair */
 
 export class Profile {
-  /** @param {import("./api.js").Stacks} stacks */
+  /** @param {import("./replies.js").Stacks} stacks */
   constructor({ rows, ...about }) {
     this.about = about;
     this.frames = about.frames;
-    // The URL knows a function by its name, which the kernel and a library can share.
-    const kinds = new Map(this.frames.filter(({ kind }) => kind === "native").map(({ name, kind }) => [name, kind]));
-    for (const frame of this.frames) {
-      if ((kinds.get(frame.name) ?? frame.kind) !== frame.kind) frame.name += ` [${frame.kind}]`;
-      else kinds.set(frame.name, frame.kind);
-    }
+    /** What people and URLs call each frame. The server makes the same. */
+    this.labels = this.frames.map(({ name, qualifier }) => (qualifier ? `${name} (${qualifier})` : name));
     this.compares = about.seconds.length > 1;
     let [count, size] = [0, 0];
     for (let i = 0; i < rows.length; i += 4 + rows[i + 3] - rows[i + 2]) {
@@ -39,7 +35,7 @@ export class Profile {
 
   /** Each function's own value, and that of the stacks it is in, where recursion counts once. */
   functions() {
-    const all = this.frames.map((frame) => ({ frame, self: /** @type {Pair} */ ([0, 0]), total: /** @type {Pair} */ ([0, 0]), row: -1 }));
+    const all = this.frames.map((frame, index) => ({ frame, index, self: /** @type {Pair} */ ([0, 0]), total: /** @type {Pair} */ ([0, 0]), row: -1 }));
     for (let r = 0; r < this.count; r++) {
       for (let i = this.starts[r]; i < this.starts[r + 1]; i++) {
         const entry = all[this.stacks[i]];
@@ -80,11 +76,41 @@ export class Profile {
   }
 
   /**
-   * Says of each frame whether its name holds a text, in any case.
+   * Finds the frames that a label from another selection may mean. A function has a qualifier only beside its namesakes.
+   * @param {string} label
+   */
+  lookUp(label) {
+    const where = (/** @type {(frame: import("./replies.js").Frame, index: number) => boolean} */ test) => [...this.frames.keys()].filter((i) => test(this.frames[i], i));
+    const exact = where((_, i) => this.labels[i] === label);
+    if (exact.length) return exact;
+    return where(({ name, kind, file, binary }) => {
+      if (!label.startsWith(`${name} (`) || !label.endsWith(")")) return name === label;
+      const qualifier = label.slice(name.length + 2, -1);
+      return [kind, file, binary].some((text) => text === qualifier || text?.endsWith(`/${qualifier}`));
+    });
+  }
+
+  /**
+   * Says of each frame whether its name or its file holds a text or matches it as a regular expression, in any case.
+   * Both count, since names are full of such signs as ( and *.
    * @param {string} text
    */
   matching(text) {
-    const lower = text.toLowerCase();
-    return this.frames.map((frame) => frame.name.toLowerCase().includes(lower));
+    const [lower, pattern] = [text.toLowerCase(), asPattern(text)];
+    const matches = (/** @type {string | undefined} */ candidate) => Boolean(candidate && (candidate.toLowerCase().includes(lower) || pattern?.test(candidate)));
+    return this.frames.map(({ name, qualifier, file, binary, kind }, i) =>
+      matches(kind === "attribute" ? this.labels[i] : name) || matches(file ?? binary?.replace(/.*\//, "")) || (Boolean(qualifier) && this.labels[i].toLowerCase() === lower));
+  }
+}
+
+/**
+ * Gives null for one that is not valid. A last | is left out, or "operator|" would match everything.
+ * @param {string} text
+ */
+function asPattern(text) {
+  try {
+    return new RegExp(text.replace(/(.)\|+$/, "$1"), "i");
+  } catch {
+    return null;
   }
 }

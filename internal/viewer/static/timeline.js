@@ -1,6 +1,7 @@
 // Draws a line over time, on which a drag selects a range.
+import { make, swatch } from "./dom.js";
 
-/** @typedef {import("./api.js").Line} Line */
+/** @typedef {import("./replies.js").Line} Line */
 
 /**
  * @param {string} tag
@@ -16,6 +17,35 @@ function shape(tag, attributes) {
 export const peak = (line) => Math.max(0, ...line.points.map((point) => point ?? 0));
 
 /**
+ * Makes a line's paths, with one unit for each step and a height of 100. Unobserved steps are in none of them.
+ * @param {Line} line
+ * @param {number} top
+ */
+export function pathsOf(line, top) {
+  const paths = { observed: "", partial: "", area: "", line: "" };
+  const partial = new Set(line.partial);
+  line.points.forEach((value, i) => {
+    if (value === null) return;
+    const y = (99 - (96 * Math.max(0, value)) / (top || 1)).toFixed(1);
+    paths[partial.has(i) ? "partial" : "observed"] += `M${i} 0h1V100h-1z`;
+    paths.area += `M${i} 100V${y}h1V100z`;
+    paths.line += `${typeof line.points[i - 1] === "number" ? "L" : "M"}${i} ${y}h1`;
+  });
+  return paths;
+}
+
+/**
+ * Explains the marks that any of the lines has.
+ * @param {Line[]} lines
+ */
+export function marksLegend(lines) {
+  const entry = (/** @type {string} */ kind, /** @type {string} */ text, /** @type {string} */ title) => make("span", { title }, swatch(kind), text);
+  return make("span", { className: "marks" },
+    lines.some((line) => line.points.includes(null)) && entry("unobserved", "not observed", "No profile covers this time, so it is left out of means"),
+    lines.some((line) => line.partial.length) && entry("partial", "partly observed", "Only some of the sources have a profile for this time"));
+}
+
+/**
  * @param {{from: number, to: number, step: number}} span
  * @param {Line} line
  * @param {number} top  the value at the upper edge
@@ -23,13 +53,6 @@ export const peak = (line) => Math.max(0, ...line.points.map((point) => point ??
  */
 export function timeline({ from, to, step }, line, top, { range, onRange, onClick, onHover }) {
   const width = (to - from) / step;
-  let [outline, area] = ["", ""];
-  line.points.forEach((value, i) => {
-    if (value === null) return;
-    const y = (100 - (97 * Math.max(0, value)) / (top || 1)).toFixed(1);
-    outline += `${typeof line.points[i - 1] === "number" ? "L" : "M"}${i} ${y}h1`;
-    area += `M${i} 100V${y}h1V100z`;
-  });
   const marker = shape("rect", { class: "range", y: 0, height: 100, width: 0 });
   const mark = (/** @type {number[]} */ [first, last] = [from, from]) => {
     marker.setAttribute("x", String((first - from) / step));
@@ -37,7 +60,8 @@ export function timeline({ from, to, step }, line, top, { range, onRange, onClic
   };
   mark(range);
   const svg = shape("svg", { class: "timeline", viewBox: `0 0 ${width} 100`, preserveAspectRatio: "none", "aria-hidden": "true" });
-  svg.append(shape("path", { class: "area", d: area }), shape("path", { class: "line", d: outline }), marker);
+  // The background is hatched, and the observed steps cover it.
+  svg.append(...Object.entries(pathsOf(line, top)).map(([name, d]) => shape("path", { class: name, d })), marker);
 
   const timeAt = (/** @type {number} */ x) => {
     const box = svg.getBoundingClientRect();

@@ -1,70 +1,38 @@
-// The controls that are always on the page.
-import { pinned } from "./api.js";
+// What is always on the page: the sample type, the downloads, the tabs and the current view's controls.
 import { byId, make, offer } from "./dom.js";
-import { typeOf } from "./empty.js";
-import { go, Place } from "./place.js";
-import { targetKey } from "./targets.js";
+import { nameValue } from "./names.js";
+import { attributeOf, go, Place } from "./place.js";
+import { holdingOf, typeChoices } from "./sampletypes.js";
+import { viewOf, views } from "./views.js";
 
-const views = { targets: "Targets", flame: "Flame graph", top: "Top functions", calls: "Callers and callees" };
-const [type, group, split, by] = ["type", "group", "split", "by"].map((id) => byId(id, HTMLSelectElement));
-const [search, inverted, fold] = ["search", "inverted", "fold"].map((id) => byId(id, HTMLInputElement));
-
-type.onchange = () => go(new Place().with({ type: type.value }, { zoom: null }));
-group.onchange = () => go(new Place().with({}, { group: group.value }));
-split.onchange = () => go(new Place().with({}, { split: split.value, zoom: null }));
-by.onchange = () => go(new Place().with({}, { by: by.value }));
-inverted.onchange = () => go(new Place().with({}, { inverted: inverted.checked ? "1" : null, zoom: null }));
-fold.onchange = () => go(new Place().with({}, { fold: fold.checked ? "1" : null, zoom: null }));
-search.oninput = () => go(new Place().with({}, { search: search.value }), true);
-addEventListener("keydown", (event) => {
-  if (event.key === "/" && !(event.target instanceof HTMLInputElement) && !search.hidden) {
-    event.preventDefault();
-    search.focus();
-  }
-});
-
-/** @param {Place} place */
-export const viewOf = (place) => (Object.hasOwn(views, place.shows("view")) ? place.shows("view") : "targets");
-
-/** @param {Place} place */
-export const groupOf = (place) => place.shows("group") || targetKey;
+const type = byId("type", HTMLSelectElement);
+const tabs = [...views].map(([name, view]) => ({ name, view, link: make("a", { id: `tab-${name}` }, view.title) }));
+const controls = new Set([...views.values()].flatMap((view) => view.controls));
+for (const { element } of controls) element.hidden = true;
+byId("tabs", HTMLElement).append(...tabs.map(({ link }) => link));
+byId("toolbar", HTMLElement).append(...[...controls].map(({ element }) => element));
 
 /**
- * The query for stacks. Only the flame graph has attributes among its frames.
- * @param {Place} place
+ * @param {import("./controls.js").Scene} scene
+ * @param {import("./replies.js").Holding[]} holdings
  */
-export const stacksQuery = (place) => place.with({ "view.split": viewOf(place) === "flame" ? place.shows("split") : null, "view.fold": place.shows("fold") }).query;
-
-/**
- * @param {Place} place
- * @param {import("./api.js").Holding[]} holdings
- * @param {string[]} keys
- * @param {boolean} interpreted  whether the view has such frames
- */
-export function showToolbar(place, holdings, keys, interpreted) {
-  const view = viewOf(place);
-  const pair = (/** @type {string} */ text) => /** @type {[string, string]} */ ([text, text]);
-  const isUnique = (/** @type {string} */ name) => name && holdings.filter((holding) => holding.name === name).length === 1;
-  offer(type, holdings.map(({ name, unit }) => pair(isUnique(name) && typeOf(place) !== `${name}/${unit}` ? name : `${name}/${unit}`)), typeOf(place));
-  offer(group, [["", "target"], ...keys.filter((key) => key !== targetKey).map(pair)], place.shows("group"));
-  offer(split, [["", "nothing"], ...keys.map(pair)], place.shows("split"));
-  by.value = place.shows("by");
-  inverted.checked = Boolean(place.shows("inverted"));
-  fold.checked = Boolean(place.shows("fold"));
-  byId("fold-label", HTMLElement).hidden = !interpreted;
-  const current = new Place().shows("search");
-  if (search.value !== current) search.value = current;
-
-  byId("tabs", HTMLElement).replaceChildren(...Object.entries(views).map(([name, title]) => {
-    const tab = make("a", { id: `tab-${name}`, href: place.with({}, { view: name }).href }, title);
-    if (name === view) tab.setAttribute("aria-current", "page");
-    return tab;
-  }));
-  for (const control of document.querySelectorAll("[data-views]")) {
-    if (control instanceof HTMLElement) control.hidden = !control.dataset.views?.split(" ").includes(view);
+export function showToolbar(scene, holdings) {
+  const { place } = scene;
+  const current = viewOf(place);
+  offer(type, typeChoices(holdings, place.type), place.type);
+  type.onchange = () => {
+    const next = new Place().withType(type.value);
+    go(holdingOf(holdings, type.value) ? next : next.at(0));
+  };
+  for (const { name, view, link } of tabs) {
+    link.href = place.with({}, { view: name }).href;
+    link.ariaCurrent = view === current ? "page" : null;
   }
-  byId("by-label", HTMLElement).hidden = !place.compares || view === "targets";
-  byId("pprof", HTMLAnchorElement).href = `pprof?${pinned(place.query)}`;
-  byId("folded", HTMLAnchorElement).href = `folded?${pinned(stacksQuery(place))}`;
-  document.title = `${typeOf(place)} · ${views[/** @type {keyof views} */ (view)]} · otelcol-perf`;
+  for (const control of controls) {
+    control.element.hidden = !current.controls.includes(control) || control.applies?.(scene) === false;
+    control.update(scene);
+  }
+  for (const [id, href] of Object.entries(place.downloads(current.split?.(place) ?? ""))) byId(id, HTMLAnchorElement).href = href;
+  const filters = place.filters("").map(([key, glob]) => nameValue(attributeOf(key), glob));
+  document.title = [...filters, place.type, current.title, "otelcol-perf"].join(" · ");
 }

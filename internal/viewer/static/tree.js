@@ -1,6 +1,6 @@
 // Merges stacks into a tree, but only as far as it is looked at: of a large profile, most is too narrow to draw.
 
-/** @typedef {import("./profile.js").Pair} Pair */
+/** @typedef {import("./replies.js").Pair} Pair */
 /**
  * @typedef {object} Branch
  * @property {number} frame  -1 for the root
@@ -80,7 +80,7 @@ export class Tree {
 
   /** @param {Branch} branch */
   name(branch) {
-    return this.profile.frames[branch.frame]?.name ?? "all";
+    return this.profile.labels[branch.frame] ?? "all";
   }
 
   /**
@@ -98,7 +98,8 @@ export class Tree {
   follow(path) {
     let branch = this.root;
     for (const name of path) {
-      const child = this.children(branch).find((candidate) => this.name(candidate) === name);
+      const frames = this.profile.lookUp(name);
+      const child = this.children(branch).find((candidate) => frames.includes(candidate.frame));
       if (!child) break;
       branch = child;
     }

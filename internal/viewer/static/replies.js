@@ -1,0 +1,98 @@
+// The types of the server's replies. Each is a Go struct of the viewer package, or of status. Times are Unix milliseconds.
+
+/**
+ * @typedef {object} Contents  /viewer/types
+ * @property {number} now
+ * @property {Holding[]} holdings
+ */
+
+/**
+ * @typedef {object} Holding  what the store has of one sample type
+ * @property {string} name
+ * @property {string} unit
+ * @property {number} start
+ * @property {number} end
+ */
+
+/** @typedef {Record<string, string>} Attributes */
+
+/**
+ * @typedef {object} Timelines  /viewer/timelines
+ * @property {string} type
+ * @property {string} unit
+ * @property {string} kind  the full form of the type that is shown, which is empty if nothing matches
+ * @property {string[]} others  the kinds that match too, and cannot be added to it
+ * @property {boolean} averaged  whether it is a gauge
+ * @property {number} from
+ * @property {number} to
+ * @property {number} step
+ * @property {Line} all
+ * @property {Line[]} groups  the largest
+ * @property {number} omitted  how many other groups there are
+ * @property {string[]} keys  the attributes in the range
+ * @property {string[]} notes
+ * @property {number} damaged
+ */
+
+/**
+ * @typedef {object} Line  sums are per second
+ * @property {string} value
+ * @property {Attributes | null} attributes  those that all of its sources have
+ * @property {number} mean  over its observed time
+ * @property {number} seconds  its observed time
+ * @property {number} share  its part of the whole, from 0 to 1
+ * @property {(number | null)[]} points  null where nothing was observed
+ * @property {number[]} partial  the steps in which only some of its sources were observed
+ */
+
+/**
+ * @typedef {object} Stacks  /viewer/stacks
+ * @property {string} type
+ * @property {string} unit
+ * @property {boolean} averaged
+ * @property {number[]} seconds  the observed time of the selection, and then of any base
+ * @property {string[]} notes
+ * @property {Frame[]} frames
+ * @property {number[]} rows  for each stack: its value, the base's value, how many outermost frames it shares with the
+ *   one before, its depth, and its other frames
+ */
+
+/**
+ * @typedef {object} Frame
+ * @property {string} name
+ * @property {string} [qualifier]  what tells it from other functions of its name
+ * @property {"native" | "kernel" | "interpreted" | "other" | "attribute" | "absent"} kind
+ * @property {string} [file]
+ * @property {string} [binary]
+ * @property {boolean} [unnamed]
+ */
+
+/** @typedef {[number, number]} Pair  the selection's value, and the base's */
+
+/**
+ * @typedef {object} Lines  /viewer/lines
+ * @property {SourceLine[]} lines  the heaviest
+ * @property {number} omitted
+ */
+
+/**
+ * @typedef {object} SourceLine
+ * @property {string} [file]
+ * @property {number} [line]
+ * @property {string} [address]  in place of a line, where there is no debug info
+ * @property {Pair} self
+ * @property {Pair} total
+ * @property {string} [callee]  the label of the function that it spends most in, if that is a large part
+ */
+
+/**
+ * @typedef {object} Status  the parts of /status.json that the page reads
+ * @property {StatusTarget[]} targets
+ * @property {ScrapeTarget[]} scrape_targets
+ * @property {{labels: Attributes, detail: string}[]} [faults]
+ */
+
+/** @typedef {{labels: Attributes, samplers: string[], last_error?: string, runtimes?: {name: string, lack?: string}[]}} StatusTarget */
+/** @typedef {{labels: Attributes, scrapes: {profile: string, error?: string}[]}} ScrapeTarget */
+
+export {};
