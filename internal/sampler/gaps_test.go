@@ -11,6 +11,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/otelcol-perf/otelcol-perf/internal/perf"
+	"github.com/otelcol-perf/otelcol-perf/internal/perf/event"
 	"github.com/otelcol-perf/otelcol-perf/internal/testbed"
 )
 
@@ -56,6 +58,51 @@ func TestASuspensionIsAGapAndWhatCameBeforeItKeepsItsTime(t *testing.T) {
 		spans[task.Span] = true
 	}
 	assert.Len(t, spans, 2)
+}
+
+func TestOffCPUTimeOnEitherSideOfAGapFitsItsSpan(t *testing.T) {
+	top := testbed.NewCgroup(t)
+	worker := top.Start(testbed.CWorkload(t, "hot_loop"), "wait", "bursts", "1", "1").Waiting()
+	p := start(t, top, func(o *Options) {
+		o.Rules, o.Memory.Ring = Rules{{Sampler: perf.Sampler{Event: event.OffCPU, Frequency: 199}}}, 512<<10
+	})
+	worker.Resume()
+	awaitSamples := func() {
+		var before uint64
+		p.stalled(func() { before = p.current.Counted })
+		testbed.WaitFor(t, "samples", func() (enough bool) {
+			p.CatchUp()
+			p.stalled(func() { enough = p.current.Counted > before+100 })
+			return enough
+		})
+	}
+	awaitSamples()
+	p.Collect()
+	p.stalled(func() {
+		var full time.Time
+		testbed.WaitFor(t, "a long overflow", func() bool {
+			if tally, _ := p.program.Tally(); full.IsZero() && tally.SamplesLost > p.tally.SamplesLost {
+				full = time.Now()
+			}
+			return !full.IsZero() && time.Since(full) > 2*time.Duration(longGap)
+		})
+		p.drain()
+	})
+	awaitSamples()
+	interval := p.Collect()
+
+	require.GreaterOrEqual(t, len(interval.Times.Spans), 2)
+	offCPU := make([]time.Duration, len(interval.Times.Spans))
+	for _, s := range interval.Table.Stacks {
+		offCPU[interval.Table.Tasks.Items[s.Task].Span] += time.Duration(s.Value)
+	}
+	var total, observed time.Duration
+	for i, span := range interval.Times.Spans {
+		assert.LessOrEqual(t, offCPU[i], span.Duration)
+		total, observed = total+offCPU[i], observed+span.Duration
+	}
+	t.Log(offCPU, interval.Times.Spans)
+	assert.Greater(t, total, observed*3/4)
 }
 
 func TestAnIntervalInWhichNoCPUWasSampledCoversNoTime(t *testing.T) {

@@ -18,8 +18,15 @@ type ledger struct {
 	cgroup *target.Cgroup
 	// settled is the part of the kernel's totals that has been taken in.
 	settled bpf.Ledger
-	// sampled is the time of the sampled sleeps that have been credited since.
-	sampled uint64
+	// sampled is the time of the sampled sleeps that have been credited since, by span.
+	sampled []uint64
+}
+
+func (l *ledger) sampledIn(span uint16) *uint64 {
+	for len(l.sampled) <= int(span) {
+		l.sampled = append(l.sampled, 0)
+	}
+	return &l.sampled[span]
 }
 
 // ledgerFor returns the ledger of a sample's thread, or nil if it has none.
@@ -67,7 +74,7 @@ func (p *Pool) settleLedgers() {
 			delete(p.ledgers, id)
 		}
 	}
-	p.unsampled.divide(p.current.Table, &p.timeline)
+	p.unsampled.divide(p.current.Table)
 }
 
 // settle takes in the time that a ledger has gained.
@@ -75,16 +82,20 @@ func (p *Pool) settle(l *ledger, totals bpf.Ledger) {
 	from, to := l.settled.Time, max(totals.Time, l.settled.Time)
 	usual, overrun := gain(&l.settled.Usual, totals.Usual), gain(&l.settled.Overrun, totals.Overrun)
 	total := usual.Blocked + usual.Runnable + overrun.Blocked + overrun.Runnable
-	if observed := p.timeline.observedIn(from, to); total > 0 && observed > l.sampled {
+	task := l.task
+	for task.Span = p.timeline.spanAt(from); total > 0 && task.Span <= p.timeline.spanAt(to); task.Span++ {
+		observed, sampled := p.timeline.observed(task.Span, from, to), l.sampledIn(task.Span)
+		if observed <= *sampled {
+			continue
+		}
 		// The kernel also times sleeps in gaps, and its totals are read a moment after the interval has ended.
-		kept := min(float64(observed)/float64(to-from), float64(observed-l.sampled)/float64(total))
-		task := l.task
+		part := min(float64(observed)/float64(to-from), float64(observed-*sampled)/float64(total))
 		task.State = aggregate.Blocked
-		p.unsampled.measured(task, kept*float64(usual.Blocked), kept*float64(overrun.Blocked), from, to)
+		p.unsampled.measured(task, part*float64(usual.Blocked), part*float64(overrun.Blocked))
 		task.State = aggregate.Runnable
-		p.unsampled.measured(task, kept*float64(usual.Runnable), kept*float64(overrun.Runnable), from, to)
+		p.unsampled.measured(task, part*float64(usual.Runnable), part*float64(overrun.Runnable))
 	}
-	l.settled.Time, l.sampled = to, 0
+	l.settled.Time, l.sampled = to, l.sampled[:0]
 }
 
 // gain raises totals to their new values, and returns the difference.

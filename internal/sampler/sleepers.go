@@ -152,7 +152,7 @@ func (p *Pool) creditState(s *sleeper, frames []uint32, span uint16, state aggre
 	if s.ledger == nil {
 		return
 	}
-	s.ledger.sampled += length
+	*s.ledger.sampledIn(span) += length
 	if estimate := float64(p.timeline.observed(span, from, min(to, s.cutoff))) * s.others * s.weight; estimate > 0 {
 		p.unsampled.claim(task, claim{stack, float32(estimate)})
 	}

@@ -120,12 +120,7 @@ func (t *timeline) bounds(span uint16) (from, to uint64) {
 // observed returns how much of the time between two moments was observed within one span.
 func (t *timeline) observed(span uint16, from, to uint64) uint64 {
 	first, last := t.bounds(span)
-	return t.observedIn(max(from, first), min(to, last))
-}
-
-// observedIn is observed for all spans together.
-func (t *timeline) observedIn(from, to uint64) uint64 {
-	from = max(from, t.start)
+	from, to = max(from, first), min(to, last)
 	if from >= to {
 		return 0
 	}

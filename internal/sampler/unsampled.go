@@ -23,11 +23,10 @@ type unsampled struct {
 	groups            map[aggregate.Task]*threadGroup
 }
 
-// threadGroup is those threads' time in one state.
+// threadGroup is those threads' time in one state and one span.
 type threadGroup struct {
-	// usual is the time that samples can stand for, and overrun the rest. Both lie between from and to.
+	// usual is the time that samples can stand for, and overrun the rest.
 	usual, overrun float64
-	from, to       uint64
 	claims         []claim
 }
 
@@ -38,25 +37,24 @@ type claim struct {
 }
 
 func (u *unsampled) groupOf(task aggregate.Task) *threadGroup {
-	task.Span, task.Labels = 0, nil
+	task.Labels = nil
 	g := u.groups[task]
 	if g == nil {
 		if u.groups == nil {
 			u.groups = map[aggregate.Task]*threadGroup{}
 		}
-		g = &threadGroup{from: untilCollected}
+		g = &threadGroup{}
 		u.groups[task] = g
 	}
 	return g
 }
 
-// measured adds one thread's time between two moments.
-func (u *unsampled) measured(task aggregate.Task, usual, overrun float64, from, to uint64) {
+// measured adds one thread's time.
+func (u *unsampled) measured(task aggregate.Task, usual, overrun float64) {
 	if usual+overrun > 0 {
 		g := u.groupOf(task)
 		g.usual += usual
 		g.overrun += overrun
-		g.from, g.to = min(g.from, from), max(g.to, to)
 	}
 }
 
@@ -76,7 +74,7 @@ func (u *unsampled) claim(task aggregate.Task, added claim) {
 }
 
 // divide adds all that was measured to the table, and begins anew.
-func (u *unsampled) divide(table *aggregate.Table, line *timeline) {
+func (u *unsampled) divide(table *aggregate.Table) {
 	for task, g := range u.groups {
 		var estimate float64
 		for _, c := range g.claims {
@@ -86,16 +84,9 @@ func (u *unsampled) divide(table *aggregate.Table, line *timeline) {
 		for _, c := range g.claims {
 			table.Stacks[c.stack].Value += uint64(claimed * float64(c.estimate) / estimate)
 		}
-		rest := g.usual - claimed + g.overrun
-		if rest < 1 {
-			continue
-		}
-		mark := table.Modules.Index(aggregate.Module{Kind: aggregate.UserOther, Name: notSampledMark})
-		frames := []uint32{table.Frames.Index(aggregate.Frame{Module: uint64(mark)})}
-		for task.Span = line.spanAt(g.from); task.Span <= line.spanAt(g.to); task.Span++ {
-			if observed := line.observed(task.Span, g.from, g.to); observed > 0 {
-				table.Add(task, frames, 0, uint64(rest*float64(observed)/float64(line.observedIn(g.from, g.to))))
-			}
+		if rest := uint64(g.usual - claimed + g.overrun); rest > 0 {
+			mark := table.Modules.Index(aggregate.Module{Kind: aggregate.UserOther, Name: notSampledMark})
+			table.Add(task, []uint32{table.Frames.Index(aggregate.Frame{Module: uint64(mark)})}, 0, rest)
 		}
 	}
 	u.groups, u.claims = nil, 0

@@ -17,8 +17,8 @@ func divided(maxClaims int, usual, overrun float64, estimates ...float32) (value
 	for i, estimate := range estimates {
 		u.claim(aggregate.Task{}, claim{uint32(i % 2), estimate})
 	}
-	u.measured(aggregate.Task{}, usual, overrun, 0, 10000)
-	u.divide(table, &timeline{})
+	u.measured(aggregate.Task{}, usual, overrun)
+	u.divide(table)
 	for i, s := range table.Stacks {
 		values[i] = s.Value
 	}
