@@ -8,12 +8,8 @@ import (
 	"github.com/otelcol-perf/otelcol-perf/internal/otlpprofile"
 )
 
-// What a set of a sample's own labels costs by the time that it has been written as pprof.
-const (
-	ownLabelCost = 220
-	// labelTextCopies is how often each byte is held: in the file's dictionary, the pool, OTLP and pprof, with garbage.
-	labelTextCopies = 8
-)
+// ownLabelCost is that of one of a sample's own labels, less its text, by the time that it has been written as pprof.
+const ownLabelCost = 220
 
 // labelAllowance keeps one service's labels from taking the memory of a
 // result, which would cost the other services their stacks.
@@ -33,7 +29,7 @@ type labelAccount struct {
 func (a *labelAllowance) take(of *series, own []otlpprofile.Label) bool {
 	cost := 0
 	for _, l := range own {
-		cost += ownLabelCost + labelTextCopies*(len(l.Key)+len(l.Str)+len(l.Unit))
+		cost += ownLabelCost + textCopies*(len(l.Key)+len(l.Str)+len(l.Unit))
 	}
 	service := of.value(keyService)
 	account := a.services[service]

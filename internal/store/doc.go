@@ -5,7 +5,9 @@
 // An append runs from append.go through encode.go to writer.go. A query runs
 // from scan_files.go and scan.go, which read segments (read.go) or roll-ups (rollup_scan.go),
 // either to merge.go, fit.go and rows.go for a profile, or to plot.go for
-// timelines. compact.go merges small files and makes the roll-ups.
+// timelines. kind.go and overlap.go choose what may be added up, and source.go
+// follows what was observed. streams.go, volume.go and allowance.go give each
+// producer its share. compact.go merges small files and makes the roll-ups.
 //
 // The format is described in docs/store.md, and every later version reads it.
 package store

@@ -24,7 +24,15 @@ const (
 	stackCost = 80
 	// labelSetCost is that of a label in pprof's maps, which rows share.
 	labelSetCost = 150
+	// textCopies is how often each byte of text is held: in the file's dictionary, the pool, OTLP and pprof, with garbage.
+	textCopies = 10
 )
+
+// longTextCost is what a text costs beyond the estimates above, which are for those of usual length.
+func longTextCost(text []byte) int {
+	const usualLength = 256
+	return textCopies * max(0, len(text)-usualLength)
+}
 
 // fit returns rows that keep a memory limit, and have the same total. If not
 // all fit, the smallest lose their callers and their own labels, and then their leaf.
@@ -115,7 +123,7 @@ func newEstimator(from *entries) *estimator {
 		perRow := 1
 		switch t {
 		case texts:
-			e.size += textCost + 2*len(entry)
+			e.size += textCost + 2*len(entry) + longTextCost(entry)
 		case stacks:
 			e.size += stackCost + 4*len(entry)
 			perRow = frameCost * len(entry)

@@ -37,6 +37,9 @@ func (p *pool) intern(t table, b []byte) uint64 {
 	if slot.id == 0 {
 		slot.id = uint32(p.add(t, b))
 		p.size += len(b) + poolEntryCost
+		if t == texts {
+			p.size += longTextCost(b) / 2
+		}
 	}
 	return uint64(slot.id)
 }
