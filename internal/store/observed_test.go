@@ -45,6 +45,9 @@ func TestTimeThatTheAgentDidNotSeeIsAGapAndIdleTimeIsZero(t *testing.T) {
 		assert.Equal(t, 2*time.Minute, selected.Observed)
 		assert.Equal(t, 30*time.Second, selected.Active)
 
+		p, _ := s.query(all("cpu", equals("service.name", "api")))
+		assert.Equal(t, 2*time.Minute, time.Duration(p.DurationNanos))
+
 		whole := s.timelines(over("cpu", 240, 240, "service.name")).Groups[1]
 		assertPoints(t, []float64{0.22e9}, whole.Points)
 		assert.Equal(t, []int{0}, whole.Partial)

@@ -116,7 +116,11 @@ func (sc *scan) writeProfile(ctx context.Context, dict *otlpprofile.Dictionary, 
 	dst.PeriodType().SetUnitStrindex(dict.String(sc.latest.periodType.Unit))
 	dst.SetPeriod(sc.latest.period)
 	dst.SetTime(pcommon.Timestamp(sc.matched.start))
-	dst.SetDurationNano(uint64(sc.matched.end - sc.matched.start))
+	duration := sc.matched.end - sc.matched.start
+	if !sc.averaged { // pprof divides a total by this.
+		duration = observed.Within(sc.matched.start, sc.matched.end)
+	}
+	dst.SetDurationNano(uint64(duration))
 	return Selected{
 		Kind: kind, Others: sc.kinds.leftOut(),
 		Observed: time.Duration(observed.Length()), Active: time.Duration(observed.Within(sc.active.start, sc.active.end)),
