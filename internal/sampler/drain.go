@@ -139,12 +139,13 @@ func (p *Pool) admit(s *bpf.Sample) *target.Cgroup {
 	return c
 }
 
-// resolve scans the tree again if an unknown cgroup may be one whose report was lost.
+// resolve scans the tree again if an unknown cgroup may be one whose report was lost, or never came.
 func (p *Pool) resolve(s *bpf.Sample) *target.Cgroup {
 	discovery := p.options.Discovery
 	c, allKnown := discovery.Resolve(s.Cgroups)
 	if !allKnown && s.Time >= p.nextLossRead {
 		if !p.rescanAfterLoss() {
+			p.current.fail(discovery.ScanForUnknown())
 			p.nextLossRead = perf.Now() + uint64(100*time.Millisecond)
 		}
 		c, allKnown = discovery.Resolve(s.Cgroups)

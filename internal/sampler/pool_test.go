@@ -99,6 +99,21 @@ func TestAFullRingCountsItsLossesAndLostCgroupsAreFoundAgain(t *testing.T) {
 	assert.Zero(t, p.Collect().Lost.RingFull, "a loss is counted once")
 }
 
+func TestACgroupThatTheKernelDidNotReportIsFoundAtItsFirstSample(t *testing.T) {
+	top, workload := testbed.NewCgroup(t), testbed.GoWorkload(t)
+	p := start(t, top)
+	var unreported *testbed.Cgroup
+	p.stalled(func() {
+		unreported = top.Child("unreported")
+		p.waiting(t, &testbed.Process{})
+	})
+	unreported.Run(workload, "alpha", "200")
+	interval := p.Collect()
+	require.NotEmpty(t, interval.Table.Tasks.Items)
+	assert.Equal(t, unreported.Path, interval.Table.Tasks.Items[0].Target.Path())
+	assert.Zero(t, interval.Lost.UnknownCgroup)
+}
+
 func TestTheKernelDropsSamplesBelowAnExcludedCgroup(t *testing.T) {
 	top, workload := testbed.NewCgroup(t), testbed.GoWorkload(t)
 	p := start(t, top, func(o *Options) {

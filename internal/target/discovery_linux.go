@@ -66,7 +66,8 @@ type Discovery struct {
 	host        *Host
 	limit       int
 	// overflowed is set once a cgroup has found no room.
-	overflowed bool
+	overflowed      bool
+	nextUnknownScan atomic.Pointer[time.Time]
 
 	mu      sync.Mutex
 	cgroups map[cgroup.ID]*Cgroup

@@ -7,6 +7,9 @@ import (
 	"github.com/otelcol-perf/otelcol-perf/internal/cgroup"
 )
 
+// unknownScanRest keeps ScanForUnknown to 1% of a core: it rests for this many times as long as it took.
+const unknownScanRest = 100
+
 // Scan reads the whole tree. It finds the cgroups that were there first, the
 // idle targets, and whatever the kernel's reports missed.
 func (d *Discovery) Scan() error {
@@ -15,6 +18,18 @@ func (d *Discovery) Scan() error {
 	}
 	d.FindIdle(time.Time{})
 	return nil
+}
+
+// ScanForUnknown reads the tree again after a task was seen in an unknown cgroup, whose report may never have come.
+// It does nothing if such a cgroup lies outside the mounted tree, or if it has run too recently.
+func (d *Discovery) ScanForUnknown() error {
+	start := time.Now()
+	if next := d.nextUnknownScan.Load(); next != nil && start.Before(*next) || d.UnknownIsOutside() {
+		return nil
+	}
+	err := d.mirror()
+	d.nextUnknownScan.Store(new(time.Now().Add(unknownScanRest * time.Since(start))))
+	return err
 }
 
 // Paths lists those of the cgroups that exist, selected or not, in order.
