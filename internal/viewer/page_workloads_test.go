@@ -12,7 +12,7 @@ import (
 	"github.com/otelcol-perf/otelcol-perf/internal/viewer/status"
 )
 
-// units has shop.service, in which api is scraped, an older scrape of cart that has only its name, and db, which is not scraped.
+// units has shop.service, in which api is scraped and once had no cgroup, an older scrape of cart that has only its name, and db, which is not scraped.
 func units(t *testing.T) *site {
 	s := serve(t)
 	add := func(service, sampleType, id, cgroup string) {
@@ -23,6 +23,7 @@ func units(t *testing.T) *site {
 	}
 	add("shop", "cpu", "1", "/shop.service")
 	add("api", "goroutine", "2", "/shop.service")
+	add("api", "goroutine", "2", "")
 	add("cart", "cpu", "3", "/cart.service")
 	add("cart", "goroutine", "4", "")
 	add("db", "cpu", "5", "/db.service")

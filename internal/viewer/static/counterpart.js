@@ -13,11 +13,23 @@ const mostTargets = 40;
 
 /**
  * @param {Place} place  one selection by itself
+ * @param {string} key
  * @returns {Promise<Attributes[]>}
  */
-async function targetsOf(place) {
-  const { groups } = await api.timelines(place.query, targetKey);
-  return groups.flatMap((line) => (line.attributes ? [line.attributes] : []));
+async function targetsOf(place, key = targetKey) {
+  const { groups } = await api.timelines(place.query, key);
+  return groups.flatMap((line) => (line.attributes ? [line.attributes] : [])).slice(0, mostTargets);
+}
+
+/**
+ * A line has only the attributes that all of its profiles share. So a scraped address that has been in several cgroups, or
+ * was once in no known one, is asked for by cgroup too.
+ * @param {Place} place
+ */
+async function locatedTargetsOf(place) {
+  const targets = await targetsOf(place);
+  if (targets.every((target) => target["cgroup.path"] || target["container.id"])) return targets;
+  return [...(await targetsOf(place, "cgroup.path")).filter((target) => target["cgroup.path"]), ...targets].slice(0, mostTargets);
 }
 
 /**
@@ -40,12 +52,11 @@ export async function findElsewhere(place, side, holdings, likeliest) {
   const types = new Set([likeliest, "cpu", ...holdings.map((holding) => typeOf(holdings, holding))]);
   const others = [...types].filter((type) => holdingOf(holdings, type) && type !== own.type);
   for (const type of others.slice(0, mostTypes)) {
-    const targets = (await targetsOf(own.withType(type))).slice(0, mostTargets);
+    const targets = await locatedTargetsOf(own.withType(type));
     if (!targets.length) continue;
     const found = await Promise.all(searchesFor(targets).map(({ key, globs }) => targetsOf(own.withoutFilters("").withFilter("", key, globs))));
-    const candidates = new Map(found.flat().map((candidate) => [candidate[targetKey], candidate]));
-    const counterparts = [...candidates.values()].filter((candidate) => targets.some((target) => sameWorkload(target, candidate)));
-    return { type, targets, counterparts: counterparts.slice(0, mostTargets) };
+    const counterparts = found.flat().filter((candidate) => targets.some((target) => sameWorkload(target, candidate)));
+    return { type, targets, counterparts };
   }
   return null;
 }

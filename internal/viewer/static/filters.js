@@ -39,7 +39,7 @@ export class FilterForm {
     this.value = make("input", { id: `${side}value`, title: "Value", required: true, hidden: true, autocomplete: "off" });
     this.value.setAttribute("list", this.values.id);
     this.add = make("button", { hidden: true }, "Filter");
-    this.element = make("form", { className: "row", onsubmit: () => (this.#submit(), false) }, this.key, this.value, this.values, this.add);
+    this.element = make("form", { className: "row filter-form", onsubmit: () => (this.#submit(), false) }, this.key, this.value, this.values, this.add);
   }
 
   #start() {

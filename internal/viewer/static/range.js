@@ -24,7 +24,7 @@ export class RangeForm {
     this.problem = make("span", { className: "bad", id: `${side}problem` });
     this.problem.setAttribute("role", "alert");
     const times = make("span", { className: "times" }, this.fields[0], "to", this.fields[1]);
-    this.element = make("form", { className: "row", onsubmit: () => (this.#submit(), false) }, this.preset, times, this.moment, this.problem, make("button", { hidden: true }));
+    this.element = make("form", { className: "row range-form", onsubmit: () => (this.#submit(), false) }, this.preset, times, this.moment, this.problem, make("button", { hidden: true }));
   }
 
   /**

@@ -21,6 +21,6 @@ export async function loadStacks(place, prepare, split = "") {
   const part = unnamedParts.get(profile) ?? unnamedPart(profile);
   unnamedParts.set(profile, part);
   const mayLack = part.share > 0 || status.targets.some(({ runtimes }) => runtimes?.some(({ lack }) => lack));
-  const targets = mayLack ? await api.timelines(place.selection(""), targetKey).catch(() => null) : null;
-  return { profile, notes: [...notes, ...namingNotes(part, targets?.groups ?? [], status)], show: await prepare(new Measure(profile, place.shows("by"))) };
+  const targets = await Promise.all((mayLack ? place.sides : []).map((side) => api.timelines(place.selection(side), targetKey).then(({ groups }) => groups, () => [])));
+  return { profile, notes: [...notes, ...namingNotes(part, targets.flat(), status)], show: await prepare(new Measure(profile, place.shows("by"))) };
 }

@@ -6,15 +6,16 @@ import { nameTarget, targetKey } from "./names.js";
 const [mostly, noticeable] = [0.4, 0.1];
 
 /**
- * How much of the selection has no names, and where most of that is. A stack counts whole if its innermost frame outside
+ * How much of a graph has no names, and where the largest part of that is. The two sides of a comparison weigh the same.
+ * A stack counts whole if its innermost frame outside
  * the kernel has none, and otherwise by the part of its frames that have none.
  * @param {import("./profile.js").Profile} profile
  */
-export function unnamedPart({ frames, stacks, starts, values, count }) {
+export function unnamedPart({ frames, stacks, starts, values, base, count, total: sides }) {
   const byFrame = new Float64Array(frames.length);
   let total = 0;
   for (let r = 0; r < count; r++) {
-    const value = Math.abs(values[r]);
+    const value = Math.abs(values[r] / (sides[0] || 1)) + Math.abs(base[r] / (sides[1] || 1));
     let leaf = starts[r + 1] - 1;
     while (leaf > starts[r] && frames[stacks[leaf]].kind === "kernel" && !frames[stacks[leaf]].unnamed) leaf--;
     total += value;
@@ -45,7 +46,7 @@ const remedies = new Map([
 
 /**
  * @param {ReturnType<typeof unnamedPart>} part
- * @param {import("./replies.js").Line[]} targets  those of the selection
+ * @param {import("./replies.js").Line[]} targets  those of both sides
  * @param {import("./replies.js").Status} status
  * @returns {string[]}
  */

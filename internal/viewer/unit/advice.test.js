@@ -31,6 +31,7 @@ test("a graph that is mostly unnamed says where and why", () => {
   const frames = { "app+0x10": { unnamed: true }, "[anonymous]": { unnamed: true }, sys: { kind: /** @type {const} */ ("kernel") } };
   const stripped = unnamedPart(profileOf([["main;app+0x10;sys", 6], ["main;f", 4]], frames));
   deepEqual(stripped, { share: 0.6, where: "app" });
+  deepEqual(unnamedPart(profileOf([["f", 90, 0], ["app+0x10", 0, 1]], frames, [1, 1])), { share: 0.5, where: "app" });
   const target = lineOf({ value: "1", attributes: labels });
   match(namingNotes(stripped, [target], sampling)[0], /^60.0% of this is code without names, chiefly in app\. .*debug package/);
   match(namingNotes(stripped, [lineOf({ attributes: { "pprof.endpoint": "x:1" } })], sampling)[0], /served addresses without names/);
