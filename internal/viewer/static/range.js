@@ -58,7 +58,9 @@ export class RangeForm {
   /** @param {Place} place */
   show(place) {
     const range = place.range(this.side);
-    this.moment.textContent = place.now && !range.every(isFixed) ? `as of ${clock(place.now, place.now)}` : "";
+    // One of the two panels says it.
+    const lastRelative = place.sides.filter((side) => !place.range(side).every(isFixed)).pop();
+    this.moment.textContent = place.now && lastRelative === this.side ? `as of ${clock(place.now, place.now)}` : "";
     if (String(range) === this.#shown) return;
     this.#shown = String(range);
     const isPreset = range[1] === "now" && presets.some(([value]) => value === range[0]);
