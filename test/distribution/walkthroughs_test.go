@@ -57,7 +57,8 @@ func (s *shop) await(query string, span time.Duration) {
 	testbed.WaitFor(s.t, query, func() bool {
 		time.Sleep(500 * time.Millisecond) // each question is a query
 		var answer struct{ Seconds []float64 }
-		_, body := get(s.query, "/viewer/stacks?"+query)
+		// Against another service, a selection's time is that in which it ran, and not all that the agent saw.
+		_, body := get(s.query, "/viewer/stacks?base.service.name=search&base.service.version=&"+query)
 		return json.Unmarshal([]byte(body), &answer) == nil && answer.Seconds[0] >= span.Seconds()
 	})
 }

@@ -23,7 +23,7 @@ export class Measure {
       this.scale = about.seconds.map((seconds) => 1 / seconds);
       this.write = (/** @type {number} */ value) => level(value, about);
       const [selection, base] = about.seconds.map(duration);
-      this.remark = `Values are means over the observed time: the baseline's ${base} and the selection's ${selection}.`;
+      this.remark = `Values are means over the baseline's ${base} and the selection's ${selection} of observed time.`;
     }
   }
 
