@@ -3,6 +3,7 @@ package scrape
 import (
 	"context"
 	"net/http"
+	"strings"
 	"sync"
 	"time"
 
@@ -76,11 +77,12 @@ func (j *job) run(ctx context.Context) {
 		// Decoding and exporting overlap the next window, which so begins at once.
 		finishing.Wait()
 		finishing.Go(func() {
-			var made []Correction
+			result := Result{Profile: j.profile.Name, Began: began, Took: took}
 			if err == nil {
-				made, err = j.export(a)
+				err = j.export(a, &result)
 			}
-			j.pool.record(j, Result{Profile: j.profile.Name, Began: began, Took: took, Outcome: outcomeOf(err), Err: err, Corrections: made})
+			result.Outcome, result.Err = outcomeOf(err), err
+			j.pool.record(j, result)
 		})
 		if j.isContinuous() && took >= j.window/2 {
 			next = time.Now()
@@ -100,23 +102,28 @@ func sleepUntil(ctx context.Context, t time.Time) bool {
 	return ctx.Err() == nil
 }
 
-// export goes on when scraping stops, so that what has arrived is not lost.
-func (j *job) export(a *answer) ([]Correction, error) {
+// export goes on when scraping stops, so that what has arrived is not lost. It notes in result what the answer had.
+func (j *job) export(a *answer, result *Result) error {
 	// Even an answer that is lost has ended the target's delta.
 	defer func() { j.lastAnswer = a.at }()
 	ctx, cancel := context.WithTimeout(j.pool.exporting, exportTimeout)
 	defer cancel()
 	m, release, err := j.pool.memory.decode(ctx, &a.claim)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer release()
 	j.complete(m, a)
+	result.Corrections = m.corrections
+	for _, p := range m.scope.Profiles().All() {
+		// A copy, which does not keep the whole answer alive.
+		result.SampleTypes = append(result.SampleTypes, strings.Clone(m.tables.ValueType(p.SampleType()).Type))
+	}
 	if m.ProfileCount() == 0 {
-		return m.corrections, nil
+		return nil
 	}
 	if err := j.pool.options.Deliver(ctx, m.Profiles); err != nil {
-		return m.corrections, fail(ExportFailed, "the next consumer failed: %w", err)
+		return fail(ExportFailed, "the next consumer failed: %w", err)
 	}
-	return m.corrections, nil
+	return nil
 }

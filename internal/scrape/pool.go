@@ -34,6 +34,8 @@ type Result struct {
 	Err     error
 	// Corrections are what had to be changed in the answer.
 	Corrections []Correction
+	// SampleTypes are those of the answer that were kept.
+	SampleTypes []string
 }
 
 // Status is a target with the last Result of each profile that has had one.

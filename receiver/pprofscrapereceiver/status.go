@@ -8,7 +8,7 @@ func (r *scrapeReceiver) describe(report *status.Report) {
 	for _, s := range r.pool.Status() {
 		t := status.ScrapeTarget{Receiver: r.settings.ID.String(), Labels: s.Target.Attributes, Up: s.Up(), Scrapes: []status.Scrape{}}
 		for _, result := range s.Results {
-			scrape := status.Scrape{Profile: result.Profile, Time: result.Began, Seconds: result.Took.Seconds(), Outcome: string(result.Outcome)}
+			scrape := status.Scrape{Profile: result.Profile, Time: result.Began, Seconds: result.Took.Seconds(), Outcome: string(result.Outcome), SampleTypes: result.SampleTypes}
 			if result.Err != nil {
 				scrape.Error = result.Err.Error()
 			}
