@@ -78,11 +78,14 @@ func roleOf(binary string, embedsPython bool) role {
 
 // apply returns what is left of a stack, outermost first, in the same memory.
 func (f *folder) apply(stack []int32) []int32 {
+	if f.mode == "" {
+		return stack
+	}
 	innermost := len(stack) - 1
-	for f.mode != "" && innermost >= 0 && f.locations[stack[innermost]].kind != kindInterpreted {
+	for innermost >= 0 && f.locations[stack[innermost]].kind != kindInterpreted {
 		innermost--
 	}
-	if f.mode == "" || innermost < 0 {
+	if innermost < 0 {
 		return stack
 	}
 	if f.mode != foldInterpreter {

@@ -69,7 +69,8 @@ export function whyAbsent(type, status, isWanted = () => true) {
   const scrapes = scrapeTargets.flatMap(({ labels, scrapes }) => scrapes.filter(({ profile }) => profiles.includes(profile.replace(/^delta_/, ""))).map(({ error }) => ({ labels, error })));
   if (scrapes.length) {
     const failed = scrapes.every(({ error }) => error);
-    return failed ? { state: "failing", text: `The scrape of ${nameTarget(scrapes[0].labels).name} fails: ${scrapes[0].error}` } : coming;
+    if (failed) return { state: "failing", text: `The scrape of ${nameTarget(scrapes[0].labels).name} fails: ${scrapes[0].error}` };
+    return scraped.has(name) || name === "cpu" ? coming : { state: "unknown", text: `${name} is a profile that is scraped. The sample types in it may have other names.` };
   }
   if (scrapeTargets.length && scraped.has(name)) {
     // The status lists a profile only once it has been scraped.

@@ -18,6 +18,7 @@ test("an absent type is coming, failing or switched off", () => {
   match(whyAbsent("delay", scraping([{ profile: "heap" }]))?.setting ?? "", /profiles: \[heap, mutex, block]/);
   equal(whyAbsent("cpu", sampling, () => false)?.state, "unknown");
   equal(whyAbsent("off_cpu", sampling)?.state, "off");
+  equal(whyAbsent("heap", scraping([{ profile: "heap" }]))?.state, "unknown");
   equal(whyAbsent("cpuu", sampling), null);
 });
 

@@ -57,6 +57,7 @@ function choose(place, namesakes, all) {
  */
 function hotLines(place, measure, index, { lines, omitted }) {
   const { frames, labels } = measure.profile;
+  const path = frames[index].file ?? frames[index].binary ?? "";
   const sort = place.shows("lines.sort") === "self" ? "self" : "total";
   const shown = ranked(lines, measure, sort).slice(0, place.shows("lines") ? undefined : firstLines);
   const files = new Set(lines.flatMap(({ file }) => (file ? [file] : [])));
@@ -73,7 +74,7 @@ function hotLines(place, measure, index, { lines, omitted }) {
     omitted > 0 && !more.length && `${omitted} smaller ones are left out.`,
   ];
   return [
-    make("h2", { className: "name" }, `Hot lines of ${labels[index]} `, make("small", {}, frames[index].file ?? frames[index].binary)),
+    make("h2", { className: "name" }, `Hot lines of ${labels[index]} `, make("small", { title: path }, path.replace(/^.+((\/[^/]+){3})$/, "…$1"))),
     figures(measure, { name: "lines", title: "Line", sort, sorted: (column) => place.with({}, { "lines.sort": column }) }, rows),
     make("p", { className: "quiet" }, ...more, " ", remarks.filter(Boolean).join(" ")),
   ];

@@ -33,7 +33,9 @@ function table(place, timelines, key) {
   if (!lines.length) return [empty("Nothing happened here", ["It was observed, and was idle throughout."])];
   const head = make("tr", {},
     make("th", { className: "name" }, key === targetKey ? "Target" : nameKey(key)),
-    make("th", { className: "number", title: "Over all of the range that was observed, also for one that ran in only a part of it" }, "Mean"),
+    timelines.averaged
+      ? make("th", { className: "number", title: "Over the time in which each was observed" }, "Mean")
+      : make("th", { className: "number", title: "Over all of the range that was observed, also for one that ran in only a part of it" }, "Mean of range"),
     make("th", { className: "number", title: "Of the whole range's total" }, "Share"),
     make("th", { className: "plot" }, "Timeline, each to its own scale ", marksLegend(lines)),
     make("th"));
