@@ -23,11 +23,11 @@ func (s *site) steady(service string, before time.Duration, seconds int64) {
 
 func TestAViewKeepsItsTimeUntilItIsRefreshed(t *testing.T) {
 	s, tab := serve(t), browser.New(t)
-	s.steady("api", 15*time.Second, 9)
+	s.steady("api", 20*time.Second, 9)
 	tab.Open(s.url + "#view=flame")
 	link := tab.URL()
-	// It had begun when the page was opened.
-	s.steady("api", 5*time.Second, 1)
+	// It had ended when the page was opened, and was still on its way.
+	s.steady("api", 10*time.Second, 1)
 
 	assert.Equal(t, "work 9000000000\n", download(tab))
 	tab.Choose("split", "thread.name")
