@@ -18,6 +18,8 @@ const (
 	holdCollections, holdTime = 7, 65 * time.Second
 	// holdKills is how long a kill is shown, which is enough for an alert to fire.
 	holdKills = 5 * time.Minute
+	// maxHeld bounds the held targets that have no kill. A pull exporter keeps about 40 KiB for each, outside the budget.
+	maxHeld = 256
 )
 
 // removal is the part of a state that begins when its target is gone.
@@ -49,8 +51,7 @@ func (s *state) finalStats() cgstat.Stats {
 // writeRemoved gives each removed target its last totals, and ends the series that have been held for long enough.
 // It is given them in the order of their paths and ages.
 func (m *Targets) writeRemoved(w *series.Writer, removed, living []*state, now time.Time, dropped *Dropped) {
-	m.removed, m.ended = m.holdWithinBudget(removed, living, now, dropped), map[*target.Target]bool{}
-	for i, s := range removed {
+	for _, s := range removed {
 		if s.removal.at.IsZero() {
 			s.removal.at = now
 		}
@@ -60,6 +61,9 @@ func (m *Targets) writeRemoved(w *series.Writer, removed, living []*state, now t
 			s.stats = cgstat.Stats{}
 		}
 		s.parents = nil
+	}
+	m.removed, m.ended = m.holdWithinBudget(removed, living, now, dropped), map[*target.Target]bool{}
+	for i, s := range removed {
 		if m.removed[s.target] != nil {
 			w.Write(s.resource, m.lastPoints(s, now), now)
 			s.removal.collections++
@@ -81,19 +85,26 @@ func (m *Targets) writeRemoved(w *series.Writer, removed, living []*state, now t
 	}
 }
 
-// holdWithinBudget picks the removed targets whose series go on. Where room is short, those with kills come first.
+// holdWithinBudget picks the removed targets whose series go on. Where room is short, those with kills
+// come first, and then those that used the most CPU time, so that a flood of trivial jobs displaces no real one.
 func (m *Targets) holdWithinBudget(removed, living []*state, now time.Time, dropped *Dropped) states {
 	var wanted []*state
+	killed := 0
 	for i, s := range removed {
 		_, held := s.holds(now)
-		if (held || s.removal.at.IsZero()) && !m.stopping && !s.target.Excluded() && successor(removed[i+1:], living, s) == nil {
+		if held && !m.stopping && !s.target.Excluded() && successor(removed[i+1:], living, s) == nil {
 			wanted = append(wanted, s)
+			if !s.kills.latest.IsZero() {
+				killed++
+			}
 		}
 	}
-	room := max(m.capacity()-len(m.states), 0)
+	room := min(max(m.capacity()-len(m.states), 0), killed+maxHeld)
 	if len(wanted) > room {
 		slices.SortStableFunc(wanted, func(a, b *state) int {
-			return cmp.Or(b.kills.latest.Compare(a.kills.latest), cmp.Compare(a.removal.collections, b.removal.collections))
+			usedByA, _ := a.stats.Get(cgstat.CPUTotal)
+			usedByB, _ := b.stats.Get(cgstat.CPUTotal)
+			return cmp.Or(b.kills.latest.Compare(a.kills.latest), cmp.Compare(usedByB, usedByA))
 		})
 		dropped.Removed += uint64(len(wanted) - room)
 		wanted = wanted[:room]

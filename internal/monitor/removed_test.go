@@ -3,14 +3,19 @@
 package monitor
 
 import (
+	"fmt"
+	"os"
 	"slices"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	"go.opentelemetry.io/collector/pdata/pmetric"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
+	"github.com/otelcol-perf/otelcol-perf/internal/cgroup"
+	"github.com/otelcol-perf/otelcol-perf/internal/monitor/cgstat"
 	"github.com/otelcol-perf/otelcol-perf/internal/monitor/series"
 	"github.com/otelcol-perf/otelcol-perf/internal/target"
 	workload "github.com/otelcol-perf/otelcol-perf/internal/target/identity"
@@ -56,4 +61,32 @@ func TestRemovedTargetsAreHeldForAScrapeAndKillsForAnAlert(t *testing.T) {
 		assert.Equal(t, map[string]float64{"/ended": c.ended, "/killed": c.killed}, seconds, "%+v", c)
 		assert.Equal(t, Dropped{Removed: c.dropped}, dropped)
 	}
+}
+
+func TestAFloodOfRemovedTargetsIsNotHeldAndDisplacesNoRealOne(t *testing.T) {
+	m, now, dir := &Targets{options: Options{Bytes: 1 << 30}}, time.Now(), t.TempDir()
+	require.NoError(t, os.WriteFile(dir+"/cpu.stat", []byte("usage_usec 9000000\n"), 0o600))
+	reader := cgstat.Reader{Mounts: cgroup.Mounts{Mode: cgroup.V2, Hierarchies: []cgroup.Hierarchy{{Dir: dir}}}}
+	defer reader.End()
+	removed := make([]*state, 1000)
+	for i := range removed {
+		removed[i] = m.newState(target.New(workload.FromPath(fmt.Sprintf("/job%03d", i)), &target.Host{}))
+		removed[i].kills.since = now
+	}
+	busy, killed := removed[998], removed[999]
+	busy.last = &lastReading{stats: reader.Read(cgstat.NewSource("/"))}
+	killed.kills.seen, killed.kills.latest = 1, now
+
+	var dropped Dropped
+	written := 0
+	w := &series.Writer{Send: func(metrics pmetric.Metrics) {
+		written += len(testbed.FromMetrics(metrics).Where(func(p testbed.Point) bool { return !p.Ended }))
+	}}
+	m.writeRemoved(w, removed, nil, now, &dropped)
+	w.Flush()
+	assert.Len(t, m.removed, maxHeld+1)
+	assert.Same(t, busy, m.removed[busy.target])
+	assert.Same(t, killed, m.removed[killed.target])
+	assert.EqualValues(t, len(removed)-len(m.removed), dropped.Removed)
+	assert.Equal(t, len(removed), written, "a backend that is pushed to gets them all")
 }
