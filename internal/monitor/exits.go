@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+	"golang.org/x/time/rate"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
 	"github.com/otelcol-perf/otelcol-perf/internal/cgroup"
@@ -20,6 +21,10 @@ const (
 	maxTargetsWithKills, maxUnresolvedKills = 4096, 1024
 	maxEmptiedTargets, maxReadingsOfTarget  = 1024, 8
 )
+
+// Past this many wake-ups a second, reports wait and are read together. Otherwise a tenant that
+// empties a cgroup in a loop would decide how much CPU time the agent uses.
+const maxWakeups, wakeupBurst = 100, 200
 
 // exitLog is what has happened to targets' tasks since the last collection.
 type exitLog struct {
@@ -65,10 +70,12 @@ func watchExits(options Options, sourceOf func(*target.Target) *cgstat.Source) (
 	}
 	w := &exitWatcher{
 		discovery: options.Discovery, catchUp: options.Pool.CatchUp, sourceOf: sourceOf,
-		exits: exits, reader: cgstat.Reader{Root: options.Root, Mounts: mounts}, log: newExitLog(),
+		exits: exits, reader: cgstat.Reader{Root: options.Root, Mounts: mounts, SkipLevels: true}, log: newExitLog(),
 	}
 	w.running.Go(func() {
+		wakeups := rate.NewLimiter(maxWakeups, wakeupBurst)
 		exits.Follow(func() {
+			time.Sleep(wakeups.Reserve().Delay())
 			w.mu.Lock()
 			defer w.mu.Unlock()
 			w.drain()
@@ -120,8 +127,12 @@ func (w *exitWatcher) drain() {
 	catchUp := sync.OnceFunc(w.catchUp)
 
 	// These come first, since they race with the cgroups' removal.
-	read := map[*target.Target]bool{}
+	read, seen := map[*target.Target]bool{}, map[bpf.Emptied]bool{}
 	for _, emptied := range reports.Emptied {
+		if seen[emptied] {
+			continue
+		}
+		seen[emptied] = true
 		id := emptied.ID
 		if w.discovery.Lookup(id) == nil {
 			catchUp()

@@ -1,6 +1,7 @@
 package cgstat
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"path"
@@ -73,6 +74,8 @@ type Reader struct {
 	// Root is where the host's /proc is mounted.
 	Root   string
 	Mounts cgroup.Mounts
+	// SkipLevels leaves out the memory and pids controllers, which are half of the work.
+	SkipLevels bool
 
 	signs [signCount]float64
 	round int
@@ -100,8 +103,14 @@ func (r *Reader) Begin() {
 func (r *Reader) Read(source *Source) (stats Stats) {
 	if !r.Mounts.IsV1() && source.v2 != NoV2 {
 		file := r.filesOf(source, len(v1Controllers), r.Mounts.Hierarchies[0], source.path)
-		r.controllers = append(r.controllers[:0], file("cgroup.controllers")...)
-		if stats.readV2(file, r.controllers); !r.noPressure {
+		r.controllers = r.controllers[:0]
+		for name := range bytes.FieldsSeq(file("cgroup.controllers")) {
+			if !r.skips(string(name)) {
+				r.controllers = append(append(r.controllers, name...), ' ')
+			}
+		}
+		stats.readV2(file, r.controllers)
+		if !r.noPressure {
 			stats.readPressure(file)
 		}
 		if source.v2 == SharedV2 {
@@ -109,11 +118,15 @@ func (r *Reader) Read(source *Source) (stats Stats) {
 		}
 	}
 	for i, controller := range v1Controllers {
-		if at := source.v1[i].path; at != "" {
+		if at := source.v1[i].path; at != "" && !r.skips(controller.name) {
 			controller.read(&stats, r.filesOf(source, i, r.Mounts.Controllers[controller.name], at))
 		}
 	}
 	return stats
+}
+
+func (r *Reader) skips(controller string) bool {
+	return r.SkipLevels && (controller == "memory" || controller == "pids")
 }
 
 func (r *Reader) filesOf(source *Source, slot int, h cgroup.Hierarchy, cgroupPath string) files {
