@@ -3,6 +3,7 @@
 package perfreceiver
 
 import (
+	"os"
 	"strconv"
 	"testing"
 	"time"
@@ -132,4 +133,27 @@ func TestOnAHybridHostAChosenVersionAloneDefinesTheTargets(t *testing.T) {
 			assert.Len(t, samples.Of(want[i]).In(function), len(samples.In(function)), "%s with %s", function, version)
 		}
 	}
+}
+
+func TestOnAHybridHostATaskThatOnlyV1NamesHasItsOwnKillAndLifetime(t *testing.T) {
+	top, workload := testbed.NewCgroup(t), testbed.GoWorkload(t)
+	unit, memory := top.Child("mesos-agent.service"), top.NewV1Twin("memory")
+	unit.Start("sleep", "600")
+	a := startPipelines(t, "profiles metrics", top)
+	task := memory.Child("mesos").Child(mesosID)
+	require.NoError(t, os.WriteFile(task.Dir+"/memory.limit_in_bytes", []byte("32M"), 0))
+	require.NoError(t, os.WriteFile(task.Dir+"/memory.swappiness", []byte("0"), 0))
+	began := time.Now()
+	joining(unit, task).Start(workload, "alpha", "100", "touch", "50000").WaitKilled()
+	ended := time.Now()
+	task.Remove()
+
+	a.held(task, oomKills, 1)
+	a.held(unit, oomKills, 0)
+	a.finish()
+	spans := a.covered().Sampled(task.Path)
+	require.NotEmpty(t, spans)
+	const slack = 20 * time.Millisecond // a task leaves its cgroup just after its parent has been told
+	assert.WithinRange(t, spans[0].Start, began.Add(-slack), ended)
+	assert.WithinRange(t, spans[len(spans)-1].End, began, ended.Add(slack))
 }
