@@ -3,9 +3,12 @@
 package sampler
 
 import (
+	"time"
+
 	"github.com/otelcol-perf/otelcol-perf/internal/aggregate"
 	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
 	"github.com/otelcol-perf/otelcol-perf/internal/perf"
+	"github.com/otelcol-perf/otelcol-perf/internal/perf/event"
 )
 
 // skipOverflow makes a gap of the time in which the ring was full, once the records before it have been taken in.
@@ -85,7 +88,21 @@ func (p *Pool) times(end uint64) aggregate.Times {
 		if l.to == 0 || l.to > end {
 			l.to = end
 		}
-		times.Partial[aggregate.TargetSpan{Target: task.Target, Span: task.Span}] = p.timeline.place(task.Span, l.from, l.to, zero)
+		ran := p.timeline.place(task.Span, l.from, l.to, zero)
+		key := aggregate.TargetSpan{Target: task.Target, Sampler: task.Sampler, Span: task.Span}
+		times.Partial[key] = ran.Widened(p.resolution(p.samplers[task.Sampler]), times.Spans[task.Span])
 	}
 	return times
+}
+
+// resolution is the time that one sample stands for. A job of 2 ms with a sample of 53 ms has not used 26 cores.
+// It is zero off the CPU, where time is measured, and for an event that is sampled by its count.
+func (p *Pool) resolution(s perf.Sampler) time.Duration {
+	if s.Event.IsClock() {
+		return time.Duration(s.UsualPeriod() * int64(p.clockStride()))
+	}
+	if s.Event == event.OffCPU || s.Frequency == 0 {
+		return 0
+	}
+	return time.Second * time.Duration(p.restraint.stride) / time.Duration(s.Frequency)
 }

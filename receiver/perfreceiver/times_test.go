@@ -3,6 +3,7 @@
 package perfreceiver
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -87,4 +88,19 @@ func TestAnIdleMachineIsCoveredByOneEmptyProfileOfEachType(t *testing.T) {
 		}
 	}
 	assert.Empty(t, a.warnings())
+}
+
+func TestAJobThatIsShorterThanOneSampleDoesNotSeemToUseManyCores(t *testing.T) {
+	top, program := testbed.NewCgroup(t), testbed.Stacks(t, "gcc")
+	a := startAgent(t, top, configured(t, "samplers: [{frequency: 19}]"))
+	sampled := func(s testbed.Span) bool { return s.Total > 0 }
+	jobs := 0
+	testbed.WaitFor(t, "three sampled jobs", func() bool {
+		jobs++
+		top.Child(fmt.Sprint("job", jobs, ".service")).Run(program, "leaf", "5")
+		return len(a.covered().Where(sampled)) >= 3
+	})
+	for _, s := range a.covered().Where(sampled) {
+		assert.GreaterOrEqual(t, s.End.Sub(s.Start), time.Second/19, s.CgroupPath)
+	}
 }
