@@ -144,6 +144,15 @@ func TestAnotherUnitIsLeftOutAndNamed(t *testing.T) {
 	assert.Equal(t, "bogus", f.profile(t, "type=cpu/bogus").SampleType[0].Unit)
 }
 
+func TestABaseOfAnotherKindIsSubtractedOnlyIfAskedFor(t *testing.T) {
+	samples := []storetest.Sample{{Stack: "main", Value: 3}}
+	f := newFixture(t, storetest.Profile{Service: "api", Type: "delay", Samples: samples},
+		storetest.Profile{Service: "db", Type: "delay", Attributes: map[string]string{"profile.name": "mutex"}, Samples: samples})
+	const both = "type=delay&service.name=api&base.service.name=db"
+	assert.Equal(t, http.StatusBadRequest, f.get(t.Context(), both).Code)
+	assert.Equal(t, map[string]int64{"api main": 3, "db main": -3}, storetest.Fold(f.profile(t, both+"&base.type=delay:mutex")))
+}
+
 func TestAnUnchangedProgramComparesEqualAcrossAnOutage(t *testing.T) {
 	start := time.Now().Add(-time.Hour).Truncate(time.Second)
 	var profiles []storetest.Profile

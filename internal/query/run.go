@@ -81,8 +81,8 @@ func run(ctx context.Context, s *store.Store, q Query, memoryLimit int) (Result,
 	if err != nil || q.Base == nil {
 		return r, err
 	}
-	side := *q.Base
-	if side.Type == q.Main.Type {
+	side, sameType := *q.Base, q.Base.Type == q.Main.Type
+	if sameType {
 		side.Type = main.Kind.String()
 	}
 	base, err := add(side, "base")
@@ -90,7 +90,7 @@ func run(ctx context.Context, s *store.Store, q Query, memoryLimit int) (Result,
 		return r, err
 	}
 	// Two variants may be compared on purpose, but a sum is never set against a mean.
-	if base.Kind.SampleType != main.Kind.SampleType || base.Averaged != main.Averaged {
+	if base.Kind.SampleType != main.Kind.SampleType || base.Averaged != main.Averaged || sameType && base.Kind != main.Kind {
 		return r, &ParameterError{basePrefix + "type", fmt.Errorf("%q cannot be subtracted from %q", base.Kind, main.Kind)}
 	}
 	factor := q.factor(main, base)
