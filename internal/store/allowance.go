@@ -2,8 +2,6 @@ package store
 
 import (
 	"cmp"
-	"maps"
-	"slices"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/otlpprofile"
 )
@@ -11,11 +9,11 @@ import (
 // ownLabelCost is that of one of a sample's own labels, less its text, by the time that it has been written as pprof.
 const ownLabelCost = 220
 
-// labelAllowance keeps one service's labels from taking the memory of a
-// result, which would cost the other services their stacks.
+// labelAllowance keeps one producer's labels from taking the memory of a
+// result, which would cost the others their stacks.
 type labelAllowance struct {
 	limit, spent int
-	services     map[string]*labelAccount
+	accounts     map[producer]*labelAccount
 }
 
 type labelAccount struct {
@@ -24,18 +22,17 @@ type labelAccount struct {
 	overdrawn *series
 }
 
-// take reports whether a new set of labels may be kept. One service may have a quarter of the memory
+// take reports whether a new set of labels may be kept. One producer may have a quarter of the memory
 // limit. Once all have half of it, only those that have had little get more.
 func (a *labelAllowance) take(of *series, own []otlpprofile.Label) bool {
 	cost := 0
 	for _, l := range own {
 		cost += ownLabelCost + textCopies*(len(l.Key)+len(l.Str)+len(l.Unit))
 	}
-	service := of.value(keyService)
-	account := a.services[service]
+	account := a.accounts[of.producer()]
 	if account == nil {
 		account = new(labelAccount)
-		a.services[service] = account
+		a.accounts[of.producer()] = account
 	}
 	if own := account.spent + cost; own > a.limit/4 || own > a.limit/64 && a.spent > a.limit/2 {
 		account.overdrawn = cmp.Or(account.overdrawn, of)
@@ -46,11 +43,11 @@ func (a *labelAllowance) take(of *series, own []otlpprofile.Label) bool {
 	return true
 }
 
-// overdrawn returns a series of each service that lost labels, in the order of their names.
+// overdrawn returns a series of each producer that lost labels.
 func (a *labelAllowance) overdrawn() (all []*series) {
-	for _, service := range slices.Sorted(maps.Keys(a.services)) {
-		if s := a.services[service].overdrawn; s != nil {
-			all = append(all, s)
+	for _, account := range a.accounts {
+		if account.overdrawn != nil {
+			all = append(all, account.overdrawn)
 		}
 	}
 	return all

@@ -60,7 +60,7 @@ func (s *Store) chooseMerge(finished []view) []view {
 // merge replaces files with one that has the same profiles.
 func (s *Store) merge(ctx context.Context, inputs []view) error {
 	s.writeMu.Lock()
-	seg := s.newSegment(inputs[0].segment.streamKey, inputs[0].written)
+	seg := s.newSegment(inputs[0].segment.streamKey, slices.MinFunc(inputs, byAge).segment.created)
 	s.writeMu.Unlock()
 	for _, v := range inputs {
 		seg.replaces = append(seg.replaces, v.segment.id)

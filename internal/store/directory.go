@@ -27,32 +27,34 @@ const (
 	// workFile is the same for compaction.
 	workFile = "pprof-store.work"
 
+	timeInName  = "20060102T150405Z"
 	versionText = "otelcol-perf profile store, format %d\n"
 )
 
 var (
-	segmentName  = regexp.MustCompile(`^[A-Za-z0-9_]{1,40}-\d{8}T\d{6}Z-(\d{6,18})\.pb\.gz$`)
+	segmentName  = regexp.MustCompile(`^[A-Za-z0-9_]{1,40}-(\d{8}T\d{6}Z)-(\d{6,18})\.pb\.gz$`)
 	unsafeInName = regexp.MustCompile(`[^A-Za-z0-9_]`)
 )
 
 // nameSegment returns a file name that people can find their way by. The store
-// goes by the header, and by the name only where that is unreadable.
+// takes the time of creation from it, and the rest only if the header is unreadable.
 func nameSegment(t SampleType, created time.Time, sequence uint64) string {
-	return fmt.Sprintf("%s%s-%06d.pb.gz", namePrefix(t.Name), created.UTC().Format("20060102T150405Z"), sequence)
+	return fmt.Sprintf("%s%s-%06d.pb.gz", namePrefix(t.Name), created.UTC().Format(timeInName), sequence)
 }
 
 func namePrefix(typeName string) string {
 	return fmt.Sprintf("%.40s-", cmp.Or(unsafeInName.ReplaceAllString(typeName, "_"), "_"))
 }
 
-// sequenceOf reports false if name is not that of a segment.
-func sequenceOf(name string) (uint64, bool) {
+// parseName reports false if name is not that of a segment.
+func parseName(name string) (created time.Time, sequence uint64, ok bool) {
 	match := segmentName.FindStringSubmatch(name)
 	if match == nil {
-		return 0, false
+		return created, 0, false
 	}
-	n, err := strconv.ParseUint(match[1], 10, 64)
-	return n, err == nil
+	created, _ = time.Parse(timeInName, match[1]) // A file with an impossible date is merely the oldest.
+	sequence, err := strconv.ParseUint(match[2], 10, 64)
+	return created, sequence, err == nil
 }
 
 // newerFormatError is why a store that a later release wrote is refused.

@@ -120,9 +120,10 @@ func newKindChoice() kindChoice {
 }
 
 // rankUnits prefers the usual unit, and then the one that has been in the store longest, which no newcomer can take over.
-func rankUnits(oldestFirst []view) map[SampleType]int {
+func rankUnits(views []view) map[SampleType]int {
 	ranks := map[SampleType]int{}
-	for _, v := range oldestFirst {
+	// A merged file comes late in the list, and is as old as its first part.
+	for _, v := range slices.SortedStableFunc(slices.Values(views), byAge) {
 		t := v.segment.sampleType
 		if unit, ok := usualUnits[t.Name]; ok && unit == t.Unit {
 			ranks[t] = 0

@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/store/storetest"
 )
@@ -71,6 +72,29 @@ func TestANewcomerDoesNotTakeOverATypesName(t *testing.T) {
 	assert.Equal(t, sums{"api main": 10}, s.fold(all("widgets")))
 }
 
+func TestAMergeDoesNotHandATypesNameToANewcomer(t *testing.T) {
+	s := openStore(t, t.TempDir(), Options{})
+	s.now = epoch
+	for i := range minInputs {
+		p := one("api", 10, ofType("widgets", "pieces"))
+		p.Start = at(i)
+		s.add(p)
+		s.now = s.now.Add(maxSegmentAge / 2)
+		if i == 0 {
+			s.add(one("odd", 1000, ofType("widgets", "aaa")))
+		}
+		s.now = s.now.Add(maxSegmentAge / 4)
+		p.Start = at(100 + i)
+		s.add(p)
+		s.now = s.now.Add(maxSegmentAge / 4)
+	}
+	require.NoError(t, s.Maintain())
+	job, err := s.Compact(t.Context())
+	require.NoError(t, err)
+	require.Equal(t, JobMerge, job)
+	assert.Equal(t, sums{"api main": 20 * minInputs}, s.fold(all("widgets")))
+}
+
 func TestAKindWithNoMatchingSampleGivesWay(t *testing.T) {
 	s := openStore(t, t.TempDir(), Options{})
 	block, mutex := one("api", 1, ofType("delay", "", "profile.name", "block")), one("api", 2, ofType("delay", "", "profile.name", "mutex"))
@@ -113,4 +137,17 @@ func TestOneCPUSecondCountsOnce(t *testing.T) {
 	s.beforeAndAfterCompaction(func(s *testStore) {
 		assert.Equal(t, sums{"shop main": 24}, s.fold(all("cpu")), "a scrape counts where perf was not running")
 	})
+}
+
+func TestAScrapeOfAnUnknownHostIsNotTakenForPerfs(t *testing.T) {
+	s := openStore(t, t.TempDir(), Options{})
+	nowhere := one("api", 7, ofType("cpu", "", "profile.name", "cpu"))
+	nowhere.Resource = map[string]string{"cgroup.path": "", "host.name": ""}
+	s.add(nowhere, one("shop", 10, nil))
+	assert.Equal(t, sums{"api main": 7, "shop main": 10}, s.fold(all("cpu")))
+
+	proxied := nowhere
+	proxied.Service, proxied.Attributes = "proxied", map[string]string{"profile.name": "cpu", "profile.also_sampled": "true"}
+	s.add(proxied)
+	assert.Equal(t, sums{"api main": 7, "shop main": 10}, s.fold(all("cpu")))
 }

@@ -32,11 +32,11 @@ func (s *Store) list() (l listing, err error) {
 	var found []*segment
 	sealed := map[fileID]bool{} // has every file found
 	for _, entry := range entries {
-		sequence, ok := sequenceOf(entry.Name())
+		created, sequence, ok := parseName(entry.Name())
 		if !ok || !entry.Type().IsRegular() {
 			continue
 		}
-		seg := &segment{name: entry.Name()}
+		seg := &segment{name: entry.Name(), created: created}
 		if info, err := entry.Info(); err == nil {
 			seg.written = info.ModTime() // For a file that does not say.
 		}

@@ -97,7 +97,7 @@ type classSums struct {
 func newMerger(sel Selection, from *entries) *merger {
 	m := &merger{keep: sel.Keep, limit: min(sel.MemoryLimit, maxSums), pool: new(pool), byKey: map[classKey]class{}, seed: rand.Uint64()}
 	m.from = newCopier(from, m.pool.intern)
-	m.labels = labelAllowance{limit: m.limit, services: map[string]*labelAccount{}}
+	m.labels = labelAllowance{limit: m.limit, accounts: map[producer]*labelAccount{}}
 	return m
 }
 

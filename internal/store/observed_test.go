@@ -128,3 +128,33 @@ func TestASelectionAsOfAMomentNeverChanges(t *testing.T) {
 		assert.Equal(t, sumsOf(0, 1, 2), s.fold(all("cpu")))
 	})
 }
+
+func TestAGaugeCountsOnceWhileItsTargetsAttributesComeAndGo(t *testing.T) {
+	s := openStore(t, t.TempDir(), Options{})
+	profiles := scraped("api", 0, 120, 600)
+	for i := range profiles {
+		profiles[i].Scraped, profiles[i].Every, profiles[i].Source = true, 15*time.Second, "target-1"
+	}
+	for _, i := range []int{0, 4} { // The perf receiver did not know the workload.
+		profiles[i].Resource = map[string]string{"cgroup.path": ""}
+	}
+	s.add(profiles...)
+	s.beforeAndAfterCompaction(func(s *testStore) {
+		assert.Equal(t, sums{"api main": 600}, s.fold(all("inuse_space")))
+		assert.Equal(t, sums{"api main": 600}, s.fold(all("inuse_space", equals("cgroup.path", "/system.slice/api.service"))))
+		for _, groupBy := range []string{"", "cgroup.path"} {
+			assertPoints(t, slices.Repeat([]float64{600}, 8), s.timelines(over("inuse_space", 120, 15, groupBy)).All.Points)
+		}
+	})
+}
+
+func TestOneProgramsSDKDoesNotObserveForAnother(t *testing.T) {
+	s := openStore(t, t.TempDir(), Options{})
+	profiles := slices.Concat(steady("api", 0, 60, cores(1)), steady("db", 0, 240, cores(1)))
+	for i := range profiles {
+		profiles[i].Resource = map[string]string{"telemetry.sdk.name": "opentelemetry"}
+	}
+	s.add(profiles...)
+	_, selected := s.query(all("cpu", equals("service.name", "api")))
+	assert.Equal(t, time.Minute, selected.Observed)
+}

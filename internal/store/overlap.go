@@ -6,7 +6,11 @@ import (
 )
 
 // workload is what the perf receiver and the scraper both know of a program. Unknown parts are empty.
-type workload struct{ host, container, cgroup string }
+type workload struct {
+	host, container, cgroup string
+	// anywhere stands for all that perf samples.
+	anywhere bool
+}
 
 // cpuOverlap keeps a CPU second from counting twice, where a selection has both the
 // perf receiver's profiles of a workload and the program's own. A first scan finds
@@ -29,7 +33,7 @@ func scrapedWorkload(s *series) (workload, bool) {
 		return workload{host: s.value(keyHost), container: container}, true
 	}
 	if s.has(otlpprofile.KeyAlsoSampled) && !s.has(keyCgroup) {
-		return workload{}, true // It is behind a proxy, whose address is no host's name.
+		return workload{anywhere: true}, true // It is behind a proxy, whose address is no host's name.
 	}
 	return workload{host: s.value(keyHost), cgroup: s.value(keyCgroup)}, true
 }
@@ -40,7 +44,7 @@ func sampledWorkloads(s *series) []workload {
 		return nil
 	}
 	host := s.value(keyHost)
-	return []workload{{}, {host: host}, {host: host, container: s.value(keyContainer)}, {host: host, cgroup: s.value(keyCgroup)}}
+	return []workload{{anywhere: true}, {host: host}, {host: host, container: s.value(keyContainer)}, {host: host, cgroup: s.value(keyCgroup)}}
 }
 
 // noteCounted takes a series of CPU time that has a part in the result.

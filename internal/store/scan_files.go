@@ -29,7 +29,7 @@ func (s *Store) runScan(ctx context.Context, start func() *scan) (*scan, error) 
 		if !errors.Is(err, errRollupFailed) && (err != nil || !sc.prepareNext(next)) {
 			// The buffers are of no more use, and the result needs the room.
 			sc.dictionary, sc.segment, sc.rollup, sc.classes = entries{}, segmentReader{}, rollupReader{}, digestTable{}
-			return sc, err
+			return sc, cmp.Or(err, sc.checkGauges())
 		}
 		sc = next
 	}

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"go.opentelemetry.io/collector/pdata/pcommon"
@@ -86,7 +87,8 @@ func (s *Store) Select(ctx context.Context, sel Selection, dict *otlpprofile.Dic
 		s.blame(of.resource(), faultLabels, "its samples' labels took too much of a query's memory, so that result left some out")
 	}
 	selected, err := sc.writeProfile(ctx, dict, dst)
-	selected.Unlabelled = unlabelled
+	slices.Sort(unlabelled)
+	selected.Unlabelled = slices.Compact(unlabelled)
 	return selected, err
 }
 

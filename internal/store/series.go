@@ -14,6 +14,7 @@ const (
 	keyHost      = "host.name"
 	keyContainer = "container.id"
 	keyCgroup    = "cgroup.path"
+	keySDK       = "telemetry.sdk.name"
 )
 
 // series is what describes a profile as a whole.
@@ -21,6 +22,8 @@ type series struct {
 	labels     []otlpprofile.Label // of the resource, and then of the profile
 	ofResource int
 	scope      string
+	// target is the id of its scrape target, if it has one.
+	target string
 	// interval is the time between its profiles, if its producer says so.
 	interval   int64
 	periodType SampleType
@@ -41,8 +44,11 @@ func (e *entries) series(id uint64) (s series) {
 		case seriesScopeName:
 			s.scope = e.sharedText(f.N)
 		case seriesScopeAttribute:
-			if l := e.label(f.Bytes); l.Key == otlpprofile.KeyInterval {
+			switch l := e.label(f.Bytes); l.Key {
+			case otlpprofile.KeyInterval:
 				s.interval = l.Num
+			case otlpprofile.KeySource:
+				s.target = l.Str
 			}
 		case seriesPeriodType:
 			s.periodType.Name = e.sharedText(f.N)
@@ -62,6 +68,10 @@ func (s *series) value(key string) string {
 	return value
 }
 
+func (s *series) producer() producer {
+	return producer{s.value(keyNamespace), s.value(keyService), s.scope == otlpprofile.ScopePerf}
+}
+
 // resource returns the attributes by which a person finds the series' producer.
 func (s *series) resource() map[string]string {
 	attributes := map[string]string{}
@@ -74,7 +84,11 @@ func (s *series) resource() map[string]string {
 // isOfMachine reports whether a profiler of a whole machine made the series.
 // Such a one sends nothing for an idle workload, so its other series show when it was running.
 func (s *series) isOfMachine() bool {
-	return s.scope == otlpprofile.ScopePerf || s.scope != otlpprofile.ScopeScrape && s.interval == 0 && s.has(keyHost) && !s.has(otlpprofile.KeyName)
+	if s.scope == otlpprofile.ScopePerf {
+		return true
+	}
+	ofOneProgram := s.scope == otlpprofile.ScopeScrape || s.interval != 0 || s.has(otlpprofile.KeyName) || s.has(keySDK)
+	return !ofOneProgram && s.has(keyHost)
 }
 
 // ownLabels gives a sample's labels the keys under which they cannot pass for

@@ -16,13 +16,15 @@ const snapshotContext = 10 * time.Minute
 const sourceCost = 250
 
 // source is what observes a series, across all the files that have it: the
-// series itself, or the profiler of its machine.
+// series itself, its scrape target, or the profiler of its machine.
 type source struct {
 	presence.Source
 	// snapshots is how many a gauge has in the range.
 	snapshots int64
 	// selected is set once it has a part in the result, and bySamples if only its samples match the filters.
 	selected, bySamples bool
+	// pooled is set if it stands for all the series that one producer has past its share.
+	pooled bool
 }
 
 // mean returns what a sum over a gauge's profiles adds to a mean.
@@ -34,6 +36,8 @@ type sources struct {
 	seed  uint64
 	// size is the bytes that series which may match have added, and spare those that others have.
 	size, spare, limit int
+	// counts has how many sources each producer has added to size.
+	counts map[producer]int
 	// passedOver is set once a series was not followed, since nothing of it could match in that file.
 	passedOver bool
 	// wanted has the series that match anywhere by their samples, as an earlier scan found them.
@@ -41,30 +45,51 @@ type sources struct {
 }
 
 func newSources(limit int) sources {
-	return sources{byKey: map[digest]*source{}, seed: rand.Uint64(), limit: limit}
+	return sources{byKey: map[digest]*source{}, counts: map[producer]int{}, seed: rand.Uint64(), limit: limit}
 }
 
 // of returns nil if a series can tell nothing about the result.
 func (ss *sources) of(t SampleType, of *seriesState) *source {
-	text := appendText(appendText(nil, t.Unit), variantOf(t, of.series))
+	kind := appendText(appendText(nil, t.Unit), variantOf(t, of.series))
 	ofMachine := !of.averaged && of.isOfMachine()
-	if ofMachine {
-		text = appendText(appendText(append(text, 1), of.scope), of.value(keyHost))
-	} else {
-		text = append(text, 0)
-		for _, l := range of.labels {
-			text = appendLabelText(text, l)
-		}
-	}
-	key := xxh3.Hash128Seed(text, ss.seed)
+	key := xxh3.Hash128Seed(appendObserver(kind, of, ofMachine), ss.seed)
 	if of.excluded && !ofMachine && !ss.wanted[key] {
 		ss.passedOver = true
 		return nil
 	}
+	pooled := false
+	if ss.byKey[key] == nil && !of.excluded {
+		// A producer with a new resource for every profile must not use up the others' room.
+		p := of.producer()
+		ss.counts[p]++
+		pooled = ss.counts[p]*sourceCost > ss.limit/4
+		if pooled {
+			key = xxh3.Hash128Seed(appendText(appendText(appendText(kind, "producer"), p.namespace), p.service), ss.seed)
+		}
+	}
 	if ss.byKey[key] == nil && ss.charge(of, sourceCost) {
-		ss.byKey[key] = new(source)
+		ss.byKey[key] = &source{pooled: pooled}
 	}
 	return ss.byKey[key]
+}
+
+// appendObserver appends what tells a series' source from the others of its kind.
+func appendObserver(text []byte, of *seriesState, ofMachine bool) []byte {
+	labels := of.labels
+	switch {
+	case ofMachine:
+		return appendText(appendText(appendText(text, "machine"), of.scope), of.value(keyHost))
+	case of.averaged && of.target != "":
+		// A target's resource changes when the perf receiver finds or loses its workload, and it is still one gauge.
+		text = appendText(appendText(appendText(text, "target"), of.target), of.value(keyService))
+		labels = labels[of.ofResource:]
+	default:
+		text = appendText(text, "series")
+	}
+	for _, l := range labels {
+		text = appendLabelText(text, l)
+	}
+	return text
 }
 
 // charge reports whether there is room. Series that do not match have their own, so that they cannot fail a query.
@@ -110,6 +135,16 @@ func (ss *sources) forSecondScan() (wanted map[digest]bool, needed bool) {
 		}
 	}
 	return wanted, wanted != nil
+}
+
+// checkGauges returns an error if the result has gauges that were pooled, since their means cannot be added up.
+func (sc *scan) checkGauges() error {
+	for _, s := range sc.sources.byKey {
+		if sc.averaged && s.selected && s.pooled {
+			return ErrTooManySeries
+		}
+	}
+	return nil
 }
 
 // settle completes the sources that have a part in the result, and returns the time in which any was observed.

@@ -66,6 +66,8 @@ type Store struct {
 // segment is one file of the store.
 type segment struct {
 	name string
+	// created is the time in its name.
+	created time.Time
 	header
 	// damaged is set if Open could not read the file to its end.
 	damaged bool

@@ -3,12 +3,13 @@ package store
 import (
 	"encoding/hex"
 	"fmt"
+	"math/rand/v2"
 	"os"
+	"slices"
 	"testing"
 	"time"
 
-	"math/rand/v2"
-
+	"github.com/google/pprof/profile"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -126,4 +127,39 @@ func TestAHeavyProducerLosesItsOwnHistoryAndIsNotRead(t *testing.T) {
 	}
 	assert.Equal(t, sumsOf(upTo(60)...), s.fold(all("cpu", equals("service.name", "api"))))
 	assert.Empty(t, s.damage)
+}
+
+func TestAServicesLabelsCostItsNamesakeInAnotherNamespaceNothing(t *testing.T) {
+	s := openStore(t, t.TempDir(), Options{})
+	noisy, quiet := one("api", 1, nil), one("api", 1, nil)
+	noisy.Resource, quiet.Resource = map[string]string{"k8s.namespace.name": "a"}, map[string]string{"k8s.namespace.name": "b"}
+	for i := range 5000 {
+		noisy.Samples = append(noisy.Samples, storetest.Sample{Stack: "main", Value: 1, Labels: [][2]string{{"id", fmt.Sprint(i)}}})
+	}
+	quiet.Samples[0].Thread = "http"
+	s.add(noisy, quiet)
+	sel := all("cpu")
+	sel.MemoryLimit = 4 << 20
+	sel.Keep = func(key string) bool { return key == "id" || key == "thread.name" }
+	p, selected := s.query(sel)
+	assert.Equal(t, []string{"api"}, selected.Unlabelled)
+	assert.True(t, slices.ContainsFunc(p.Sample, func(sample *profile.Sample) bool { return sample.HasLabel("thread.name", "http") }))
+}
+
+func TestANewResourceForEveryProfileFailsNobodysQuery(t *testing.T) {
+	for temporality, want := range map[string]sums{"delta": {"api main": 10, "noisy main": 2000}, "gauge": {"api main": 10}} {
+		s := openStore(t, t.TempDir(), Options{})
+		var profiles []storetest.Profile
+		for i := range 2000 {
+			profiles = append(profiles, one("noisy", 1, func(p *storetest.Profile) {
+				p.Resource = map[string]string{"host.name": "", "request.id": fmt.Sprint(i)}
+				p.Attributes = map[string]string{"profile.temporality": temporality}
+			}))
+		}
+		s.add(append(profiles, one("api", 10, nil))...)
+		q := over("cpu", 10, 10, "service.name")
+		q.MemoryLimit, q.Keep = 1<<20, func(key string) bool { return key == "service.name" }
+		assert.Equal(t, want, s.fold(q.Selection))
+		assert.Len(t, s.timelines(q).Groups, len(want))
+	}
 }

@@ -9,6 +9,8 @@ type view struct {
 	rollupState
 }
 
+func byAge(a, b view) int { return a.segment.created.Compare(b.segment.created) }
+
 func (s *Store) views() []view {
 	s.mu.Lock()
 	defer s.mu.Unlock()

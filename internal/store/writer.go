@@ -76,8 +76,9 @@ func (s *Store) prepare(st *stream, t otlpprofile.Tables, first incoming, now ti
 func (s *Store) newSegment(key streamKey, now time.Time) *segment {
 	s.lastSequence++
 	seg := &segment{
-		name:   nameSegment(key.sampleType, now, s.lastSequence),
-		header: header{version: formatVersion, sequence: s.lastSequence, streamKey: key},
+		name:    nameSegment(key.sampleType, now, s.lastSequence),
+		created: now.Truncate(time.Second),
+		header:  header{version: formatVersion, sequence: s.lastSequence, streamKey: key},
 	}
 	rand.Read(seg.id[:])
 	return seg
@@ -117,6 +118,8 @@ func (s *Store) finish(st *stream) error {
 		return err
 	}
 	added := writeSeal(w.file, w.segment.extent)
+	// A seal that a power cut tears, with a later file after it, would look like a lost end.
+	_ = w.file.Sync()
 	s.mu.Lock()
 	w.segment.size += added
 	s.mu.Unlock()

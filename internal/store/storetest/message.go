@@ -33,6 +33,8 @@ type Profile struct {
 	// Scraped makes it the scraper's, and Every is the interval that its scope states, if any.
 	Scraped bool
 	Every   time.Duration
+	// Source is the id of the scrape target that its scope states, if any.
+	Source string
 	// Duration is Interval if it is zero.
 	Duration time.Duration
 	Samples  []Sample
@@ -98,6 +100,9 @@ func appendProfile(pd pprofile.Profiles, d *otlpprofile.Dictionary, in Profile) 
 	}
 	if in.Every != 0 {
 		scope.Scope().Attributes().PutInt(otlpprofile.KeyInterval, int64(in.Every))
+	}
+	if in.Source != "" {
+		scope.Scope().Attributes().PutStr(otlpprofile.KeySource, in.Source)
 	}
 	p := scope.Profiles().AppendEmpty()
 	p.SampleType().SetTypeStrindex(d.String(cmp.Or(in.Type, "cpu")))
