@@ -19,6 +19,8 @@ type workload struct {
 type cpuOverlap struct {
 	// sampled and scraped have the workloads that the first scan counted.
 	sampled, scraped map[workload]bool
+	// found is set once they have one in common. The first scan's sums are then of no use.
+	found bool
 	// times has those that are in both, and surveying is set during the second scan.
 	times     map[workload]*presence.Source
 	surveying bool
@@ -49,14 +51,19 @@ func sampledWorkloads(s *series) []workload {
 
 // noteCounted takes a series of CPU time that has a part in the result.
 func (o *cpuOverlap) noteCounted(s *series) {
+	if o.times != nil {
+		return
+	}
 	if o.sampled == nil {
 		o.sampled, o.scraped = map[workload]bool{}, map[workload]bool{}
 	}
 	if w, ok := scrapedWorkload(s); ok {
 		o.scraped[w] = true
+		o.found = o.found || o.sampled[w]
 	}
 	for _, w := range sampledWorkloads(s) {
 		o.sampled[w] = true
+		o.found = o.found || o.scraped[w]
 	}
 }
 

@@ -118,7 +118,7 @@ func (sc *scan) readRolledUp(of *seriesState, records []record) error {
 			return err
 		}
 	}
-	if sc.rows == nil || of.excluded || !of.admitted || sc.overlap.surveying {
+	if sc.rows == nil || of.excluded || !of.admitted || sc.overlap.surveying || sc.overlap.found {
 		return nil
 	}
 	return sc.readRows(classes, records)

@@ -87,7 +87,7 @@ func (sc *scan) readSegment(ctx context.Context, t SampleType, only map[uint64]b
 		if wanted, err := sc.admit(of, rec); !wanted || err != nil {
 			return err
 		}
-		if rec.length == 0 || sc.rows == nil && !of.needsLabels {
+		if rec.length == 0 || !of.needsLabels && (sc.rows == nil || sc.overlap.found) {
 			return sc.countWhole(of, rec)
 		}
 		return sc.readProfile(of, rec)
@@ -148,6 +148,7 @@ func (sc *scan) count(of *seriesState, rec record) {
 		sc.latest = of.series
 	}
 	sc.matched.addRecord(rec)
+	of.source.total += math.Abs(float64(rec.total))
 	if rec.total != 0 {
 		sc.active.addRecord(rec)
 	}

@@ -118,14 +118,16 @@ func (sc *scan) writeProfile(ctx context.Context, dict *otlpprofile.Dictionary, 
 	dst.PeriodType().SetUnitStrindex(dict.String(sc.latest.periodType.Unit))
 	dst.SetPeriod(sc.latest.period)
 	dst.SetTime(pcommon.Timestamp(sc.matched.start))
+	from, to := sc.reach()
+	observedIn := func(s summary) int64 { return observed.Within(max(from, s.start), min(to, s.end)) }
 	duration := sc.matched.end - sc.matched.start
 	if !sc.averaged { // pprof divides a total by this.
-		duration = observed.Within(sc.matched.start, sc.matched.end)
+		duration = observedIn(sc.matched)
 	}
 	dst.SetDurationNano(uint64(duration))
 	return Selected{
 		Kind: kind, Others: sc.kinds.leftOut(),
-		Observed: time.Duration(observed.Length()), Active: time.Duration(observed.Within(sc.active.start, sc.active.end)),
+		Observed: time.Duration(observed.Within(from, to)), Active: time.Duration(observedIn(sc.active)),
 		Profiles: sc.matched.profiles, Total: total, Truncated: truncated, Averaged: sc.averaged,
 		DamagedFiles: sc.damagedFiles, Keys: sc.examples.keys(), Values: sc.examples.values,
 	}, nil

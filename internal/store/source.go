@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"math/rand/v2"
 	"time"
 
@@ -21,6 +22,8 @@ type source struct {
 	presence.Source
 	// snapshots is how many a gauge has in the range.
 	snapshots int64
+	// total is the size of its matching profiles' values.
+	total float64
 	// selected is set once it has a part in the result, and bySamples if only its samples match the filters.
 	selected, bySamples bool
 	// pooled is set if it stands for all the series that one producer has past its share.
@@ -145,6 +148,21 @@ func (sc *scan) checkGauges() error {
 		}
 	}
 	return nil
+}
+
+// reach returns the range, widened to all the time of the settled source with the largest total.
+// Profiles are taken whole, but a small one that is very long must not thin out the mean of the rest.
+func (sc *scan) reach() (from, to int64) {
+	var largest *source
+	for _, s := range sc.sources.byKey {
+		if s.selected && (largest == nil || cmp.Or(cmp.Compare(s.total, largest.total), cmp.Compare(largest.Spans.Length(), s.Spans.Length())) > 0) {
+			largest = s
+		}
+	}
+	if largest == nil {
+		return sc.from, sc.to
+	}
+	return largest.Spans.Widen(sc.from, sc.to)
 }
 
 // settle completes the sources that have a part in the result, and returns the time in which any was observed.

@@ -163,3 +163,20 @@ func TestANewResourceForEveryProfileFailsNobodysQuery(t *testing.T) {
 		assert.Len(t, s.timelines(q).Groups, len(want))
 	}
 }
+
+func TestOneLongProfileDoesNotThinOutEveryonesMean(t *testing.T) {
+	s := openStore(t, t.TempDir(), Options{})
+	long := one("batch", 1, func(p *storetest.Profile) {
+		p.Start, p.Duration, p.Every = at(30-3600), time.Hour, time.Hour
+	})
+	s.add(append(steady("api", -5, 55, cores(1)), long)...)
+	sel := over("cpu", 60, 60, "").Selection
+	p, selected := s.query(sel)
+	assert.Equal(t, time.Minute, selected.Observed)
+	assert.Equal(t, time.Minute, selected.Active)
+	assert.Equal(t, time.Minute, time.Duration(p.DurationNanos))
+
+	sel.Filters = []Filter{equals("service.name", "batch")}
+	_, selected = s.query(sel)
+	assert.Equal(t, time.Hour, selected.Observed)
+}

@@ -64,6 +64,14 @@ func (s Spans) Within(from, to int64) (covered int64) {
 // Length returns all the time that the spans cover.
 func (s Spans) Length() int64 { return s.Within(0, math.MaxInt64) }
 
+// Widen returns the least stretch that has both [from, to) and the spans.
+func (s Spans) Widen(from, to int64) (start, end int64) {
+	if len(s) == 0 {
+		return from, to
+	}
+	return min(from, s[0].start), max(to, s[len(s)-1].end)
+}
+
 // Gaps yields the start and end of each stretch between two spans.
 func (s Spans) Gaps() iter.Seq2[int64, int64] {
 	return func(yield func(int64, int64) bool) {
