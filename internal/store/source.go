@@ -1,7 +1,6 @@
 package store
 
 import (
-	"cmp"
 	"math/rand/v2"
 	"time"
 
@@ -150,19 +149,20 @@ func (sc *scan) checkGauges() error {
 	return nil
 }
 
-// reach returns the range, widened to all the time of the settled source with the largest total.
+// reach returns the range, widened to all the time of the settled sources with the largest total.
 // Profiles are taken whole, but a small one that is very long must not thin out the mean of the rest.
 func (sc *scan) reach() (from, to int64) {
-	var largest *source
+	var largest float64
 	for _, s := range sc.sources.byKey {
-		if s.selected && (largest == nil || cmp.Or(cmp.Compare(s.total, largest.total), cmp.Compare(largest.Spans.Length(), s.Spans.Length())) > 0) {
-			largest = s
+		largest = max(largest, s.total)
+	}
+	from, to = sc.from, sc.to
+	for _, s := range sc.sources.byKey {
+		if s.selected && s.total == largest {
+			from, to = s.Spans.Widen(from, to)
 		}
 	}
-	if largest == nil {
-		return sc.from, sc.to
-	}
-	return largest.Spans.Widen(sc.from, sc.to)
+	return from, to
 }
 
 // settle completes the sources that have a part in the result, and returns the time in which any was observed.
