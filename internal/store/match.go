@@ -35,6 +35,8 @@ type seriesState struct {
 	failed []Filter
 	// excluded is set if no sample in the file has one of those, or the series is of a kind that is left out.
 	excluded bool
+	// foreign is set if no sample in any file could have one of those, as with another service's name.
+	foreign bool
 	// needsLabels is set if a sample's own labels can decide whether it matches, or its group.
 	needsLabels bool
 	averaged    bool
@@ -93,6 +95,7 @@ func (m *matcher) series(id uint64) *seriesState {
 		if !f.matchesAny(state.labels) {
 			state.failed = append(state.failed, f)
 			state.excluded = state.excluded || !m.samplesMayHave(state, f.Key)
+			state.foreign = state.foreign || state.ownsKey(f.Key)
 		}
 	}
 	state.needsLabels = len(state.failed) > 0 || m.groupBy != "" && m.samplesMayHave(state, m.groupBy)

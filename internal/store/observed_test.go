@@ -158,3 +158,12 @@ func TestOneProgramsSDKDoesNotObserveForAnother(t *testing.T) {
 	_, selected := s.query(all("cpu", equals("service.name", "api")))
 	assert.Equal(t, time.Minute, selected.Observed)
 }
+
+func TestAnotherServicesInstantObservesNothingWithOrWithoutARollup(t *testing.T) {
+	s := openStore(t, t.TempDir(), Options{})
+	s.add(one("api", 1, nil), one("db", 1, func(p *storetest.Profile) { p.Start, p.Instant = at(5), true }))
+	s.beforeAndAfterCompaction(func(s *testStore) {
+		_, selected := s.query(all("cpu", equals("service.name", "api")))
+		assert.Equal(t, storetest.Interval, selected.Observed)
+	})
+}

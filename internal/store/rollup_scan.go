@@ -56,7 +56,7 @@ func (sc *scan) readRollup(ctx context.Context, t SampleType, all summary) (rest
 		}
 		of := sc.series(id)
 		// Of a series that does not match, only the times can matter.
-		if sc.isFileInRange && of.excluded && (of.source == nil || !of.averaged && of.source.Covers(all.start, all.end)) {
+		if sc.isFileInRange && of.excluded && (of.source == nil || of.foreign && !of.averaged && of.source.Covers(all.start, all.end)) {
 			sc.noteSeries(of)
 			continue
 		}

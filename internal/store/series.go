@@ -91,6 +91,11 @@ func (s *series) isOfMachine() bool {
 	return !ofOneProgram && s.has(keyHost)
 }
 
+// ownsKey reports whether the series' samples can never show a key.
+func (s *series) ownsKey(key string) bool {
+	return !strings.HasPrefix(key, otlpprofile.ExportedPrefix) && otlpprofile.SampleKey(key, s.has) != key
+}
+
 // ownLabels gives a sample's labels the keys under which they cannot pass for
 // the series', in place. It drops those that only repeat the series.
 func (s *series) ownLabels(labels []otlpprofile.Label) []otlpprofile.Label {

@@ -106,7 +106,8 @@ func (ss *sources) charge(of *seriesState, bytes int) bool {
 
 // add notes the time of a profile.
 func (ss *sources) add(of *seriesState, rec record) error {
-	if !ss.charge(of, 0) {
+	// Of another workload, only a profile with a duration shows that the machine was observed.
+	if of.foreign && !of.averaged && rec.duration == 0 || !ss.charge(of, 0) {
 		return nil
 	}
 	before := of.source.Size()
