@@ -125,7 +125,7 @@ func TestARemovedTargetsLastCPUTimeIsHeldAndThenEnds(t *testing.T) {
 	collected := top.Child("collected.service")
 	collected.Control("memory")
 	p := collected.Start(workload, "wait", "alpha", "200").Waiting()
-	a.next(collected)
+	testbed.WaitFor(t, "its memory", func() bool { return a.hasPointAfter(a.started, collected, "container.memory.usage") })
 
 	// Each is removed once the next has run, which is about as soon as a container runtime would.
 	p.Resume().Wait()
