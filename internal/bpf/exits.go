@@ -44,7 +44,7 @@ type Exits struct {
 }
 
 // WatchExits loads the programs and attaches them.
-func WatchExits(mounts cgroup.Mounts) (_ *Exits, err error) {
+func WatchExits(mounts cgroup.Mounts, population *PopulationHook) (_ *Exits, err error) {
 	spec, err := loadExits()
 	if err != nil {
 		return nil, err
@@ -71,9 +71,10 @@ func WatchExits(mounts cgroup.Mounts) (_ *Exits, err error) {
 		return nil, fmt.Errorf("cannot poll the ring of exits: %w", err)
 	}
 	e.closers = append(e.closers, e.readable)
-	if err := e.closers.attach(map[string]*ebpf.Program{
-		"signal_generate": e.objects.SignalSent, "mark_victim": e.objects.VictimMarked, "cgroup_notify_populated": e.objects.CgroupEmptied,
-	}); err != nil {
+	if err := e.closers.attach(map[string]*ebpf.Program{"signal_generate": e.objects.SignalSent, "mark_victim": e.objects.VictimMarked}); err != nil {
+		return nil, err
+	}
+	if err := e.closers.hook(population, e.objects.CgroupEmptied); err != nil {
 		return nil, err
 	}
 	return e, nil

@@ -26,7 +26,11 @@ func TestEachOOMKillIsReportedOnceAndNoOtherKillIs(t *testing.T) {
 	own := mounts.Hierarchies[slices.IndexFunc(mounts.Hierarchies, func(h cgroup.Hierarchy) bool { return !mounts.IsV1() || h == mounts.Controllers["cpuacct"] })]
 	id := cgroup.NewID(own.Number, st.Ino)
 
-	exits, err := WatchExits(mounts)
+	program, err := Load(Options{Mounts: mounts})
+	require.NoError(t, err)
+	defer program.Close()
+	require.NoError(t, program.Population.Resume(func(bool) bool { return true }))
+	exits, err := WatchExits(mounts, program.Population)
 	require.NoError(t, err)
 	defer exits.Close()
 	killsUntilEmpty := func() (kills int) {

@@ -303,6 +303,7 @@ const (
 	kernelProgTaskSwitched       = "task_switched"
 	kernelProgTaskWoken          = "task_woken"
 	kernelVarCgroupV1            = "cgroup_v1"
+	kernelVarDeepCgroups         = "deep_cgroups"
 	kernelVarHasTaskRegisters    = "has_task_registers"
 	kernelVarKernelStackSize     = "kernel_stack_size"
 	kernelVarPidNamespace        = "pid_namespace"
@@ -393,6 +394,7 @@ type kernelMapSpecs struct {
 // It can be passed ebpf.CollectionSpec.Assign.
 type kernelVariableSpecs struct {
 	CgroupV1            *ebpf.VariableSpec `ebpf:"cgroup_v1"`
+	DeepCgroups         *ebpf.VariableSpec `ebpf:"deep_cgroups"`
 	HasTaskRegisters    *ebpf.VariableSpec `ebpf:"has_task_registers"`
 	KernelStackSize     *ebpf.VariableSpec `ebpf:"kernel_stack_size"`
 	PidNamespace        *ebpf.VariableSpec `ebpf:"pid_namespace"`
@@ -467,6 +469,7 @@ func (m *kernelMaps) Close() error {
 // It can be passed to loadKernelObjects or ebpf.CollectionSpec.LoadAndAssign.
 type kernelVariables struct {
 	CgroupV1            *ebpf.Variable `ebpf:"cgroup_v1"`
+	DeepCgroups         *ebpf.Variable `ebpf:"deep_cgroups"`
 	HasTaskRegisters    *ebpf.Variable `ebpf:"has_task_registers"`
 	KernelStackSize     *ebpf.Variable `ebpf:"kernel_stack_size"`
 	PidNamespace        *ebpf.Variable `ebpf:"pid_namespace"`

@@ -11,6 +11,7 @@ import (
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
+	"github.com/cilium/ebpf/link"
 	"golang.org/x/sys/unix"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/cgroup"
@@ -55,15 +56,18 @@ type Options struct {
 // samplingObjects leaves out the off-CPU programs, so that they are verified only where they are wanted.
 type samplingObjects struct {
 	kernelMaps
-	Stride          *ebpf.Map     `ebpf:".data"`
-	TakeSample      *ebpf.Program `ebpf:"take_sample"`
-	CgroupCreated   *ebpf.Program `ebpf:"cgroup_created"`
-	CgroupRemoved   *ebpf.Program `ebpf:"cgroup_removed"`
-	CgroupPopulated *ebpf.Program `ebpf:"cgroup_populated"`
+	Stride          *ebpf.Map      `ebpf:".data"`
+	DeepCgroups     *ebpf.Variable `ebpf:"deep_cgroups"`
+	TakeSample      *ebpf.Program  `ebpf:"take_sample"`
+	CgroupCreated   *ebpf.Program  `ebpf:"cgroup_created"`
+	CgroupRemoved   *ebpf.Program  `ebpf:"cgroup_removed"`
+	CgroupPopulated *ebpf.Program  `ebpf:"cgroup_populated"`
 }
 
 // Program is the loaded programs, with their maps. It is not safe for concurrent use.
 type Program struct {
+	Population *PopulationHook
+
 	samplers []perf.Sampler
 	objects  struct {
 		samplingObjects
@@ -107,9 +111,11 @@ func Load(options Options) (_ *Program, err error) {
 		return nil, fmt.Errorf("cannot map the ring's note of overflows: %w", err)
 	}
 	p.closers = append(p.closers, p.overflow)
-	if err := p.closers.attach(map[string]*ebpf.Program{
-		"cgroup_mkdir": o.CgroupCreated, "cgroup_rmdir": o.CgroupRemoved, "cgroup_notify_populated": o.CgroupPopulated,
-	}); err != nil {
+	if err := p.closers.attach(map[string]*ebpf.Program{"cgroup_mkdir": o.CgroupCreated, "cgroup_rmdir": o.CgroupRemoved}); err != nil {
+		return nil, err
+	}
+	p.Population = &PopulationHook{deepCgroups: o.DeepCgroups, links: map[*ebpf.Program]link.Link{}}
+	if err := p.closers.hook(p.Population, o.CgroupPopulated); err != nil {
 		return nil, err
 	}
 	return p, nil

@@ -64,7 +64,7 @@ type exitWatcher struct {
 
 func watchExits(options Options, sourceOf func(*target.Target) *cgstat.Source) (*exitWatcher, error) {
 	mounts := options.Discovery.Mounts()
-	exits, err := bpf.WatchExits(mounts)
+	exits, err := bpf.WatchExits(mounts, options.Pool.Population())
 	if err != nil {
 		return nil, err
 	}

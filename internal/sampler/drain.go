@@ -18,6 +18,7 @@ import (
 
 // drain takes in the samples and side-band records that are waiting, in time order.
 func (p *Pool) drain() {
+	p.program.Population.PauseIfTooDeep()
 	horizon := p.events.Poll()
 	p.skipSuspension()
 	reached := horizon

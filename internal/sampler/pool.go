@@ -130,7 +130,7 @@ func Start(options Options) (_ *Pool, err error) {
 // begin scans after the kernel has started to report cgroups, so that none falls between the two.
 func (p *Pool) begin() error {
 	discovery := p.options.Discovery
-	if err := errors.Join(p.waiter.Add(p.program.WakeFD()), discovery.Scan()); err != nil {
+	if err := errors.Join(p.waiter.Add(p.program.WakeFD()), discovery.Scan(), p.ResumePopulation()); err != nil {
 		return err
 	}
 	if mounts := discovery.Mounts(); !mounts.IsV1() {

@@ -49,6 +49,9 @@ func (r *perfReceiver) runProfiles(running, exporting context.Context) {
 			if err := r.discovery.Scan(); err != nil {
 				r.settings.Logger.Warn("Idle targets may be missing", zap.Error(err))
 			}
+			if err := r.pool.ResumePopulation(); err != nil {
+				r.settings.Logger.Warn("Cannot see when targets start and end", zap.Error(err))
+			}
 			r.sync()
 			continue
 		case <-r.names.Renamed():
@@ -75,6 +78,7 @@ func (r *perfReceiver) collect(running, ctx context.Context) error {
 	targets := r.sync()
 	r.telemetry.recordNames(r.names.Status())
 	r.warnOfLacks(r.pool.Lacks())
+	r.telemetry.recordPause(r.pool.Population().Paused())
 
 	var result delivery
 	r.pool.Charge(interval, func() { result = r.deliver(ctx, interval) })

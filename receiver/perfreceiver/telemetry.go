@@ -15,6 +15,7 @@ import (
 	"go.opentelemetry.io/otel/metric"
 	"go.uber.org/zap"
 
+	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
 	"github.com/otelcol-perf/otelcol-perf/internal/guard"
 	"github.com/otelcol-perf/otelcol-perf/internal/language"
 	"github.com/otelcol-perf/otelcol-perf/internal/monitor"
@@ -43,11 +44,13 @@ func (d *delivery) add(samples uint64, err error) {
 
 // telemetry is the receiver's account of itself, in metrics and in the log.
 type telemetry struct {
-	metrics      *metadata.TelemetryBuilder
-	exports      *receiverhelper.ObsReport
-	logger       *zap.Logger
-	receiver     attribute.KeyValue
-	slowed       bool
+	metrics  *metadata.TelemetryBuilder
+	exports  *receiverhelper.ObsReport
+	logger   *zap.Logger
+	receiver attribute.KeyValue
+	slowed   bool
+	// paused is set while cgroups are nested too deep for their starts and ends to be watched.
+	paused       bool
 	namesDropped uint64
 }
 
@@ -181,4 +184,12 @@ func fileReason(err error) string {
 		}
 	}
 	return "other"
+}
+
+func (t *telemetry) recordPause(paused bool) {
+	if paused && !t.paused {
+		t.logger.Warn("A cgroup is nested too deep to watch when targets start and end, which would stall the machine. "+
+			"Until it is removed, profiles cover whole intervals, and removed targets lack their last totals", zap.Int("limit", bpf.MaxCgroupDepth))
+	}
+	t.paused = paused
 }

@@ -5,6 +5,10 @@
 #include "stack.h"
 
 #define MAX_ANCESTORS 16
+#define MAX_CGROUP_DEPTH 32
+
+// Counts the cgroups that were made deeper than that, in any hierarchy. See PopulationHook.
+u64 deep_cgroups;
 
 // For a cgroup that user space has yet to decide on.
 volatile const struct policy undecided;
@@ -97,6 +101,12 @@ INLINE int report_cgroup(struct cgroup *cgroup, enum record_kind kind)
 SEC("raw_tracepoint/cgroup_mkdir")
 int cgroup_created(u64 *arguments)
 {
+	if (READ((struct cgroup *)arguments[0], level) > MAX_CGROUP_DEPTH) {
+		__sync_fetch_and_add(&deep_cgroups, 1);
+		// This names no cgroup, and only wakes the reader. A ring with no room for it has done that already.
+		struct population wakeup = {.kind = RECORD_POPULATION};
+		bpf_ringbuf_output(&records, &wakeup, sizeof(wakeup), wakeup_flags(true));
+	}
 	return report_cgroup((struct cgroup *)arguments[0], RECORD_CGROUP_CREATED);
 }
 

@@ -100,7 +100,7 @@ struct list_head { struct list_head *next; } RELOCATED;
 struct kernfs_node { const char *name; u64 id; } RELOCATED;
 struct cgroup_root { int hierarchy_id; } RELOCATED;
 struct cgroup_subsys_state { struct cgroup *cgroup; struct cgroup_subsys_state *parent; } RELOCATED;
-struct cgroup { struct cgroup_subsys_state self; struct kernfs_node *kn; struct cgroup_root *root; } RELOCATED;
+struct cgroup { struct cgroup_subsys_state self; struct kernfs_node *kn; struct cgroup_root *root; int level; } RELOCATED;
 struct css_set { struct cgroup_subsys_state *subsys[1]; struct cgroup *dfl_cgrp; struct list_head cgrp_links; } RELOCATED;
 enum cgroup_subsys_id { cpu_cgrp_id, cpuacct_cgrp_id, memory_cgrp_id, freezer_cgrp_id };
 struct cgrp_cset_link { struct cgroup *cgrp; struct list_head cgrp_link; } RELOCATED;
