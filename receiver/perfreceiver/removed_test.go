@@ -121,11 +121,11 @@ func TestAJobThatIsNeverSampledHasItsCPUTimeAndItsSliceIsNoTarget(t *testing.T) 
 
 func TestARemovedTargetsLastCPUTimeIsHeldAndThenEnds(t *testing.T) {
 	top, workload := testbed.NewCgroup(t), testbed.GoWorkload(t)
-	a := startPipelines(t, "profiles metrics", top)
 	collected := top.Child("collected.service")
 	collected.Control("memory")
 	p := collected.Start(workload, "wait", "alpha", "200").Waiting()
-	testbed.WaitFor(t, "its memory", func() bool { return a.hasPointAfter(a.started, collected, "container.memory.usage") })
+	a := startPipelines(t, "profiles metrics", top) // its first census finds the v1 cgroups
+	a.next(collected)
 
 	// Each is removed once the next has run, which is about as soon as a container runtime would.
 	p.Resume().Wait()
