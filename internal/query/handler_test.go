@@ -140,7 +140,7 @@ func TestAnotherUnitIsLeftOutAndNamed(t *testing.T) {
 	p := f.profile(t, "")
 	assert.Equal(t, map[string]int64{"api main": 3}, storetest.Fold(p))
 	require.Len(t, p.Comments, 1)
-	assert.Contains(t, p.Comments[0], `["odd"] that cannot be added to it. They are type="cpu/bogus"`)
+	assert.Contains(t, p.Comments[0], `leaves out the type "cpu/bogus" of "odd"`)
 	assert.Equal(t, "bogus", f.profile(t, "type=cpu/bogus").SampleType[0].Unit)
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/google/pprof/profile"
 	"go.opentelemetry.io/collector/pdata/pprofile"
@@ -108,7 +109,7 @@ func (r *Result) note(side string, s store.Selected) {
 	}
 	if len(s.Unlabelled) > 0 {
 		r.Truncated = true
-		r.Notes = append(r.Notes, fmt.Sprintf("The %s left out some labels of the samples of %.100q, which took too much memory. Their stacks and values are whole. Narrow it, or raise query::memory_limit_mib.", side, s.Unlabelled))
+		r.Notes = append(r.Notes, fmt.Sprintf("The %s left out some labels of the samples of %s, which took too much memory. Their stacks and values are whole. Narrow it, or raise query::memory_limit_mib.", side, quoted(s.Unlabelled)))
 	}
 	if s.Truncated != 0 {
 		r.Truncated = true
@@ -120,9 +121,18 @@ func (r *Result) note(side string, s store.Selected) {
 // KindNotes says which profiles a side of a query left out, and how to get them.
 func KindNotes(side string, taken store.Kind, others []store.OtherKind) (notes []string) {
 	for _, other := range others {
-		notes = append(notes, fmt.Sprintf("The %s has %.100q, and leaves out the profiles of %.100q that cannot be added to it. They are type=%.100q.", side, taken, other.Services, other.Kind))
+		notes = append(notes, fmt.Sprintf("The %s leaves out the type %.100q of %s, which cannot be added to %.100q.", side, other.Kind, quoted(other.Services), taken))
 	}
 	return notes
+}
+
+// quoted lists names that workloads chose.
+func quoted(names []string) string {
+	items := make([]string, len(names))
+	for i, name := range names {
+		items[i] = fmt.Sprintf("%.100q", name)
+	}
+	return strings.Join(items, ", ")
 }
 
 // Pprof returns the result as go tool pprof should see it.

@@ -179,7 +179,8 @@ func (c *kindChoice) replan() (next kindPlan, needed bool) {
 		next.chosen = new(c.best)
 		return next, true
 	case !c.counted && c.passedOver && len(c.empty) < maxOtherKinds:
-		next.chosen, next.empty = nil, append(c.empty, *c.chosen)
+		next.empty = append(next.empty, *c.chosen)
+		next.chosen = nil
 		return next, true
 
 	}

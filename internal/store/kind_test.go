@@ -50,7 +50,7 @@ func TestUnlikeThingsAreNeverAddedAndBlockNobody(t *testing.T) {
 					p, selected := s.query(all(test.asked))
 					assert.Equal(t, sums{"api main": 10}, storetest.Fold(p))
 					if assert.Len(t, selected.Others, 1) {
-						assert.Equal(t, test.kind, selected.Others[0].Kind.String())
+						assert.Equal(t, test.kind, selected.Others[0].String())
 						assert.Equal(t, []string{"odd"}, selected.Others[0].Services)
 					}
 					lines := s.timelines(over(test.asked, 60, 10, ""))

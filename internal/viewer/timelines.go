@@ -71,7 +71,7 @@ func renderTimelines(ctx context.Context, r query.Request, w io.Writer) (truncat
 		reply.Kind = found.Kind.String()
 	}
 	for _, other := range found.Others {
-		reply.Others = append(reply.Others, other.Kind.String())
+		reply.Others = append(reply.Others, other.String())
 	}
 	for _, group := range found.Groups {
 		reply.Groups = append(reply.Groups, lineOf(group, found))
