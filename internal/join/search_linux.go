@@ -65,7 +65,7 @@ func hasLayout(p procfs.Proc, layout Layout) bool {
 
 // socketsAt lists those that listen at an address in the agent's network namespace, as links in /proc spell them.
 func socketsAt(fs procfs.FS, address netip.AddrPort) (sockets []string) {
-	v4, _ := fs.NetTCP()  //nolint:staticcheck // Netlink is quicker, but this runs only when a target has restarted.
+	v4, _ := fs.NetTCP()  //nolint:staticcheck // Netlink is quicker, but this runs at most once a minute for a process.
 	v6, _ := fs.NetTCP6() //nolint:staticcheck // The same. IPv6 may be off.
 	for _, s := range slices.Concat(v4, v6) {
 		bound, _ := netip.AddrFromSlice(s.LocalAddr)
