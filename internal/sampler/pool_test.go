@@ -205,12 +205,16 @@ func (p *Pool) waiting(t *testing.T, of *testbed.Process) (samples []bpf.Sample)
 
 func TestTakingASampleAllocatesNothing(t *testing.T) {
 	top := testbed.NewCgroup(t)
-	worker := top.Start(testbed.GoWorkload(t), "wait", "varied", "500", "wait").Waiting()
+	// A stalled ring holds few samples, and fewer if another test's new cgroup adds to it. So it is emptied between rounds.
+	const rounds = 5
+	worker := top.Start(testbed.GoWorkload(t), append(slices.Repeat([]string{"wait", "varied", "100"}, rounds), "wait")...).Waiting()
 	p := start(t, top)
 	var samples []bpf.Sample
 	p.stalled(func() {
-		worker.Resume().Waiting()
-		samples = p.waiting(t, worker)
+		for range rounds {
+			worker.Resume().Waiting()
+			samples = append(samples, p.waiting(t, worker)...)
+		}
 	})
 	require.Greater(t, len(samples), 100)
 	p.Stop()
