@@ -139,4 +139,18 @@ func TestKubernetes(t *testing.T) {
 	b.serve("forward", "kubectl -n monitoring port-forward daemonset/otelcol-perf 4319")
 	b.until("curl --fail --output profile.pb.gz http://localhost:4319/pprof?service.name=checkout")
 	assert.Contains(t, b.run("ls /var/lib/otelcol-perf"), "cpu-")
+	assert.Equal(t, "700", b.run("stat -c %%a /var/lib/otelcol-perf"))
+
+	t.Log("an upgrade with a bad value, and a good one")
+	agentPod := func() string {
+		return b.run("kubectl -n monitoring get pods -l app.kubernetes.io/name=otelcol-perf -o name")
+	}
+	upgrade := "helm upgrade otelcol-perf %s --namespace monitoring --reuse-values --set config.receivers.perf.collection_interval=%s"
+	chart, before := shipped(t, "../../deploy/helm/otelcol-perf"), agentPod()
+	assert.Contains(t, b.run(upgrade+" 2>&1 || true", chart, "soon"), "pre-upgrade hooks failed")
+	assert.Contains(t, b.run("kubectl -n monitoring logs job/otelcol-perf-validate"), "collection_interval")
+	assert.Equal(t, before, agentPod())
+	b.run(upgrade+" --wait", chart, "3s")
+	b.run("kubectl -n monitoring rollout status daemonset/otelcol-perf --timeout=3m")
+	assert.NotEqual(t, before, agentPod())
 }
