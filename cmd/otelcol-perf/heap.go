@@ -4,7 +4,7 @@ import (
 	"os"
 	"runtime"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/budget"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/budget"
 )
 
 func init() {

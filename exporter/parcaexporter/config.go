@@ -12,8 +12,8 @@ import (
 	"go.opentelemetry.io/collector/config/configgrpc"
 	"go.opentelemetry.io/collector/confmap"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/configkeys"
 	"github.com/otelcol-perf/otelcol-perf/internal/remotewrite"
+	"github.com/otelcol-perf/otelcol-perf/internal/support/configkeys"
 )
 
 // Config configures the parca exporter.

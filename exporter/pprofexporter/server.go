@@ -9,7 +9,7 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"go.uber.org/zap"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/query"
+	"github.com/otelcol-perf/otelcol-perf/internal/analysis/query"
 	"github.com/otelcol-perf/otelcol-perf/internal/viewer"
 	"github.com/otelcol-perf/otelcol-perf/internal/viewer/status"
 	"github.com/otelcol-perf/otelcol-perf/internal/viewer/web"

@@ -8,8 +8,8 @@ import (
 	"go.opentelemetry.io/collector/config/confighttp"
 	"go.opentelemetry.io/collector/confmap"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/configkeys"
 	"github.com/otelcol-perf/otelcol-perf/internal/remotewrite"
+	"github.com/otelcol-perf/otelcol-perf/internal/support/configkeys"
 )
 
 const pushPath = "/push.v1.PusherService/Push"

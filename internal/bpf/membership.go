@@ -7,7 +7,7 @@ import (
 
 	"github.com/cilium/ebpf"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/cgroup"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/cgroup"
 )
 
 // configureMembership tells the programs that include membership.h which of a task's cgroups to list.

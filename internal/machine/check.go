@@ -6,8 +6,8 @@ import (
 	"fmt"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
-	"github.com/otelcol-perf/otelcol-perf/internal/perf"
-	"github.com/otelcol-perf/otelcol-perf/internal/perf/event"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/perf"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/perf/event"
 )
 
 var samplers = []perf.Sampler{{Event: event.CPUClock, Frequency: 1}, {Event: event.OffCPU, Frequency: 1}}

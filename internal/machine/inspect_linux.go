@@ -9,9 +9,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/cgroup"
-	"github.com/otelcol-perf/otelcol-perf/internal/objfile"
-	"github.com/otelcol-perf/otelcol-perf/internal/symbolize"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/objfile"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/symbolize"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/cgroup"
 )
 
 // The inodes that the kernel reserves for the first namespaces.

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/monitor/cgstat"
-	"github.com/otelcol-perf/otelcol-perf/internal/target"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/target"
 )
 
 // A census reads every v1 cgroup, so it rests for this many times as long as it took, within the bounds below.

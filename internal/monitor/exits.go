@@ -11,9 +11,9 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
-	"github.com/otelcol-perf/otelcol-perf/internal/cgroup"
 	"github.com/otelcol-perf/otelcol-perf/internal/monitor/cgstat"
-	"github.com/otelcol-perf/otelcol-perf/internal/target"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/cgroup"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/target"
 )
 
 // These limits are for the time between two collections.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/otelcol-perf/otelcol-perf/internal/monitor/cgstat"
 	"github.com/otelcol-perf/otelcol-perf/internal/monitor/series"
-	"github.com/otelcol-perf/otelcol-perf/internal/perf/event"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/perf/event"
 )
 
 // maxDeviceNames is how many are remembered. They are forgotten every so often too, since a number can go to another device.

@@ -11,8 +11,8 @@ import (
 	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
 	"github.com/otelcol-perf/otelcol-perf/internal/monitor/counter"
 	"github.com/otelcol-perf/otelcol-perf/internal/monitor/series"
-	"github.com/otelcol-perf/otelcol-perf/internal/perf/event"
-	"github.com/otelcol-perf/otelcol-perf/internal/target"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/perf/event"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/target"
 )
 
 func TestAnEventThatNeverHadACounterHasNoCountAndOneThatCountedNothingHasZero(t *testing.T) {

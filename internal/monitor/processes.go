@@ -10,11 +10,11 @@ import (
 	semconv "go.opentelemetry.io/otel/semconv/v1.43.0"
 	"golang.org/x/sys/unix"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/guard"
 	"github.com/otelcol-perf/otelcol-perf/internal/monitor/procstat"
 	"github.com/otelcol-perf/otelcol-perf/internal/monitor/series"
-	"github.com/otelcol-perf/otelcol-perf/internal/perf"
-	"github.com/otelcol-perf/otelcol-perf/internal/target"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/perf"
+	"github.com/otelcol-perf/otelcol-perf/internal/support/guard"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/target"
 )
 
 // processBytes is any process's baseline, and reportedBytes what one in the top, or a remainder, adds.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/otelcol-perf/otelcol-perf/internal/monitor/cgstat"
 	"github.com/otelcol-perf/otelcol-perf/internal/monitor/series"
-	"github.com/otelcol-perf/otelcol-perf/internal/target"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/target"
 )
 
 // A pull exporter drops a series as soon as it ends, so a removed target's last totals are repeated

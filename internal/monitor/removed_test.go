@@ -14,12 +14,12 @@ import (
 	"go.opentelemetry.io/collector/pdata/pmetric"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
-	"github.com/otelcol-perf/otelcol-perf/internal/cgroup"
 	"github.com/otelcol-perf/otelcol-perf/internal/monitor/cgstat"
 	"github.com/otelcol-perf/otelcol-perf/internal/monitor/series"
-	"github.com/otelcol-perf/otelcol-perf/internal/target"
-	workload "github.com/otelcol-perf/otelcol-perf/internal/target/identity"
 	"github.com/otelcol-perf/otelcol-perf/internal/testbed"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/cgroup"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/target"
+	workload "github.com/otelcol-perf/otelcol-perf/internal/workload/target/identity"
 )
 
 // secondsHeld removes two targets, one of which had a kill, and returns for how long each keeps a series.

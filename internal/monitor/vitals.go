@@ -10,9 +10,9 @@ import (
 
 	"github.com/otelcol-perf/otelcol-perf/internal/monitor/cgstat"
 	"github.com/otelcol-perf/otelcol-perf/internal/monitor/counter"
-	"github.com/otelcol-perf/otelcol-perf/internal/perf/event"
-	"github.com/otelcol-perf/otelcol-perf/internal/target"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/perf/event"
 	"github.com/otelcol-perf/otelcol-perf/internal/viewer/status"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/target"
 )
 
 // vitalFields are the totals whose growth the status page shows.

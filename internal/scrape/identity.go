@@ -3,8 +3,8 @@ package scrape
 import (
 	"maps"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/join"
-	"github.com/otelcol-perf/otelcol-perf/internal/target"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/join"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/target"
 )
 
 // identify returns the attributes of an answer's resource, with those that tie it to the

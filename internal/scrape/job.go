@@ -9,7 +9,7 @@ import (
 
 	"github.com/zeebo/xxh3"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/join"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/join"
 )
 
 // exportTimeout bounds one message's wait for a turn, and its stay with the next consumer.

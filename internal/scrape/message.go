@@ -12,7 +12,7 @@ import (
 	"go.opentelemetry.io/collector/pdata/pprofile"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/otlpprofile"
-	"github.com/otelcol-perf/otelcol-perf/internal/target/resource"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/target/resource"
 )
 
 // message is one answer as OTLP, with one resource and one scope.

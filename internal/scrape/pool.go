@@ -8,8 +8,8 @@ import (
 
 	"go.opentelemetry.io/collector/pdata/pprofile"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/join"
 	"github.com/otelcol-perf/otelcol-perf/internal/otlpprofile"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/join"
 )
 
 // Options configures a Pool.

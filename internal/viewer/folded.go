@@ -7,7 +7,7 @@ import (
 	"regexp"
 	"strconv"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/query"
+	"github.com/otelcol-perf/otelcol-perf/internal/analysis/query"
 )
 
 // qualifyParameter keeps different functions of one name apart, as in "handle (orders.py)".

@@ -13,7 +13,7 @@ import (
 	"go.opentelemetry.io/collector/config/confighttp"
 	"go.opentelemetry.io/collector/pdata/pprofile"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/query"
+	"github.com/otelcol-perf/otelcol-perf/internal/analysis/query"
 	"github.com/otelcol-perf/otelcol-perf/internal/store"
 	"github.com/otelcol-perf/otelcol-perf/internal/store/storetest"
 	"github.com/otelcol-perf/otelcol-perf/internal/viewer/status"

@@ -8,7 +8,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/query"
+	"github.com/otelcol-perf/otelcol-perf/internal/analysis/query"
 )
 
 const (

@@ -9,8 +9,8 @@ import (
 
 	"go.opentelemetry.io/collector/pdata/pprofile"
 
+	"github.com/otelcol-perf/otelcol-perf/internal/analysis/query"
 	"github.com/otelcol-perf/otelcol-perf/internal/otlpprofile"
-	"github.com/otelcol-perf/otelcol-perf/internal/query"
 )
 
 // splitParameter names an attribute whose value becomes each stack's outermost frame.

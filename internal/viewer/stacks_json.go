@@ -6,7 +6,7 @@ import (
 	"io"
 	"strconv"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/query"
+	"github.com/otelcol-perf/otelcol-perf/internal/analysis/query"
 )
 
 // stacksReply is static/replies.js's Stacks, but for its rows, which are written after it.

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/query"
+	"github.com/otelcol-perf/otelcol-perf/internal/analysis/query"
 	"github.com/otelcol-perf/otelcol-perf/internal/store"
 )
 

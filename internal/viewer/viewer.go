@@ -9,7 +9,7 @@ import (
 	"embed"
 	"net/http"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/query"
+	"github.com/otelcol-perf/otelcol-perf/internal/analysis/query"
 )
 
 //go:embed static

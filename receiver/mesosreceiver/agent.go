@@ -7,9 +7,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/mesos"
-	"github.com/otelcol-perf/otelcol-perf/internal/target"
-	"github.com/otelcol-perf/otelcol-perf/internal/target/identity"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/mesos"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/target"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/target/identity"
 )
 
 // namesLast is for how many polls the state is trusted while no executor is new. It is several times the size of the statistics.

@@ -13,7 +13,7 @@ import (
 	"go.opentelemetry.io/collector/config/configauth"
 	"go.opentelemetry.io/collector/config/configoptional"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/naming/apiclient"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/naming/apiclient"
 )
 
 // clients keeps credentials from hosts that only a server has named: anything that registers as an agent is polled.

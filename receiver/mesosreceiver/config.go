@@ -14,9 +14,9 @@ import (
 	"go.opentelemetry.io/collector/config/confighttp"
 	"go.opentelemetry.io/collector/confmap"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/configkeys"
-	"github.com/otelcol-perf/otelcol-perf/internal/mesos"
-	"github.com/otelcol-perf/otelcol-perf/internal/naming/apiclient"
+	"github.com/otelcol-perf/otelcol-perf/internal/support/configkeys"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/mesos"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/naming/apiclient"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 	"go.opentelemetry.io/collector/consumer"
 	"go.opentelemetry.io/collector/receiver"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/naming/apiclient"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/naming/apiclient"
 	"github.com/otelcol-perf/otelcol-perf/receiver/mesosreceiver/internal/metadata"
 )
 

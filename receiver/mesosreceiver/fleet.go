@@ -5,9 +5,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/mesos"
 	"github.com/otelcol-perf/otelcol-perf/internal/monitor/series"
-	"github.com/otelcol-perf/otelcol-perf/internal/target"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/mesos"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/target"
 )
 
 // fleet is the agents that are polled, each by a goroutine of its own.

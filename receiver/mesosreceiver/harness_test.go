@@ -22,8 +22,8 @@ import (
 	"go.uber.org/zap/zapcore"
 	"go.uber.org/zap/zaptest/observer"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/mesos/mesostest"
 	"github.com/otelcol-perf/otelcol-perf/internal/testbed"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/mesos/mesostest"
 	"github.com/otelcol-perf/otelcol-perf/receiver/mesosreceiver/internal/metadatatest"
 )
 

@@ -14,8 +14,8 @@ import (
 	"go.opentelemetry.io/collector/component"
 	"go.opentelemetry.io/collector/extension/extensiontest"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/mesos/mesostest"
 	"github.com/otelcol-perf/otelcol-perf/internal/testbed"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/mesos/mesostest"
 )
 
 func TestAgentsAreFollowedAsTheyComeAndGo(t *testing.T) {

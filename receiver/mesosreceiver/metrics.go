@@ -3,8 +3,8 @@ package mesosreceiver
 import (
 	"time"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/mesos"
 	"github.com/otelcol-perf/otelcol-perf/internal/monitor/series"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/mesos"
 )
 
 // all lists every metric. Each is also one of the perf receiver's, and a test keeps the two in step.

@@ -10,8 +10,8 @@ import (
 	"go.opentelemetry.io/collector/receiver"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/machine"
-	"github.com/otelcol-perf/otelcol-perf/internal/mesos"
 	"github.com/otelcol-perf/otelcol-perf/internal/monitor/series"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/mesos"
 	"github.com/otelcol-perf/otelcol-perf/receiver/mesosreceiver/internal/metadata"
 )
 

@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/mesos/mesostest"
 	"github.com/otelcol-perf/otelcol-perf/internal/testbed"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/mesos/mesostest"
 )
 
 func TestATasksStatisticsArriveUnderItsNamesFromOldAndNewAgents(t *testing.T) {

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/mesos"
 	"github.com/otelcol-perf/otelcol-perf/internal/monitor/series"
-	"github.com/otelcol-perf/otelcol-perf/internal/target/identity"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/mesos"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/target/identity"
 )
 
 // An agent leaves out an executor whose statistics it failed to read. So one that is

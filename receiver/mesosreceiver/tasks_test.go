@@ -7,9 +7,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/mesos"
-	"github.com/otelcol-perf/otelcol-perf/internal/mesos/mesostest"
 	"github.com/otelcol-perf/otelcol-perf/internal/monitor/series"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/mesos"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/mesos/mesostest"
 )
 
 const cpu = "container.cpu.time"

@@ -12,7 +12,7 @@ import (
 	"go.opentelemetry.io/otel/metric"
 	"go.uber.org/zap"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/mesos"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/mesos"
 	"github.com/otelcol-perf/otelcol-perf/receiver/mesosreceiver/internal/metadata"
 )
 

@@ -1,6 +1,6 @@
 package mesosreceiver
 
-import "github.com/otelcol-perf/otelcol-perf/internal/mesos"
+import "github.com/otelcol-perf/otelcol-perf/internal/workload/mesos"
 
 // totals keeps a container's counters from falling. Under posix isolation its CPU
 // time is the sum over its living processes, which falls whenever one exits.

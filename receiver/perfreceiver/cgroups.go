@@ -7,8 +7,8 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/cgroup"
-	"github.com/otelcol-perf/otelcol-perf/internal/target"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/cgroup"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/target"
 )
 
 // chooseMounts applies cgroups::version.

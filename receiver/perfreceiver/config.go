@@ -12,10 +12,10 @@ import (
 
 	"go.opentelemetry.io/collector/confmap"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/budget"
-	"github.com/otelcol-perf/otelcol-perf/internal/configkeys"
-	"github.com/otelcol-perf/otelcol-perf/internal/target"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/budget"
+	"github.com/otelcol-perf/otelcol-perf/internal/support/configkeys"
 	"github.com/otelcol-perf/otelcol-perf/internal/viewer/status"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/target"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	"go.opentelemetry.io/otel/metric"
 	"go.uber.org/zap"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/symbolize/debuginfod"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/symbolize/debuginfod"
 )
 
 // startDownloads lets the symbolizer use the debuginfod servers, if there are any.

@@ -15,12 +15,12 @@ import (
 	"go.opentelemetry.io/collector/config/configoptional"
 	"go.uber.org/zap"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/naming"
-	"github.com/otelcol-perf/otelcol-perf/internal/naming/apiclient"
-	"github.com/otelcol-perf/otelcol-perf/internal/naming/docker"
-	"github.com/otelcol-perf/otelcol-perf/internal/naming/kubernetes"
-	"github.com/otelcol-perf/otelcol-perf/internal/naming/mesos"
-	"github.com/otelcol-perf/otelcol-perf/internal/naming/nomad"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/naming"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/naming/apiclient"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/naming/docker"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/naming/kubernetes"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/naming/mesos"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/naming/nomad"
 )
 
 // namesAtShutdown leaves most of shutdownGrace for the export.

@@ -9,8 +9,8 @@ import (
 	"go.opentelemetry.io/collector/config/configopaque"
 	"go.opentelemetry.io/collector/confmap"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/configkeys"
-	"github.com/otelcol-perf/otelcol-perf/internal/naming/podconfig"
+	"github.com/otelcol-perf/otelcol-perf/internal/support/configkeys"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/naming/podconfig"
 )
 
 // IdentityConfig says where workloads' names come from. A source is not asked until one of its workloads is found.

@@ -8,9 +8,9 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/join"
 	"github.com/otelcol-perf/otelcol-perf/internal/machine"
-	"github.com/otelcol-perf/otelcol-perf/internal/target"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/join"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/target"
 )
 
 // maxMemberships is how many scraped processes' cgroups are remembered.

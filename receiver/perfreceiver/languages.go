@@ -4,10 +4,10 @@ package perfreceiver
 
 import (
 	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
-	"github.com/otelcol-perf/otelcol-perf/internal/language"
-	"github.com/otelcol-perf/otelcol-perf/internal/language/cpython"
-	"github.com/otelcol-perf/otelcol-perf/internal/language/golabels"
-	"github.com/otelcol-perf/otelcol-perf/internal/language/jit"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/language"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/language/cpython"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/language/golabels"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/language/jit"
 )
 
 func (r *perfReceiver) languages(proc string) (enabled []language.Language) {

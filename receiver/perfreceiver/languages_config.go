@@ -5,7 +5,7 @@ import (
 
 	"go.opentelemetry.io/collector/confmap"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/configkeys"
+	"github.com/otelcol-perf/otelcol-perf/internal/support/configkeys"
 )
 
 const maxLabelKey = 64

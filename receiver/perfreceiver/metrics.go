@@ -15,7 +15,7 @@ import (
 	"github.com/otelcol-perf/otelcol-perf/internal/monitor/counter"
 	"github.com/otelcol-perf/otelcol-perf/internal/monitor/procstat"
 	"github.com/otelcol-perf/otelcol-perf/internal/monitor/series"
-	"github.com/otelcol-perf/otelcol-perf/internal/perf/event"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/perf/event"
 	"github.com/otelcol-perf/otelcol-perf/receiver/perfreceiver/internal/metadata"
 )
 

@@ -13,19 +13,19 @@ import (
 	"go.opentelemetry.io/collector/receiver"
 	"go.uber.org/zap"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/budget"
-	"github.com/otelcol-perf/otelcol-perf/internal/join"
 	"github.com/otelcol-perf/otelcol-perf/internal/machine"
 	"github.com/otelcol-perf/otelcol-perf/internal/monitor"
 	"github.com/otelcol-perf/otelcol-perf/internal/monitor/counter"
-	"github.com/otelcol-perf/otelcol-perf/internal/naming"
-	"github.com/otelcol-perf/otelcol-perf/internal/perf"
-	"github.com/otelcol-perf/otelcol-perf/internal/perf/event"
-	"github.com/otelcol-perf/otelcol-perf/internal/report"
-	"github.com/otelcol-perf/otelcol-perf/internal/sampler"
-	"github.com/otelcol-perf/otelcol-perf/internal/symbolize/debuginfod"
-	"github.com/otelcol-perf/otelcol-perf/internal/target"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/budget"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/perf"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/perf/event"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/report"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/sampler"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/symbolize/debuginfod"
 	"github.com/otelcol-perf/otelcol-perf/internal/viewer/status"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/join"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/naming"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/target"
 )
 
 const (

@@ -9,11 +9,11 @@ import (
 
 	"go.opentelemetry.io/collector/confmap"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/configkeys"
-	"github.com/otelcol-perf/otelcol-perf/internal/glob"
-	"github.com/otelcol-perf/otelcol-perf/internal/perf"
-	"github.com/otelcol-perf/otelcol-perf/internal/perf/event"
-	"github.com/otelcol-perf/otelcol-perf/internal/sampler"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/perf"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/perf/event"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/sampler"
+	"github.com/otelcol-perf/otelcol-perf/internal/support/configkeys"
+	"github.com/otelcol-perf/otelcol-perf/internal/support/glob"
 )
 
 const (

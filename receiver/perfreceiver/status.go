@@ -5,8 +5,8 @@ package perfreceiver
 import (
 	"fmt"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/target"
 	"github.com/otelcol-perf/otelcol-perf/internal/viewer/status"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/target"
 )
 
 // describe adds the receiver's part of the status page.

@@ -16,14 +16,14 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
-	"github.com/otelcol-perf/otelcol-perf/internal/guard"
-	"github.com/otelcol-perf/otelcol-perf/internal/language"
 	"github.com/otelcol-perf/otelcol-perf/internal/monitor"
-	"github.com/otelcol-perf/otelcol-perf/internal/naming"
-	"github.com/otelcol-perf/otelcol-perf/internal/objfile"
-	"github.com/otelcol-perf/otelcol-perf/internal/report"
-	"github.com/otelcol-perf/otelcol-perf/internal/sampler"
-	"github.com/otelcol-perf/otelcol-perf/internal/unwind"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/language"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/objfile"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/report"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/sampler"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/unwind"
+	"github.com/otelcol-perf/otelcol-perf/internal/support/guard"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/naming"
 	"github.com/otelcol-perf/otelcol-perf/receiver/perfreceiver/internal/metadata"
 )
 

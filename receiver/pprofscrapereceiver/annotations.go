@@ -12,10 +12,10 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/naming/kubernetes"
 	"github.com/otelcol-perf/otelcol-perf/internal/scrape"
-	"github.com/otelcol-perf/otelcol-perf/internal/target"
-	"github.com/otelcol-perf/otelcol-perf/internal/target/identity"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/naming/kubernetes"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/target"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/target/identity"
 )
 
 // request is one profile that a pod's annotations ask for. All of it is a tenant's text.

@@ -7,8 +7,8 @@ import (
 
 	"go.opentelemetry.io/collector/confmap"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/configkeys"
-	"github.com/otelcol-perf/otelcol-perf/internal/naming/podconfig"
+	"github.com/otelcol-perf/otelcol-perf/internal/support/configkeys"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/naming/podconfig"
 )
 
 // annotatable are the profiles that a pod can ask for.

@@ -13,9 +13,9 @@ import (
 
 	"go.opentelemetry.io/collector/confmap"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/configkeys"
 	"github.com/otelcol-perf/otelcol-perf/internal/otlpprofile"
 	"github.com/otelcol-perf/otelcol-perf/internal/scrape"
+	"github.com/otelcol-perf/otelcol-perf/internal/support/configkeys"
 )
 
 const pprofPath = "/debug/pprof"

@@ -12,9 +12,9 @@ import (
 	"go.opentelemetry.io/collector/config/confighttp"
 	"go.opentelemetry.io/collector/confmap"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/configkeys"
 	"github.com/otelcol-perf/otelcol-perf/internal/scrape"
-	"github.com/otelcol-perf/otelcol-perf/internal/target"
+	"github.com/otelcol-perf/otelcol-perf/internal/support/configkeys"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/target"
 )
 
 // TargetConfig is one program to scrape.

@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/scrape"
-	"github.com/otelcol-perf/otelcol-perf/internal/target"
 	"github.com/otelcol-perf/otelcol-perf/internal/testbed"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/target"
 )
 
 func targetsOf(t *testing.T, host, yaml string) []scrape.Target {

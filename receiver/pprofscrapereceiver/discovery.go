@@ -10,9 +10,9 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/naming"
-	"github.com/otelcol-perf/otelcol-perf/internal/naming/kubernetes"
 	"github.com/otelcol-perf/otelcol-perf/internal/scrape"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/naming"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/naming/kubernetes"
 )
 
 // maxDiscovered is several for each pod that a node can run.

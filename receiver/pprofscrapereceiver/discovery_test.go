@@ -17,9 +17,9 @@ import (
 	"go.uber.org/zap"
 	"pgregory.net/rapid"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/naming/kubernetes"
-	"github.com/otelcol-perf/otelcol-perf/internal/target"
 	"github.com/otelcol-perf/otelcol-perf/internal/testbed"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/naming/kubernetes"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/target"
 )
 
 func podAsking(annotations string) *kubernetes.Pod {

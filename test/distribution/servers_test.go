@@ -22,7 +22,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/objfile"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/objfile"
 	"github.com/otelcol-perf/otelcol-perf/internal/remotewrite"
 	"github.com/otelcol-perf/otelcol-perf/internal/testbed"
 	"github.com/otelcol-perf/otelcol-perf/internal/testbed/fakebackend"

@@ -4,7 +4,7 @@ import (
 	"path"
 	"strings"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/cgroup"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/cgroup"
 )
 
 // maxCgroups is how many of each v1 hierarchy are looked at.

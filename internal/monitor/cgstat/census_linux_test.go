@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/cgroup"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/cgroup"
 )
 
 func TestAV1CgroupSpeaksOnlyForATargetThatItHoldsWholeAndAlone(t *testing.T) {

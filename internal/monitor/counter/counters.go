@@ -8,10 +8,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/guard"
-	"github.com/otelcol-perf/otelcol-perf/internal/perf"
-	"github.com/otelcol-perf/otelcol-perf/internal/perf/event"
-	"github.com/otelcol-perf/otelcol-perf/internal/target"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/perf"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/perf/event"
+	"github.com/otelcol-perf/otelcol-perf/internal/support/guard"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/target"
 )
 
 const (

@@ -13,11 +13,11 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
-	"github.com/otelcol-perf/otelcol-perf/internal/cgroup"
-	"github.com/otelcol-perf/otelcol-perf/internal/guard"
-	"github.com/otelcol-perf/otelcol-perf/internal/perf"
-	"github.com/otelcol-perf/otelcol-perf/internal/target"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/perf"
+	"github.com/otelcol-perf/otelcol-perf/internal/support/guard"
 	"github.com/otelcol-perf/otelcol-perf/internal/testbed"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/cgroup"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/target"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/guard"
+	"github.com/otelcol-perf/otelcol-perf/internal/support/guard"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/collector/pdata/pmetric"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/target/resource"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/target/resource"
 )
 
 const (

@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/guard"
-	"github.com/otelcol-perf/otelcol-perf/internal/objfile"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/objfile"
+	"github.com/otelcol-perf/otelcol-perf/internal/support/guard"
 )
 
 func TestInstructionsAreReadAmongUnknownFields(t *testing.T) {

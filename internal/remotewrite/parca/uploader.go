@@ -12,8 +12,8 @@ import (
 	"go.opentelemetry.io/collector/pdata/pprofile"
 	"google.golang.org/grpc"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/guard"
-	"github.com/otelcol-perf/otelcol-perf/internal/objfile"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/objfile"
+	"github.com/otelcol-perf/otelcol-perf/internal/support/guard"
 )
 
 const (

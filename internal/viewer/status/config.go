@@ -10,7 +10,7 @@ import (
 	"go.opentelemetry.io/collector/confmap"
 	"go.uber.org/zap"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/configkeys"
+	"github.com/otelcol-perf/otelcol-perf/internal/support/configkeys"
 	"github.com/otelcol-perf/otelcol-perf/internal/viewer/web"
 )
 

@@ -1,0 +1,123 @@
+//go:build linux && (amd64 || arm64)
+
+// Package cpython adds the frames of unmodified CPython interpreters to native stacks.
+// The kernel copies the chain of frames at each sample, and names are read from the process afterwards.
+package cpython
+
+import (
+	"encoding/binary"
+	"fmt"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/language"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/objfile"
+)
+
+const frameType = "cpython"
+
+// Language is CPython.
+type Language struct {
+	functions functions
+	// safeMode is set where the kernel reads no user memory.
+	safeMode bool
+}
+
+// New returns a Language whose names take up to so many bytes.
+func New(bytes int, safeMode bool) *Language {
+	return &Language{functions: newFunctions(bytes), safeMode: safeMode}
+}
+
+// EndInterval implements language.Language.
+func (l *Language) EndInterval() int { return l.functions.age() }
+
+// interpreter is one file that holds CPython. Addresses are the file's own.
+type interpreter struct {
+	language *Language
+	// Nothing is read if the note has a lack.
+	note   language.Note
+	layout layout
+	kernel bpf.PythonLayout
+
+	// code is the executable segment, which tells where a process has the file.
+	code                            objfile.Segment
+	eval                            objfile.Symbol
+	runtime, codeType, functionType uint64
+}
+
+// Recognize implements language.Language. It goes by the symbols that extensions link to, which stripping keeps.
+func (l *Language) Recognize(_ objfile.Source, file *objfile.File) (language.Program, error) {
+	if file == nil {
+		return nil, nil
+	}
+	var failure error
+	find := func(name string) objfile.Symbol {
+		symbol, err := file.Exported(name)
+		if err != nil {
+			failure = err
+		}
+		return symbol
+	}
+	in := &interpreter{language: l, eval: find("_PyEval_EvalFrameDefault")}
+	offset, mapped := file.OffsetOf(in.eval.Address)
+	if in.eval.Address == 0 || !mapped || file.CodeAt(offset) == nil {
+		return nil, failure
+	}
+	in.code = *file.CodeAt(offset)
+	in.runtime, in.codeType, in.functionType = find("_PyRuntime").Address, find("PyCode_Type").Address, find("PyFunction_Type").Address
+
+	minor := 0
+	if version := find("Py_Version"); version.Address != 0 {
+		if data := contents(file, version.Address, 4); data != nil && data[3] == 3 {
+			minor = int(data[2])
+		}
+	} else if find("Py_NewRef").Address != 0 {
+		minor = 10
+	} else if find("PyCMethod_New").Address != 0 {
+		minor = 9
+	}
+	in.note = language.Note{Runtime: fmt.Sprintf("CPython 3.%d", minor), Lack: in.chooseLayout(file, minor)}
+	if minor == 0 {
+		in.note.Runtime = "CPython"
+	}
+	if in.note.Lack != "" {
+		in.note.Lack += ", so its stacks are native"
+	}
+	in.kernel = in.layout.forKernel()
+	return in, failure
+}
+
+// chooseLayout returns why there is none, if so.
+func (in *interpreter) chooseLayout(file *objfile.File, minor int) (lack string) {
+	var known bool
+	switch in.layout, known = layoutOf(minor); {
+	case !known || in.runtime == 0 || in.codeType == 0:
+		return fmt.Sprintf("only versions 3.%d to 3.%d are read", layouts[0][minorVersion], layouts[len(layouts)-1][minorVersion])
+	case file.WordSize != 8:
+		return "a 32-bit build is not read"
+	case in.language.safeMode:
+		return "this kernel can deadlock on reading a process's memory"
+	case minor < 13:
+		return ""
+	}
+	// Every version begins with a cookie, its own number, and whether it is free-threaded.
+	published := contents(file, in.runtime, publishedSize)
+	switch {
+	case published == nil || string(published[:8]) != "xdebugpy":
+		return "this build publishes no debug offsets"
+	case binary.LittleEndian.Uint64(published[16:]) != 0:
+		return "a free-threaded build is not read"
+	case published[8]>>4 < 0xc || !in.layout.resolve((*[publishedSize]byte)(published)):
+		return "the debug offsets of this build are not those of a release"
+	}
+	return ""
+}
+
+// contents returns nil for what is not in the file.
+func contents(file *objfile.File, address, size uint64) []byte {
+	offset, inFile := file.OffsetOf(address)
+	data, err := file.Bytes(offset, size, size)
+	if !inFile || err != nil {
+		return nil
+	}
+	return data
+}

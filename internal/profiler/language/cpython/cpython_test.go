@@ -1,0 +1,290 @@
+//go:build linux && (amd64 || arm64)
+
+package cpython
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+	"pgregory.net/rapid"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/aggregate"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/language"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/objfile"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/process"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/unwind"
+	"github.com/otelcol-perf/otelcol-perf/internal/testbed"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// pythons is Debian's, and those that `make e2e` has fetched.
+func pythons() []string {
+	all := []string{"/usr/bin/python3"}
+	for _, l := range layouts {
+		fetched, _ := filepath.Glob(fmt.Sprintf("../../../../.cache/e2e/python-3.%d/bin/python", l[minorVersion]))
+		all = append(all, fetched...)
+	}
+	return all
+}
+
+func TestTheLayoutsAreThoseOfTheHeadersOnBothArchitectures(t *testing.T) {
+	committed, err := os.ReadFile("layouts.go")
+	require.NoError(t, err)
+	for _, python := range pythons() {
+		include := strings.TrimSpace(testbed.Run(t, python, "-c", "import sysconfig; print(sysconfig.get_path('include'))"))
+		if _, err := os.Stat(include + "/Python.h"); err != nil {
+			testbed.Lacks(t, "Python's headers")
+		}
+		compilers := []string{"x86_64-linux-gnu-gcc", "aarch64-linux-gnu-gcc"}
+		if python == pythons()[0] { // Debian has another pyconfig.h for each architecture, in its own package
+			compilers = []string{"gcc"}
+		}
+		for _, compiler := range compilers {
+			testbed.NeedTool(t, compiler)
+			testbed.NeedTool(t, "gofmt")
+			_, row, _ := strings.Cut(testbed.Run(t, "env", "CC="+compiler, "offsets/generate.sh", include), "[]layout{\n")
+			assert.Contains(t, string(committed), strings.TrimSuffix(row, "}\n"), python, compiler)
+			assert.Contains(t, row, "threadID")
+		}
+	}
+}
+
+func TestEveryLineOfSomeModulesAgreesWithTheInterpreter(t *testing.T) {
+	const script = `
+import argparse, dis, json, sys, typing
+def walk(code):
+    lines = [0] * (len(code.co_code) // 2)
+    if hasattr(code, "co_lines"):
+        for start, end, line in code.co_lines():
+            lines[start // 2:end // 2] = [line or 0] * ((end - start) // 2)
+    else:
+        for start, line in dis.findlinestarts(code):
+            lines[start // 2:] = [line] * (len(lines) - start // 2)
+    yield dict(First=code.co_firstlineno, Table=list(getattr(code, "co_linetable", None) or code.co_lnotab), Lines=lines)
+    for inner in code.co_consts:
+        if hasattr(inner, "co_code"):
+            yield from walk(inner)
+print(json.dumps(dict(Minor=sys.version_info[1], Codes=[c for m in (argparse, typing) for c in walk(compile(open(m.__file__).read(), "", "exec"))])))`
+	for _, python := range pythons() {
+		var want struct {
+			Minor uint16
+			Codes []struct {
+				First int64
+				Table []int
+				Lines []uint64
+			}
+		}
+		require.NoError(t, json.Unmarshal([]byte(testbed.Run(t, python, "-c", script)), &want))
+		require.Greater(t, len(want.Codes), 200)
+		l := layout{minorVersion: want.Minor}
+		for _, code := range want.Codes {
+			f := &function{Function: &aggregate.Function{StartLine: code.First}, lines: []byte{}}
+			for _, b := range code.Table {
+				f.lines = append(f.lines, byte(b))
+			}
+			for i, line := range code.Lines {
+				frame := bpf.PythonFrame{Instruction: uint64(2 * i)}
+				if want.Minor == 10 {
+					frame.Instruction = uint64(i)
+				}
+				require.Equal(t, line, l.line(f, &frame, new(scanBudget)), "%s: instruction %d of the function at line %d", python, i, code.First)
+			}
+		}
+	}
+}
+
+// forgery is a process's memory, from address zero, and a sample of it.
+type forgery struct {
+	*interpreter
+	memory []byte
+	frames []bpf.PythonFrame
+}
+
+const (
+	forgedCodeType = 0xc0de
+	stackTop       = 0x7000
+)
+
+func newForgery(minor int) *forgery {
+	f := &forgery{interpreter: &interpreter{language: New(1<<20, false), runtime: 1, codeType: forgedCodeType, eval: objfile.Symbol{Address: 0x1000, Size: 0x1000}}, memory: make([]byte, 8)}
+	f.layout, _ = layoutOf(minor)
+	f.kernel = f.layout.forKernel()
+	f.language.functions.open = func(_, _ uint32) readMemory {
+		return func(address uint64, into []byte) error {
+			if address >= uint64(len(f.memory)) || copy(into, f.memory[address:]) < len(into) {
+				return io.EOF
+			}
+			return nil
+		}
+	}
+	return f
+}
+
+func (f *forgery) object(size int, fields map[int]uint64) uint64 {
+	address := len(f.memory)
+	f.memory = append(f.memory, make([]byte, size)...)
+	for field, value := range fields {
+		binary.LittleEndian.PutUint64(f.memory[address+int(f.layout[field]):], value)
+	}
+	return uint64(address)
+}
+
+func (f *forgery) text(s string) uint64 {
+	address := f.object(int(f.layout[asciiData]), map[int]uint64{stringLength: uint64(len(s)), stringState: 1<<2 | 1<<5 | 1<<6})
+	f.memory = append(f.memory, s...)
+	return address
+}
+
+// call adds a caller of the frames so far, and returns the address of its name's text.
+func (f *forgery) call(name string) uint64 {
+	text := f.text(name)
+	code := f.object(256, map[int]uint64{objectType: forgedCodeType, codeName: text, codeFile: f.text("app.py"), codeLines: f.object(64, nil)})
+	h := heap{layout: &f.layout, read: f.language.functions.open(0, 0), budget: sampleBudget}
+	read, _ := h.text(text)
+	f.frames = append(f.frames, bpf.PythonFrame{
+		Address: uint64(1000 + len(f.frames)), Code: code, Instruction: f.layout.at(codeInstructions, code), Fingerprint: h.fingerprint(code, f.memory[code:], read, read),
+	})
+	return f.layout.at(asciiData, text)
+}
+
+func (f *forgery) enter(native int) {
+	f.frames = append(f.frames, bpf.PythonFrame{Address: uint64(stackTop + 100*native + 8), Detail: 3})
+}
+
+// read returns the stack from the leaf. A native frame is an eval frame if its name is e, and an extension's otherwise.
+func (f *forgery) read(natives string, missing int) string {
+	table := aggregate.NewTable(aggregate.Within(1 << 20))
+	s := &language.Stack{Stack: &unwind.Stack{End: unwind.Complete}, Table: table, Dropped: map[language.Drop]uint64{}, Sample: &bpf.Sample{}}
+	for i, name := range natives {
+		s.Native = append(s.Native, unwind.Native{Address: map[bool]uint64{true: 0x1800}[name == 'e'], SP: uint64(stackTop + 100*i)})
+		s.Frames = append(s.Frames, s.Mark(string(name)))
+	}
+	f.Read(s, &process.Mapping{})
+	s.Sample.Hints, s.Sample.Extras = s.Hints, bpf.Extras{Python: f.frames, Missing: missing}
+	f.Read(s, &process.Mapping{})
+	s.Merge()
+	var names []string
+	for _, frame := range s.Frames {
+		if module := table.Modules.Items[table.Frames.Items[frame].Module]; module.Function != nil {
+			names = append(names, module.Function.Name)
+		} else {
+			names = append(names, module.Name)
+		}
+	}
+	return strings.Join(names, " ")
+}
+
+// callback is a function called from an extension, which two Python functions called.
+func callback() (f *forgery, middleName uint64) {
+	f = newForgery(12)
+	f.call("inner")
+	f.enter(1)
+	middleName = f.call("middle")
+	f.call("outer")
+	f.enter(3)
+	return f, middleName
+}
+
+func TestABadFrameEndsTheStackWithAMark(t *testing.T) {
+	f, _ := callback()
+	assert.Equal(t, "x inner e x middle outer e x", f.read("xexex", 0))
+	for name, spoil := range map[string]func(f *forgery, name uint64){
+		"freed, and its place taken": func(f *forgery, name uint64) { copy(f.memory[name:], "muddle") },
+		"no code object":             func(f *forgery, _ uint64) { f.frames[2].Fingerprint = 0 },
+		"torn":                       func(f *forgery, _ uint64) { f.frames[2].Instruction = 1 << 40 },
+		"unmapped":                   func(f *forgery, _ uint64) { f.frames[2].Code = 1 << 40 },
+	} {
+		f, middle := callback()
+		spoil(f, middle)
+		assert.Equal(t, "x inner e x "+IncompleteMark+" e x", f.read("xexex", 0), name)
+	}
+}
+
+func TestACycleIsNoRecursion(t *testing.T) {
+	f := newForgery(12)
+	f.call("a")
+	f.call("b")
+	f.frames = slices.Repeat(f.frames, bpf.MaxPythonFrames/2)
+	assert.Equal(t, "x a b "+IncompleteMark+" e x", f.read("xex", 1))
+}
+
+func TestAnEvalFrameThatIsStartingIsGivenNoFunction(t *testing.T) {
+	f := newForgery(9)
+	f.call("inner")
+	f.call("outer")
+	assert.Equal(t, "inner e x outer e x", f.read("exex", 0))
+	assert.Equal(t, "e x inner e x outer e x", f.read("exexex", 0))
+}
+
+func TestNamesStayWithinTheirLimits(t *testing.T) {
+	f := newForgery(12)
+	f.language.functions.limit = 4096
+	f.call(strings.Repeat("a", 100000) + "z")
+	for i := range 100 {
+		f.call(fmt.Sprint("f", i))
+	}
+	f.enter(0)
+	names := strings.Fields(f.read("ex", 0))
+	assert.Equal(t, "…"+strings.Repeat("a", maxText-1)+"z", names[0])
+	assert.Equal(t, "f99", names[100], "a cache that is too small changes only the cost")
+	assert.LessOrEqual(t, f.language.EndInterval(), 4096)
+}
+
+// checkDamage overwrites memory after a sample. Whatever is named then must be what ran.
+func checkDamage(t require.TestingT, minor int, at uint16, damage []byte) {
+	f := newForgery(minor)
+	want := []string{"inner", "middle", "outer"}
+	for _, name := range want {
+		f.call(name)
+	}
+	copy(f.memory[int(at)%len(f.memory):], damage)
+	got := slices.DeleteFunc(strings.Fields(strings.ReplaceAll(f.read("exexex", 0), IncompleteMark, "!")), func(name string) bool { return name == "e" || name == "x" })
+	if n := len(got) - 1; got[n] == "!" {
+		require.Equal(t, want[:n], got[:n])
+	} else {
+		require.Equal(t, want, got)
+	}
+}
+
+func TestDamagedMemoryNeverGivesAnotherName(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		checkDamage(t, rapid.IntRange(9, 12).Draw(t, "minor"), rapid.Uint16Max(1400).Draw(t, "at"), rapid.SliceOfN(rapid.Byte(), 1, 16).Draw(t, "damage"))
+	})
+}
+
+func FuzzDamagedMemory(f *testing.F) {
+	f.Add(uint8(0), uint16(24), []byte{0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0x7f})
+	f.Fuzz(func(t *testing.T, minor uint8, at uint16, damage []byte) { checkDamage(t, 9+int(minor%4), at, damage) })
+}
+
+// FuzzForgedProcess lets the tenant choose both the frames and the memory.
+func FuzzForgedProcess(f *testing.F) {
+	seed, _ := callback()
+	frames, _ := binary.Append(nil, binary.LittleEndian, seed.frames)
+	f.Add(uint8(3), frames, seed.memory, "xexex")
+	f.Fuzz(func(t *testing.T, minor uint8, frames, memory []byte, natives string) {
+		forged := newForgery(9 + int(minor%4))
+		forged.memory, forged.frames = memory, make([]bpf.PythonFrame, min(len(frames)/binary.Size(bpf.PythonFrame{}), bpf.MaxPythonFrames))
+		_, err := binary.Decode(frames, binary.LittleEndian, forged.frames)
+		require.NoError(t, err)
+		forged.read("x"+natives, int(minor>>7))
+		h := heap{layout: &forged.layout, read: forged.language.functions.open(0, 0), budget: sampleBudget}
+		for i := range forged.frames {
+			h.qualify(&forged.frames[i], "f")
+			forged.layout.line(&function{Function: &aggregate.Function{}, lines: memory}, &forged.frames[i], new(scanBudget))
+		}
+		require.LessOrEqual(t, forged.language.EndInterval(), 1<<20)
+	})
+}

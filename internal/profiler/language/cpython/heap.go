@@ -1,0 +1,174 @@
+//go:build linux && (amd64 || arm64)
+
+package cpython
+
+import (
+	"encoding/binary"
+	"errors"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/aggregate"
+)
+
+const (
+	// maxText is in characters. A longer name or path keeps its end.
+	maxText = 256
+	// A function with a longer table of lines has none.
+	maxLineTable = 64 << 10
+	// sampleBudget is the bytes that may be read for one sample, where each read counts as readCost more.
+	sampleBudget, readCost = 2 << 20, 256
+	// fingerprintText is how much of a name's end the kernel hashes.
+	fingerprintText = 64
+)
+
+// readMemory fills a buffer from a process.
+type readMemory func(address uint64, into []byte) error
+
+// openProcess tries the thread first, since a process whose first thread has ended has no memory under its pid.
+func openProcess(tid, pid uint32) readMemory {
+	return func(address uint64, into []byte) error {
+		local, remote := []unix.Iovec{{Base: &into[0], Len: uint64(len(into))}}, []unix.RemoteIovec{{Base: uintptr(address), Len: len(into)}}
+		n, err := unix.ProcessVMReadv(int(tid), local, remote, 0)
+		if errors.Is(err, unix.ESRCH) && tid != pid {
+			tid = pid
+			n, err = unix.ProcessVMReadv(int(tid), local, remote, 0)
+		}
+		if err == nil && n < len(into) {
+			return unix.EFAULT
+		}
+		return err
+	}
+}
+
+// heap reads a process's objects, which can change at any time and may be forged.
+type heap struct {
+	*layout
+	read                   readMemory
+	codeType, functionType uint64
+	budget                 int
+	// denied is set if the agent may not read the process.
+	denied error
+}
+
+// bytes returns nil if they cannot be read.
+func (h *heap) bytes(address, size uint64) []byte {
+	if h.budget -= int(min(size, sampleBudget)) + readCost; h.budget < 0 {
+		return nil
+	}
+	data := make([]byte, size)
+	if size == 0 {
+		return data
+	}
+	err := h.read(address, data)
+	if errors.Is(err, unix.EPERM) {
+		h.denied = err
+	}
+	if err != nil {
+		return nil
+	}
+	return data
+}
+
+// word returns zero if it cannot be read.
+func (h *heap) word(address uint64) uint64 {
+	if data := h.bytes(address, 8); data != nil {
+		return binary.LittleEndian.Uint64(data)
+	}
+	return 0
+}
+
+func (h *heap) field(object []byte, field int) uint64 {
+	return binary.LittleEndian.Uint64(object[h.layout[field]:])
+}
+
+// text is the end of a string object's characters.
+type text struct {
+	data []byte
+	// size is the bytes of all the characters, and width of one.
+	size, width uint64
+}
+
+func (h *heap) text(address uint64) (t text, ok bool) {
+	const compact, ascii = 1 << 5, 1 << 6
+	header := h.bytes(address, uint64(h.layout[asciiData]))
+	if header == nil || int(max(h.layout[stringState], h.layout[stringLength]))+8 > len(header) {
+		return t, false
+	}
+	state, start := h.field(header, stringState), h.at(compactData, address)
+	if t.width = state >> 2 & 7; state&compact == 0 || t.width != 1 && t.width != 2 && t.width != 4 {
+		return t, false
+	} else if state&ascii != 0 {
+		start = h.at(asciiData, address)
+	}
+	t.size = h.field(header, stringLength) * t.width
+	kept := min(t.size, maxText*t.width)
+	t.data = h.bytes(start+t.size-kept, kept)
+	return t, t.data != nil
+}
+
+func (t text) String() string {
+	var b strings.Builder
+	if uint64(len(t.data)) < t.size {
+		b.WriteRune('…')
+	}
+	for rest := t.data; len(rest) > 0; rest = rest[t.width:] {
+		var character [4]byte
+		copy(character[:], rest[:t.width])
+		b.WriteRune(rune(binary.LittleEndian.Uint32(character[:])))
+	}
+	return b.String()
+}
+
+// fingerprint is that of c/python.h.
+func (h *heap) fingerprint(address uint64, code []byte, name, file text) uint64 {
+	var hash uint64
+	mix := func(values ...uint64) {
+		for _, value := range values {
+			hash = (hash ^ value) * 0x9e3779b97f4a7c15
+			hash ^= hash >> 32
+		}
+	}
+	mix(address, h.field(code, codeName), uint64(uint32(h.field(code, codeFirstLine))), h.field(code, codeFile), h.field(code, codeLines))
+	var end [fingerprintText]byte
+	mixText := func(t text) {
+		clear(end[:])
+		copy(end[:], t.data[max(len(t.data)-fingerprintText, 0):])
+		for i := 0; i < len(end); i += 8 {
+			mix(binary.LittleEndian.Uint64(end[i:]))
+		}
+		mix(t.size)
+	}
+	if mixText(name); end[0] == '<' {
+		mixText(file)
+	}
+	return hash | 1
+}
+
+// function returns nil unless the frame's code object is still the one that the kernel saw.
+func (h *heap) function(frame *bpf.PythonFrame) *function {
+	code := h.bytes(frame.Code, uint64(h.codeSize()))
+	if code == nil || h.field(code, objectType) != h.codeType {
+		return nil
+	}
+	// The name comes last, so that its check also vouches for what was read before it.
+	file, hasFile := h.text(h.field(code, codeFile))
+	f := &function{Function: &aggregate.Function{FrameType: frameType, File: file.String(), StartLine: int64(max(int32(h.field(code, codeFirstLine)), 0))}}
+	if table := h.field(code, codeLines); h.word(h.at(bytesLength, table)) <= maxLineTable {
+		f.lines = h.bytes(h.at(bytesData, table), min(h.word(h.at(bytesLength, table)), maxLineTable))
+	}
+	name, hasName := h.text(h.field(code, codeName))
+	if !hasFile || !hasName || name.size == 0 || h.fingerprint(frame.Code, code, name, file) != frame.Fingerprint {
+		return nil
+	}
+	f.Name, f.hidden = name.String(), h.field(code, codeName) == h.field(code, codeFile) && name.String() == "__init__"
+	if h.layout[minorVersion] < 11 {
+		// A search that the budget cut short is made again at a later sample.
+		if f.Name = h.qualify(frame, f.Name); h.budget < 0 {
+			return nil
+		}
+	}
+	return f
+}

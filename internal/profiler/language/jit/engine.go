@@ -1,0 +1,94 @@
+//go:build linux && (amd64 || arm64)
+
+package jit
+
+import (
+	"path"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/aggregate"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/process"
+)
+
+// maxName is where the name of generated code is cut.
+const maxName = 512
+
+// engine is a runtime that generates code.
+type engine struct {
+	name, frameType string
+	// files matches the name of a file that it maps.
+	files *regexp.Regexp
+	// forNames and forCallers say which flags it lacks.
+	forNames, forCallers string
+	// split takes apart a name, if there is more in it than the function.
+	split func(*aggregate.Function)
+}
+
+const noFramePointers = "its generated code keeps no frame pointers, so callers are missing"
+
+var (
+	engines = []engine{
+		{
+			name: "Node.js", frameType: "v8js", files: regexp.MustCompile(`^(node|nodejs|libnode\.so[.\d]*)$`), split: splitV8, forCallers: noFramePointers,
+			forNames: "it writes no perf map: start it with --perf-basic-prof --interpreted-frames-native-stack",
+		},
+		{
+			name: "Java", frameType: "jvm", files: regexp.MustCompile(`^libjvm\.so$`),
+			forNames:   "it has written no perf map: start it with -XX:+PreserveFramePointer, and run jcmd PID Compiler.perfmap once it is warm",
+			forCallers: "callers are missing: start it with -XX:+PreserveFramePointer",
+		},
+		{
+			name: ".NET", frameType: "dotnet", files: regexp.MustCompile(`^libcoreclr\.so$`), forCallers: noFramePointers,
+			forNames: "it writes no perf map: start it with DOTNET_PerfMapEnabled=1",
+		},
+	}
+	unknownEngine = engine{name: "JIT", frameType: "jit", forCallers: noFramePointers}
+)
+
+func engineOf(p *process.Process) *engine {
+	for _, m := range p.Mappings() {
+		for i := range engines {
+			if m.Source.Inode != 0 && engines[i].files.MatchString(path.Base(m.Source.Path)) {
+				return &engines[i]
+			}
+		}
+	}
+	return &unknownEngine
+}
+
+func (e *engine) function(name []byte) *aggregate.Function {
+	f := &aggregate.Function{Name: string(name[:min(len(name), maxName)]), FrameType: e.frameType}
+	if e.split != nil {
+		e.split(f)
+	}
+	return f
+}
+
+// splitV8 turns "JS:*render /app/page.js:12:3" into its parts, and drops the tier, so that a function is one however it was compiled.
+func splitV8(f *aggregate.Function) {
+	kind, rest, _ := strings.Cut(f.Name, ":")
+	switch kind {
+	case "JS", "LazyCompile", "Function", "InterpretedFunction", "Script", "Eval":
+	default:
+		return
+	}
+	// A name has a space only after "get" or "set", and a path can have any number.
+	rest = strings.TrimLeft(rest, "~^+*'")
+	name, place, _ := strings.Cut(rest, " ")
+	if accessed, after, more := strings.Cut(place, " "); more && (name == "get" || name == "set") && !strings.Contains(accessed, "/") {
+		name, place = name+" "+accessed, after
+	}
+	for range 2 { // the column if there is one, and the line
+		i := strings.LastIndexByte(place, ':')
+		if number, err := strconv.ParseUint(place[i+1:], 10, 31); err == nil && i >= 0 {
+			place, f.StartLine = place[:i], int64(number)
+		}
+	}
+	if f.Name, f.File = name, place; name+place == "" {
+		f.Name = "(anonymous)"
+	} else if name == "" {
+		f.Name = "(anonymous " + path.Base(place) + ":" + strconv.FormatInt(f.StartLine, 10) + ")"
+	}
+}

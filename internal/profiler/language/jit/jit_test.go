@@ -1,0 +1,259 @@
+//go:build linux && (amd64 || arm64)
+
+package jit
+
+import (
+	"encoding/binary"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+	"golang.org/x/sys/unix"
+	"pgregory.net/rapid"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/aggregate"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/language"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/perf"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/process"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/unwind"
+	"github.com/otelcol-perf/otelcol-perf/internal/testbed"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// self is the test's own process, posing as a runtime.
+type self struct {
+	t        *testing.T
+	path     string
+	language *Language
+	followed *followed
+	stack    *language.Stack
+}
+
+type noMappings struct{}
+
+func (noMappings) Snapshot(_, _ uint32) (process.Snapshot, error) { return process.Snapshot{}, nil }
+func (noMappings) Exists(uint32) bool                             { return true }
+
+func newSelf(t *testing.T, limit int) *self {
+	pid := uint32(os.Getpid())
+	s := &self{t: t, path: fmt.Sprintf("/tmp/perf-%d.map", pid), language: New("/proc", limit), followed: &followed{engine: &unknownEngine}}
+	s.stack = &language.Stack{
+		Stack: &unwind.Stack{Process: process.NewTable(noMappings{}, 1<<20).Sampled(pid, pid, process.Image{}, 1)}, Dropped: map[language.Drop]uint64{},
+		Sample: &bpf.Sample{PID: pid, TID: pid, StartTime: perf.Now()},
+	}
+	t.Cleanup(func() { _ = os.Remove(s.path) })
+	return s
+}
+
+func (s *self) write(flag int, text string) *self {
+	file, err := os.OpenFile(s.path, os.O_WRONLY|os.O_CREATE|flag, 0o600)
+	require.NoError(s.t, err)
+	defer file.Close()
+	_, err = file.WriteString(text)
+	require.NoError(s.t, err)
+	return s
+}
+
+func (s *self) names(addresses ...uint64) string {
+	s.language.look(s.followed, s.stack)
+	return namesAt(&s.followed.code, addresses...)
+}
+
+func namesAt(x *index, addresses ...uint64) string {
+	var names []string
+	for _, address := range addresses {
+		if names = append(names, "?"); x.find(address) != nil {
+			names[len(names)-1] = x.find(address).function.Name
+		}
+	}
+	return strings.Join(names, " ")
+}
+
+func TestAPerfMapIsReadAsItGrows(t *testing.T) {
+	s := newSelf(t, 1<<20)
+	assert.Equal(t, "?", s.names(0x100))
+	assert.Equal(t, "a a ? ?", s.write(os.O_APPEND, "100 20 a\n0x200 0x10 unfini").names(0x100, 0x11f, 0x120, 0x200))
+	first := s.followed.code.find(0x100).function
+	assert.Equal(t, "a unfinished", s.write(os.O_APPEND, "shed\r\nnonsense\nffffffffffffffff 9 wraps\n").names(0x100, 0x200))
+	assert.Same(t, first, s.followed.code.find(0x100).function, "what was read is not read again")
+	assert.Equal(t, "? newer", s.write(os.O_APPEND, "110 40 newer\n").names(0x100, 0x110), "an address goes to its newest entry")
+	assert.Equal(t, "anew ?", s.write(os.O_TRUNC, strings.Repeat("100 20 anew\n", 20)).names(0x100, 0x200), "as jcmd writes it")
+	assert.Equal(t, map[language.Drop]uint64{language.DropJITEntry: 2, language.DropJITFile: 0}, s.stack.Dropped)
+	require.NoError(t, os.Remove(s.path))
+	assert.Equal(t, "?", s.names(0x100), "names that cannot be kept up")
+}
+
+func TestAPerfMapThatIsNotTheProcesssOwnIsSkippedAndCountedOnce(t *testing.T) {
+	for lack, spoil := range map[string]func(*self) error{
+		"symlink": func(s *self) error {
+			elsewhere := s.t.TempDir() + "/map"
+			require.NoError(s.t, os.WriteFile(elsewhere, []byte("100 20 a\n"), 0o600))
+			return os.Symlink(elsewhere, s.path)
+		},
+		"no regular file": func(s *self) error { return unix.Mkfifo(s.path, 0o600) },
+		"another user": func(s *self) error {
+			testbed.NeedRoot(s.t)
+			return os.Chown(s.write(0, "100 20 a\n").path, 12345, 0)
+		},
+	} {
+		t.Run(lack, func(t *testing.T) {
+			s := newSelf(t, 1<<20)
+			require.NoError(t, spoil(s))
+			assert.Equal(t, "??", s.names(0x100)+s.names(0x100))
+			assert.Contains(t, s.followed.lack, lack)
+			assert.EqualValues(t, 1, s.stack.Dropped[language.DropJITFile])
+		})
+	}
+	s := newSelf(t, 1<<20)
+	require.NoError(t, os.Chtimes(s.write(0, "100 20 a\n").path, time.Time{}, time.Now().Add(-time.Minute)))
+	assert.Equal(t, "?", s.names(0x100), "an earlier process left it")
+}
+
+func TestOfAHugePerfMapTheNewestEntriesAreKept(t *testing.T) {
+	s := newSelf(t, 1<<20).write(0, "100 20 oldest\n")
+	require.NoError(t, os.Truncate(s.path, 1<<36))
+	var text strings.Builder
+	for i := range 50000 {
+		fmt.Fprintf(&text, "\n%x 10 f%d", 0x1000+16*i, i)
+	}
+	assert.Equal(t, "? ? f49999", s.write(os.O_APPEND, text.String()+"\n").names(0x100, 0x1000, 0x1000+16*49999))
+	assert.InDelta(t, 7<<16, s.followed.code.bytes, 1<<16+200, "a quarter goes at a time")
+	assert.Equal(t, lackRoom, s.followed.lack)
+	assert.EqualValues(t, 1, s.stack.Dropped[language.DropJITFile])
+	assert.EqualValues(t, 50000-len(s.followed.code.settled)-len(s.followed.code.recent), s.stack.Dropped[language.DropJITEntry])
+}
+
+func TestTheIndexAgreesWithAListSearchedFromItsEnd(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		var x index
+		var alive []entry
+		for i := range rapid.IntRange(1, 60).Draw(t, "entries") {
+			start := rapid.Uint64Max(200).Draw(t, "start")
+			e := entry{start: start, end: start + rapid.Uint64Range(1, 20).Draw(t, "size"), function: &aggregate.Function{Name: fmt.Sprint(i)}}
+			alive = append(slices.DeleteFunc(alive, func(old entry) bool { return old.start < e.end && e.start < old.end }), e)
+			if x.add(e); rapid.IntRange(0, 5).Draw(t, "settle") == 0 {
+				x.settle()
+			}
+		}
+		bytes := 0
+		for _, e := range alive {
+			bytes += e.bytes()
+		}
+		require.Equal(t, bytes, x.bytes)
+		for address := range uint64(230) {
+			want := "?"
+			if i := slices.IndexFunc(alive, func(e entry) bool { return e.start <= address && address < e.end }); i >= 0 {
+				want = alive[i].function.Name
+			}
+			require.Equal(t, want, namesAt(&x, address))
+		}
+	})
+}
+
+func TestEntriesThatAreGoneAreNotPassedAgainAndAgain(t *testing.T) {
+	var x index
+	for i := range uint64(3 * maxRecent) {
+		x.add(entry{start: i, end: i + 1, function: &aggregate.Function{}})
+	}
+	for range 3 {
+		x.add(entry{end: maxCode, function: &aggregate.Function{}})
+	}
+	assert.LessOrEqual(t, len(x.settled), 1)
+}
+
+func TestAnEvictedProcessWaitsBeforeItsFileIsReadAgain(t *testing.T) {
+	s, other := newSelf(t, 1<<20).write(0, "100 20 a\n"), &followed{code: index{bytes: 1 << 20}}
+	s.language.processes[1], s.language.bytes = other, 1<<20
+	assert.Equal(t, "a", s.names(0x100))
+	assert.Equal(t, lackRoom, other.lack)
+	assert.Greater(t, other.nextLook, perf.Now())
+	assert.Equal(t, s.followed.code.bytes, s.language.bytes)
+}
+
+func TestTheCgroupWithTheMostNamesLosesThemAndNotAQuietOne(t *testing.T) {
+	l := New("/proc", 1000)
+	quiet := &followed{cgroup: 1, lastSample: 1, code: index{bytes: 300}}
+	older, newer := &followed{cgroup: 2, lastSample: 2, code: index{bytes: 250}}, &followed{cgroup: 2, lastSample: 3, code: index{bytes: 500}}
+	l.processes, l.bytes = map[uint64]*followed{1: quiet, 2: older, 3: newer}, 1050
+	assert.EqualValues(t, 1, l.makeRoom(perf.Now()))
+	assert.Equal(t, []int{300, 0, 500}, []int{quiet.code.bytes, older.code.bytes, newer.code.bytes})
+}
+
+func TestCodeThatMovesAgainAndAgainKeepsToItsProcessesLimit(t *testing.T) {
+	data, at := dump(), uint64(0x300)
+	for range 50000 {
+		data, _ = binary.Append(data, binary.LittleEndian, [8]uint64{moveFields<<32 | codeMove, 0, 0, at + 64, at, at + 64, 4})
+		at += 64
+	}
+	f := feed(data, true, 0)
+	assert.LessOrEqual(t, f.code.bytes, 1<<20)
+	assert.Equal(t, "b", namesAt(&f.code, at))
+}
+
+func dump() []byte {
+	record := func(kind uint32, rest string, fields ...uint64) []byte {
+		data, _ := binary.Append(nil, binary.LittleEndian, [2]uint32{kind, uint32(8 + 8*len(fields) + len(rest))})
+		data, _ = binary.Append(data, binary.LittleEndian, fields)
+		return append(data, rest...)
+	}
+	header, _ := binary.Append(nil, binary.LittleEndian, [10]uint32{dumpMagic, 1, dumpHeader})
+	return slices.Concat(header, record(codeLoad, "a\x00"+strings.Repeat("c", 2000), 0, 0, 0x100, 0x100, 0x20, 1), record(2, "lines", 0),
+		record(codeLoad, "b\x00code", 0, 0, 0x200, 0x200, 4, 2), record(codeMove, "", 0, 0, 0x300, 0x200, 0x300, 4, 2))
+}
+
+// feed gives a file to a process in two pieces, as look would.
+func feed(data []byte, isDump bool, split int) *followed {
+	f := &followed{engine: &engines[0], file: cursor{isDump: isDump}}
+	for _, end := range []int64{int64(min(split, len(data))), int64(len(data))} {
+		if !f.file.hopeless {
+			f.take(reading{data: data[min(f.file.offset, end):end]}, 1<<20)
+		}
+	}
+	return f
+}
+
+func TestAJitdumpReadsTheSameWhereverItIsCut(t *testing.T) {
+	for split := range dump() {
+		require.Equal(t, "a a ? b", namesAt(&feed(dump(), true, split).code, 0x100, 0x11f, 0x120, 0x303), split)
+	}
+	damaged := feed(append(dump(), make([]byte, 16)...), true, 0)
+	assert.True(t, damaged.file.hopeless)
+	assert.Equal(t, "?", namesAt(&damaged.code, 0x100), "a newer entry may be behind the damage")
+}
+
+func FuzzFormats(f *testing.F) {
+	f.Add(dump(), true, uint16(100))
+	f.Add([]byte("100 20 JS:*get a /b c.js:1:2\n0x110 0x8 b\n"), false, uint16(9))
+	f.Fuzz(func(t *testing.T, data []byte, isDump bool, split uint16) {
+		whole, pieces := feed(data, isDump, 0), feed(data, isDump, int(split))
+		whole.code.settle()
+		pieces.code.settle()
+		require.Equal(t, whole.code, pieces.code)
+		for i, e := range whole.code.settled {
+			require.True(t, e.start < e.end && (i == 0 || whole.code.settled[i-1].end <= e.start) && e.function.Name != "")
+		}
+	})
+}
+
+func TestV8sNamesAreTakenApart(t *testing.T) {
+	for name, want := range map[string]string{
+		"JS:*render /app/page.js:12:3":        "render|/app/page.js|12",
+		"LazyCompile:~render /my app/a.js:12": "render|/my app/a.js|12",
+		"JS:^get size node:internal/url:7:1":  "get size|node:internal/url|7",
+		"JS:~get /my app/a.js:2:1":            "get|/my app/a.js|2",
+		"JS:+ /app/page.js:4:9":               "(anonymous page.js:4)|/app/page.js|4",
+		"JS:~ :1:1":                           "(anonymous)||1",
+		"Builtin:ArrayMap":                    "Builtin:ArrayMap||0",
+	} {
+		f := engines[0].function([]byte(name))
+		assert.Equal(t, want, fmt.Sprint(f.Name, "|", f.File, "|", f.StartLine))
+	}
+}

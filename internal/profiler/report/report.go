@@ -1,0 +1,126 @@
+package report
+
+import (
+	"cmp"
+	"slices"
+
+	"go.opentelemetry.io/collector/pdata/pprofile"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/aggregate"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/objfile"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/perf"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/symbolize"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/target"
+)
+
+// MaxMessageBytes is where a message is ended. With the sample that crosses it,
+// a message stays under the 4 MiB that gRPC servers accept by default.
+const MaxMessageBytes = 2 << 20
+
+// Reporter makes the messages of one interval after another.
+type Reporter struct {
+	Symbolizer *symbolize.Symbolizer
+	// Samplers are those that the tables' tasks refer to.
+	Samplers  []perf.Sampler
+	KernelIDs objfile.BuildIDs
+	// Scope and Version name the producer.
+	Scope, Version string
+
+	history history
+}
+
+// Message is one valid OTLP message.
+type Message struct {
+	Profiles pprofile.Profiles
+	// Parts has one entry for each resource that has samples. A large target is split over several messages.
+	Parts []Part
+}
+
+// Part is one target's share of a message.
+type Part struct {
+	Target *target.Target
+	// Complete is how many of the Samples have stacks that reach their entry point.
+	Samples, Complete uint64
+	// Err is nil if every file in the target's stacks could be read.
+	Err error
+}
+
+// Report passes a table's messages to send, one at a time, and returns the files that could not be read.
+func (r *Reporter) Report(table *aggregate.Table, times aggregate.Times, send func(Message)) []*FileError {
+	names := r.name(table)
+	var w *writer
+	flush := func() {
+		send(w.message)
+		w = nil
+	}
+	for _, stacks := range byTarget(table) {
+		t := table.Tasks.Items[stacks[0].Task].Target
+		if t.Excluded() { // which was not known when these were taken
+			continue
+		}
+		err := names.firstError(table, stacks)
+		for i, stack := range stacks {
+			if w == nil {
+				w = newWriter(r, table, names)
+			}
+			if i == 0 || len(w.message.Parts) == 0 {
+				w.startTarget(t, err)
+			}
+			task := table.Tasks.Items[stack.Task]
+			if w.sampler != &r.Samplers[task.Sampler] || w.span != task.Span {
+				w.startProfile(task, times.Of(task))
+			}
+			w.addStack(stack)
+			if w.size() >= MaxMessageBytes {
+				flush()
+			}
+		}
+	}
+	for _, task := range r.idleProfiles(table, times) {
+		if w == nil {
+			w = newWriter(r, table, names)
+		}
+		w.startResource(task.Target)
+		w.startProfile(task, times.Spans[task.Span])
+		if w.size() >= MaxMessageBytes {
+			flush()
+		}
+	}
+	if w != nil {
+		flush()
+	}
+	return slices.DeleteFunc(names.errors, func(err *FileError) bool { return err == nil })
+}
+
+// byTarget groups the stacks, in the order of the targets' paths, and within a target in that of the samplers and spans.
+func byTarget(table *aggregate.Table) [][]aggregate.Stack {
+	var targets aggregate.Set[*target.Target]
+	var groups [][]aggregate.Stack
+	for _, stack := range table.Stacks {
+		i := targets.Index(table.Tasks.Items[stack.Task].Target)
+		if int(i) == len(groups) {
+			groups = append(groups, nil)
+		}
+		groups[i] = append(groups[i], stack)
+	}
+	for _, stacks := range groups {
+		slices.SortStableFunc(stacks, func(a, b aggregate.Stack) int {
+			x, y := &table.Tasks.Items[a.Task], &table.Tasks.Items[b.Task]
+			return cmp.Or(cmp.Compare(x.Sampler, y.Sampler), cmp.Compare(x.Span, y.Span))
+		})
+	}
+	pathOf := func(stacks []aggregate.Stack) string { return table.Tasks.Items[stacks[0].Task].Target.Path() }
+	slices.SortStableFunc(groups, func(a, b []aggregate.Stack) int { return cmp.Compare(pathOf(a), pathOf(b)) })
+	return groups
+}
+
+func (n naming) firstError(table *aggregate.Table, stacks []aggregate.Stack) error {
+	for _, stack := range stacks {
+		for _, frame := range table.FramesOf(stack) {
+			if err := n.errors[table.Frames.Items[frame].Module]; err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,284 @@
+//go:build linux && (amd64 || arm64)
+
+package sampler
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+	"golang.org/x/sys/unix"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/aggregate"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/budget"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/perf"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/perf/event"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/unwind"
+	"github.com/otelcol-perf/otelcol-perf/internal/testbed"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/cgroup"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/target"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+var fast = perf.Sampler{Event: event.CPUClock, Frequency: 499}
+
+// start samples the cgroups below top, except those named secret.
+func start(t *testing.T, top *testbed.Cgroup, changes ...func(*Options)) *Pool {
+	mounts, err := cgroup.FindMounts("/")
+	require.NoError(t, err)
+	filter := target.Filter{Include: target.Globs{top.Path + "/**"}, Exclude: target.Globs{"/*/secret"}}
+	plan, err := budget.Divide(200, budget.Needs{CPUs: 2, Frequency: fast.Frequency, OffCPU: true})
+	require.NoError(t, err)
+	options := Options{Root: "/", Proc: "/proc", Rules: Rules{{Sampler: fast}}, Memory: plan, Discovery: target.NewDiscovery(mounts, filter, target.Host{}, plan.Cgroups)}
+	for _, change := range changes {
+		change(&options)
+	}
+	p, err := Start(options)
+	require.NoError(t, err)
+	t.Cleanup(p.Close)
+	return p
+}
+
+// stalled runs a function while the pool reads nothing.
+func (p *Pool) stalled(fn func()) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	fn()
+}
+
+func assertAddsUp(t *testing.T, interval *Interval, c *testbed.Cgroup) {
+	var inTable uint64
+	for _, s := range interval.Table.Stacks {
+		inTable += uint64(s.Samples)
+	}
+	assert.Equal(t, interval.Counted, inTable)
+	c.AssertSampled(c.CPUTime(), time.Duration(int64(interval.Taken())*fast.UsualPeriod()), 0.15)
+}
+
+func TestAFullTableCountsWhatItTurnsAwayAndAsksToBeCollected(t *testing.T) {
+	top, workload := testbed.NewCgroup(t), testbed.GoWorkload(t)
+	p := start(t, top, func(o *Options) { o.Memory.Table = 16 << 10 })
+	top.Run(workload, "varied", "1500")
+	<-p.Filling()
+	interval := p.Collect()
+	assert.LessOrEqual(t, len(interval.Table.Stacks), aggregate.Within(16<<10).Stacks)
+	assert.Positive(t, interval.Lost.TableFull)
+	assertAddsUp(t, interval, top)
+}
+
+func TestAFullRingCountsItsLossesAndLostCgroupsAreFoundAgain(t *testing.T) {
+	top, workload := testbed.NewCgroup(t), testbed.GoWorkload(t)
+	p := start(t, top, func(o *Options) { o.Memory.Ring = 64 << 10 })
+	var unseen *testbed.Cgroup
+	p.stalled(func() {
+		top.Run(workload, "alpha", "1500")
+		for i := range 100 { // small records, to fill what room is left
+			top.Child(strconv.Itoa(i))
+		}
+		unseen = top.Child("unseen")
+	})
+	p.stalled(p.drain)
+	unseen.Run(workload, "alpha", "200")
+	interval := p.Collect()
+
+	assert.Positive(t, interval.Lost.RingFull)
+	assert.Positive(t, interval.CgroupEventsLost)
+	last := interval.Table.Tasks.Items[len(interval.Table.Tasks.Items)-1]
+	assert.Equal(t, unseen.Path, last.Target.Path())
+	// Until a cgroup's first sample has been read, the kernel cannot know that it is not included.
+	assert.GreaterOrEqual(t, int64(interval.Taken())*fast.UsualPeriod(), int64(top.CPUTime())*85/100)
+	assert.Zero(t, p.Collect().Lost.RingFull, "a loss is counted once")
+}
+
+func TestACgroupThatTheKernelDidNotReportIsFoundAtItsFirstSample(t *testing.T) {
+	top, workload := testbed.NewCgroup(t), testbed.GoWorkload(t)
+	p := start(t, top)
+	var unreported *testbed.Cgroup
+	p.stalled(func() {
+		unreported = top.Child("unreported")
+		p.waiting(t, &testbed.Process{})
+	})
+	unreported.Run(workload, "alpha", "200")
+	interval := p.Collect()
+	require.NotEmpty(t, interval.Table.Tasks.Items)
+	assert.Equal(t, unreported.Path, interval.Table.Tasks.Items[0].Target.Path())
+	assert.Zero(t, interval.Lost.UnknownCgroup)
+}
+
+func TestTheKernelDropsSamplesBelowAnExcludedCgroup(t *testing.T) {
+	top, workload := testbed.NewCgroup(t), testbed.GoWorkload(t)
+	p := start(t, top, func(o *Options) {
+		mounts, err := o.Discovery.Mounts().Using(cgroup.V2)
+		if err != nil {
+			t.Skip("on v1 each cgroup's first sample is decided in user space")
+		}
+		o.Discovery = target.NewDiscovery(mounts, target.Filter{Include: target.Globs{"/**"}, Exclude: target.Globs{"/*/secret"}}, target.Host{}, o.Memory.Cgroups)
+	})
+	secret := top.Child("secret")
+	secret.Child("first").Run(workload, "alpha", "100")
+	p.Collect()
+
+	pids := map[uint32]bool{}
+	var excluded, included int
+	p.stalled(func() {
+		excluded = secret.Child("second").Run(workload, "alpha", "100")
+		included = top.Child("public").Run(workload, "alpha", "100")
+		var record bpf.Record
+		for ok, err := true, error(nil); ok; ok, err = p.program.Read(&record) {
+			require.NoError(t, err)
+			pids[record.Sample.PID] = true
+		}
+	})
+	assert.True(t, pids[uint32(included)])
+	assert.False(t, pids[uint32(excluded)])
+}
+
+func TestSyncStartsNewTargetsReleasesVanishedOnesAndLeavesTheRest(t *testing.T) {
+	top, workload := testbed.NewCgroup(t), testbed.GoWorkload(t)
+	p := start(t, top)
+	sync := func() *Interval {
+		interval := p.Collect()
+		p.Sync(p.options.Discovery.Targets())
+		return interval
+	}
+	staying, leaving := top.Child("a-staying"), top.Child("b-leaving")
+	staying.Run(workload, "alpha", "50")
+	failure := errors.New("no names")
+	p.Reported(sync().Table.Tasks.Items[0].Target, time.Unix(5, 0), Stacks{}, true, failure)
+
+	leaving.Run(workload, "alpha", "50")
+	sync()
+	require.Len(t, p.Status(), 2)
+	leaving.Run(workload, "alpha", "50")
+	leaving.Remove()
+	assert.Equal(t, leaving.Path, sync().Table.Tasks.Items[0].Target.Path(), "its last samples are flushed")
+
+	status := p.Status()
+	require.Len(t, status, 1)
+	assert.Equal(t, staying.Path, status[0].Labels[target.CgroupPath])
+	assert.Equal(t, time.Unix(5, 0), status[0].LastProfile)
+	assert.Equal(t, failure, status[0].LastError)
+	p.stalled(func() {
+		for _, d := range p.policies.set {
+			assert.True(t, d.cgroup.Target == nil || d.cgroup.Target.Path() != leaving.Path)
+		}
+	})
+}
+
+func TestAProcessWith60000MappingsIsNotReadAgainAndAgain(t *testing.T) {
+	top, program := testbed.NewCgroup(t), testbed.CWorkload(t, "hot_loop")
+	early := top.Start(program, "map", "60000", "wait", "spin", "1000").Waiting()
+	p := start(t, top)
+	early.Resume().Wait()
+	top.Run(program, "map", "60000", "spin", "1000")
+	interval := p.Collect()
+
+	p.stalled(func() { assert.LessOrEqual(t, p.processes.Stats().Reads, uint64(4)) })
+	assert.Greater(t, interval.Counted, uint64(800))
+	assert.Empty(t, interval.Table.Unopened)
+}
+
+// waiting takes the records out of a stalled pool's ring, and returns copies of one process's samples.
+func (p *Pool) waiting(t *testing.T, of *testbed.Process) (samples []bpf.Sample) {
+	for {
+		var record bpf.Record
+		ok, err := p.program.Read(&record)
+		if require.NoError(t, err); !ok {
+			return samples
+		}
+		if s := record.Sample; record.Kind == bpf.Sampled && int(s.PID) == of.PID {
+			s.Cgroups, s.Kernel, s.User, s.Labels = slices.Clone(s.Cgroups), slices.Clone(s.Kernel), slices.Clone(s.User), slices.Clone(s.Labels)
+			s.Registers, s.Stacks[0].Data, s.Stacks[1].Data = slices.Clone(s.Registers), slices.Clone(s.Stacks[0].Data), slices.Clone(s.Stacks[1].Data)
+			samples = append(samples, s)
+		}
+	}
+}
+
+func TestTakingASampleAllocatesNothing(t *testing.T) {
+	top := testbed.NewCgroup(t)
+	// A stalled ring holds few samples, and fewer if another test's new cgroup adds to it. So it is emptied between rounds.
+	const rounds = 5
+	worker := top.Start(testbed.GoWorkload(t), append(slices.Repeat([]string{"wait", "varied", "100"}, rounds), "wait")...).Waiting()
+	p := start(t, top)
+	var samples []bpf.Sample
+	p.stalled(func() {
+		for range rounds {
+			worker.Resume().Waiting()
+			samples = append(samples, p.waiting(t, worker)...)
+		}
+	})
+	require.Greater(t, len(samples), 100)
+	p.Stop()
+	// Every stack is new to the table in each run.
+	allocations := testing.AllocsPerRun(20, func() {
+		p.current.Table.Reset()
+		p.walker.Use(p.current.Table)
+		for i := range samples {
+			p.take(&samples[i])
+		}
+	})
+	assert.Greater(t, len(p.current.Table.Stacks), 50)
+	assert.Zero(t, allocations)
+}
+
+// ends runs a program under a pool, and counts how its stacks end.
+func ends(t *testing.T, change func(*Options), program string, arguments ...string) (*Interval, float64) {
+	top := testbed.NewCgroup(t)
+	p := start(t, top, change)
+	top.Run(program, arguments...)
+	interval := p.Collect()
+	return interval, float64(interval.Counted - interval.Ends[unwind.NoUserStack])
+}
+
+func TestSafeModeCopiesNoStackAndFollowsFramePointers(t *testing.T) {
+	testbed.NeedSafeMode(t)
+	interval, total := ends(t, func(o *Options) { o.SafeMode = true }, testbed.GoWorkload(t), "alpha", "300")
+	assert.Greater(t, float64(interval.Ends[unwind.Complete])/total, 0.8)
+	assert.EqualValues(t, total, interval.Ends[unwind.Complete]+interval.Ends[unwind.Unchecked])
+	assert.True(t, slices.ContainsFunc(interval.Table.Stacks, func(s aggregate.Stack) bool { return len(interval.Table.FramesOf(s)) >= 20 }))
+}
+
+func TestAKernelStackThatWasCutIsMarked(t *testing.T) {
+	top := testbed.NewCgroup(t)
+	p := start(t, top)
+	p.Stop()
+	for depth, mark := range map[int]string{bpf.MaxListedFrames - 1: "", bpf.MaxListedFrames: unwind.TruncatedMark} {
+		table, frames := p.current.Table, p.walker.Walk(&bpf.Sample{Kernel: slices.Repeat([]uint64{0x1000}, depth)}).Frames
+		assert.Equal(t, mark, table.Modules.Items[table.Frames.Items[frames[len(frames)-1]].Module].Name)
+	}
+}
+
+func TestRegistersAreFoundWithoutTheHelpersOfNewerKernels(t *testing.T) {
+	if symbols, _ := os.ReadFile("/proc/kallsyms"); bytes.Contains(symbols, []byte(" fred_entry_from_user")) {
+		t.Skip("FRED pads the kernel's stack, and every kernel that has it has the helpers")
+	}
+	interval, total := ends(t, func(o *Options) { o.OldKernel = true }, testbed.Stacks(t, "gcc"), "kernel", "1000")
+	assert.Greater(t, float64(interval.Ends[unwind.Complete])/total, 0.98)
+}
+
+func TestACacheOfRulesThatHoldsAlmostNothingGivesWholeStacks(t *testing.T) {
+	interval, total := ends(t, func(o *Options) { o.Memory.UnwindRules = 2 << 10 }, testbed.Stacks(t, "gcc", "-Wl,--eh-frame-hdr"), "libc", "1000")
+	assert.Greater(t, float64(interval.Ends[unwind.Complete])/total, 0.98)
+	assert.LessOrEqual(t, interval.RuleBytes, 2<<10)
+}
+
+func TestARecordThatWakesNobodyIsStillRead(t *testing.T) {
+	top := testbed.NewCgroup(t)
+	p := start(t, top)
+	var st unix.Stat_t
+	require.NoError(t, unix.Stat(top.Child("quiet").Dir, &st))
+	p.Collect()
+	mounts := p.options.Discovery.Mounts()
+	assert.True(t, slices.ContainsFunc(mounts.Hierarchies, func(h cgroup.Hierarchy) bool {
+		return p.options.Discovery.Lookup(cgroup.NewID(h.Number, st.Ino)) != nil
+	}))
+}
