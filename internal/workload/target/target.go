@@ -44,6 +44,7 @@ func PodContainerInstanceID(pod, containerID string) string {
 
 // Target is one workload. A cgroup that is removed and made again is a new Target.
 type Target struct {
+	number   uint64
 	workload identity.Workload
 	host     *Host
 	// first is the id of its first cgroup in the hierarchy with the lowest number, since ids are in order only within one.
@@ -75,7 +76,7 @@ type revised struct {
 
 // New returns the target of a workload.
 func New(workload identity.Workload, host *Host) *Target {
-	t := &Target{workload: workload, host: host, found: time.Now()}
+	t := &Target{number: made.Add(1), workload: workload, host: host, found: time.Now()}
 	t.described.Store(&revised{})
 	return t
 }
@@ -162,3 +163,9 @@ func (t *Target) Labels() map[string]string {
 	}
 	return labels
 }
+
+// made counts the targets of this process.
+var made atomic.Uint64
+
+// Tenant is a number that no other target has had, and is never zero. Limits and allowances are kept by it.
+func (t *Target) Tenant() uint64 { return t.number }
