@@ -12,7 +12,7 @@ import (
 
 	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
 	"github.com/otelcol-perf/otelcol-perf/internal/machine"
-	"github.com/otelcol-perf/otelcol-perf/internal/profiler/objfile/filecache"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/cache"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/perf"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/report"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/sampler"
@@ -25,7 +25,7 @@ const rescanEvery = time.Minute
 
 func (r *perfReceiver) startReporter(m machine.Machine, samplers []perf.Sampler) error {
 	r.reporter = report.Reporter{
-		Symbolizer: symbolize.New(m.Proc, filecache.Within(r.plan.Symbols)), Samplers: samplers, KernelIDs: m.KernelIDs,
+		Symbolizer: symbolize.New(m.Proc, r.cache), Samplers: samplers, KernelIDs: m.KernelIDs,
 		Scope: metadata.ScopeName, Version: r.settings.BuildInfo.Version,
 	}
 	r.reporter.Symbolizer.ProgramSizes = bpf.LoadedCode
@@ -83,7 +83,7 @@ func (r *perfReceiver) collect(running, ctx context.Context) error {
 	var result delivery
 	r.pool.Charge(interval, func() { result = r.deliver(ctx, interval) })
 	r.telemetry.record(interval, result, targets, map[string]int{
-		"kernel": r.plan.Kernel, "symbols": r.reporter.Symbolizer.Trim(), "unwind_rules": interval.RuleBytes,
+		"kernel": r.plan.Kernel, "symbols": r.cache.Trim(time.Now())[cache.Symbols], "unwind_rules": interval.RuleBytes,
 		"processes": interval.ProcessBytes, "cgroups": r.discovery.Bytes(), "sleepers": interval.SleeperBytes, "languages": interval.LanguageBytes,
 	})
 	return interval.Err

@@ -17,6 +17,7 @@ import (
 	"github.com/otelcol-perf/otelcol-perf/internal/monitor"
 	"github.com/otelcol-perf/otelcol-perf/internal/monitor/counter"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/budget"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/cache"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/perf"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/perf/event"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/report"
@@ -48,6 +49,7 @@ type perfReceiver struct {
 	reporter  report.Reporter
 	downloads *debuginfod.Client
 	plan      budget.Plan
+	cache     *cache.Cache
 	// trouble is the sampling error last reported as the component's status.
 	trouble string
 	// lacking has the events that have been warned of.
@@ -102,6 +104,7 @@ func (r *perfReceiver) start() error {
 	if r.plan, err = budget.Divide(r.config.MemoryBudgetMiB, r.needs(len(cpus), rules.Samplers(), groups)); err != nil {
 		return err
 	}
+	r.cache = cache.New(cache.Within(r.plan.Cache))
 	r.discovery = target.NewDiscovery(m.Mounts, filter, machine.Host(r.config.RootPath, r.config.Attributes), r.plan.Cgroups)
 	if r.plan.Counters > 0 {
 		r.discovery.Linger = min(r.config.CollectionInterval, counter.ReadEvery)

@@ -39,14 +39,18 @@ type Plan struct {
 	// Kernel is both of those, with the other BPF maps.
 	Kernel int
 
-	Symbols, UnwindRules int
+	// Cache is for all that can be read again.
+	Cache int
+	// Backlog is for the copies of samples that wait for a read.
+	Backlog     int
+	UnwindRules int
 	// Table is for each of the two intervals that can be held at once.
 	Table                         int
 	Processes, Cgroups, OpenFiles int
 	// These are the names of Python functions and of generated code, and Go's labels.
 	Python, JIT, GoLabels int
 
-	// These are zero where they are not needed, and the symbols then have their shares.
+	// These are zero where they are not needed, and the cache then has their shares.
 	Sleepers, Metrics, Counters, ProcessMetrics int
 }
 
@@ -68,7 +72,8 @@ func Divide(totalMiB int, needs Needs) (Plan, error) {
 	p.Processes, p.Cgroups, p.OpenFiles = 12*percent, 6*percent, 4*percent
 	p.Sleepers, p.Metrics = when(needs.OffCPU, 2*percent), when(needs.Metrics, 8*percent)
 	p.Counters, p.ProcessMetrics = when(needs.Counters, 4*percent), when(needs.ProcessMetrics, 4*percent)
-	p.Symbols = 36*percent - p.Sleepers - p.Metrics - p.Counters - p.ProcessMetrics
+	p.Backlog = 5 * percent
+	p.Cache = 31*percent - p.Sleepers - p.Metrics - p.Counters - p.ProcessMetrics
 	return p, nil
 }
 

@@ -18,8 +18,8 @@ import (
 
 	"github.com/otelcol-perf/otelcol-perf/internal/otlpprofile"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/aggregate"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/cache"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/objfile"
-	"github.com/otelcol-perf/otelcol-perf/internal/profiler/objfile/filecache"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/perf"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/perf/event"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/symbolize"
@@ -32,8 +32,8 @@ func newTarget(path string) *target.Target {
 	return target.New(identity.FromPath(path), &target.Host{Name: "node"})
 }
 
-func newReporter(limits filecache.Limits) *Reporter {
-	return &Reporter{Symbolizer: symbolize.New("/proc", limits), Samplers: []perf.Sampler{{Event: event.CPUClock, Frequency: 100}}}
+func newReporter(limits cache.Limits) *Reporter {
+	return &Reporter{Symbolizer: symbolize.New("/proc", cache.New(limits)), Samplers: []perf.Sampler{{Event: event.CPUClock, Frequency: 100}}}
 }
 
 func frame(table *aggregate.Table, module aggregate.Module, address uint64) uint32 {
@@ -59,7 +59,7 @@ func TestOneResourceForEachTarget(t *testing.T) {
 	table.Add(aggregate.Task{Target: db}, []uint32{frame(table, jit, 0)}, 1, 10)
 	table.Add(aggregate.Task{Target: web, PID: 8}, []uint32{frame(table, jit, 0)}, 1, 10)
 
-	all := messages(t, newReporter(filecache.Within(32<<20)), table)
+	all := messages(t, newReporter(cache.Within(32<<20)), table)
 	require.Len(t, all, 1)
 	assert.Equal(t, []Part{{db, 1, 0, nil}, {web, 2, 1, &FileError{"/lib/gone.so", objfile.ErrNotFound}}}, all[0].Parts)
 	require.Equal(t, 2, all[0].Profiles.ResourceProfiles().Len())
@@ -99,7 +99,7 @@ func TestMessagesAreBoundedAndLoseNothing(t *testing.T) {
 			table.Add(aggregate.Task{Target: targets[i%shape.targets]}, frames, 1, 1)
 		}
 
-		all := messages(t, newReporter(filecache.Within(32<<20)), table)
+		all := messages(t, newReporter(cache.Within(32<<20)), table)
 		assert.Greater(t, len(all), 1, name)
 		var counted uint64
 		var total time.Duration
@@ -133,7 +133,7 @@ func TestOneStackOfLongInlinedNamesIsBoundedAndKeepsEveryFrame(t *testing.T) {
 		names.frames = append(names.frames, named)
 	}
 	table.Add(aggregate.Task{Target: newTarget("/")}, frames, 1, 1)
-	w := newWriter(newReporter(filecache.Within(0)), table, names)
+	w := newWriter(newReporter(cache.Within(0)), table, names)
 	w.startTarget(newTarget("/"), nil)
 	w.startProfile(aggregate.Task{}, tenSeconds.Spans[0])
 	w.addStack(table.Stacks[0])
@@ -162,11 +162,11 @@ func TestACacheOfTwoEntriesGivesTheSameOutput(t *testing.T) {
 		symbol, text := symbols[slices.IndexFunc(symbols, func(s elf.Symbol) bool { return s.Name == want[i] })], parsed.Section(".text")
 		table.Add(task, []uint32{frame(table, aggregate.Module{Kind: aggregate.UserFile, Name: "/app", File: file}, symbol.Value-text.Addr+text.Offset)}, 1, 1)
 	}
-	large := testbed.FromOTLP(messages(t, newReporter(filecache.Within(32<<20)), table)[0].Profiles)
+	large := testbed.FromOTLP(messages(t, newReporter(cache.Within(32<<20)), table)[0].Profiles)
 	for i, s := range large {
 		assert.Equal(t, want[i], strings.Join(s.Functions, ";"))
 	}
-	for _, limits := range []filecache.Limits{{Entries: 2, Bytes: 1 << 20}, {Entries: 100, Bytes: 1}} {
+	for _, limits := range []cache.Limits{{Entries: 2, Bytes: 1 << 20}, {Entries: 100, Bytes: 1}} {
 		r := newReporter(limits)
 		for range 3 {
 			assert.Equal(t, large, testbed.FromOTLP(messages(t, r, table)[0].Profiles))

@@ -5,11 +5,12 @@ package symbolize
 import (
 	"debug/elf"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/cache"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/objfile"
-	"github.com/otelcol-perf/otelcol-perf/internal/profiler/objfile/filecache"
 	"github.com/otelcol-perf/otelcol-perf/internal/testbed"
 )
 
@@ -53,19 +54,19 @@ func benchmarkFile(b *testing.B, file *objfile.File) {
 	b.Run("first", func(b *testing.B) {
 		b.ReportAllocs()
 		for b.Loop() {
-			s = New("", filecache.Within(90<<20))
+			s = New("", cache.New(cache.Within(90<<20)))
 			name(addresses[count/2:][:1])
 		}
-		b.ReportMetric(float64(s.Trim()), "B-held")
+		b.ReportMetric(float64(s.cache.Trim(time.Now())[cache.Symbols]), "B-held")
 	})
-	s = New("", filecache.Within(90<<20))
+	s = New("", cache.New(cache.Within(90<<20)))
 	name(addresses)
 	for _, kind := range []string{"known", "new"} {
 		b.Run(kind, func(b *testing.B) {
-			held := s.Trim()
+			held := s.cache.Trim(time.Now())[cache.Symbols]
 			for b.Loop() {
 				if kind == "new" {
-					s.cache.Put(namesKey(file, false), newMemo())
+					s.cache.Put(0, namesKey(file, false), newMemo())
 				}
 				name(addresses)
 			}

@@ -15,8 +15,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/cache"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/objfile"
-	"github.com/otelcol-perf/otelcol-perf/internal/profiler/objfile/filecache"
 	"github.com/otelcol-perf/otelcol-perf/internal/testbed"
 )
 
@@ -24,7 +24,7 @@ import (
 func shop(t *testing.T, command string) (program string, addresses []uint64, want []Symbol) {
 	program = compile(t, command)
 	addresses = pick(t, functions(t, read(t, program)), 1000)
-	want, err := settled(t, New("", roomy), open(t, read(t, program)), addresses)
+	want, err := settled(t, New("", roomy()), open(t, read(t, program)), addresses)
 	require.NoError(t, err)
 	require.True(t, slices.ContainsFunc(want, func(s Symbol) bool { return len(s.Lines) == 3 }))
 	return program, addresses, want
@@ -33,7 +33,7 @@ func shop(t *testing.T, command string) (program string, addresses []uint64, wan
 func TestADebugFileCountsOnlyIfItsChecksumIsRightAndOnlyForWhoHasIt(t *testing.T) {
 	program, addresses, want := shop(t, "gcc -O2 -g testdata/shop.c -Wl,--build-id=none")
 	testbed.SplitDebug(t, program, program+".debug")
-	s, file := New("", roomy), open(t, read(t, program))
+	s, file := New("", roomy()), open(t, read(t, program))
 	file.Debug = open(t, read(t, program+".debug"))
 	got, err := settled(t, s, file, addresses)
 	require.NoError(t, err)
@@ -54,7 +54,7 @@ func TestWhatDwzMovedIsFollowed(t *testing.T) {
 	program, addresses, want := shop(t, "g++ -O2 -g testdata/shop.cc")
 	testbed.Copy(t, program, program+".twin")
 	testbed.Run(t, "dwz", "-m", program+".common", program, program+".twin")
-	s, file := New("", roomy), open(t, read(t, program))
+	s, file := New("", roomy()), open(t, read(t, program))
 	got, err := settled(t, s, file, addresses)
 	assert.ErrorContains(t, err, "supplementary debug file")
 	assert.Equal(t, outermost(want[999]), outermost(got[999]), "the symbol table is still used")
@@ -89,7 +89,7 @@ func TestMiniDebugInfoNamesAStrippedProgram(t *testing.T) {
 	bomb := t.TempDir() + "/bomb"
 	testbed.Run(t, "truncate", "-s", "40M", bomb)
 	testbed.Run(t, "xz", "-0", bomb)
-	_, err := New("", roomy).File(withMiniDebugInfo(t, program, read(t, bomb+".xz")), []uint64{1})
+	_, err := New("", roomy()).File(withMiniDebugInfo(t, program, read(t, bomb+".xz")), []uint64{1})
 	assert.ErrorContains(t, err, "is over 33554432 bytes")
 }
 
@@ -133,7 +133,7 @@ func TestAnAddressIsReadOnceAndTheCacheChangesOnlyTheCost(t *testing.T) {
 	program, addresses, want := shop(t, "gcc -O2 -g testdata/shop.c -gz")
 	file := open(t, read(t, program))
 	for _, entries := range []int{100, 1} {
-		s := New("", filecache.Limits{Entries: entries, Bytes: 1 << 20, Idle: time.Hour})
+		s := New("", cache.New(cache.Limits{Entries: entries, Bytes: 1 << 20, Idle: time.Hour}))
 		_, err := settled(t, s, file, addresses[300:600])
 		require.NoError(t, err)
 		_, err = settled(t, s, file, addresses)
@@ -150,7 +150,7 @@ func TestDWARFThatDoesNotFitLeavesTheSymbolsAndIsTriedOnce(t *testing.T) {
 	file, debug := libc(t)
 	all := functions(t, read(t, debug))
 	local := all[slices.IndexFunc(all, func(s elf.Symbol) bool { return s.Name == "_int_malloc" })]
-	s, reads := New("", filecache.Within(7<<20)), count(file.Debug)
+	s, reads := New("", cache.New(cache.Within(7<<20))), count(file.Debug)
 	for i := range uint64(2) {
 		reads.bytes = 0
 		got, err := settled(t, s, file, []uint64{local.Value + i})
@@ -158,7 +158,7 @@ func TestDWARFThatDoesNotFitLeavesTheSymbolsAndIsTriedOnce(t *testing.T) {
 		assert.Equal(t, []place{{function: "_int_malloc"}}, placesOf(got[0]))
 	}
 	assert.Less(t, reads.bytes, 4096)
-	assert.Less(t, s.Trim(), 1<<20)
+	assert.Less(t, s.cache.Trim(time.Now())[cache.Symbols], 1<<20)
 }
 
 // patched shows a file with some bytes changed.
@@ -186,7 +186,7 @@ func goDamage(t testing.TB) func(t require.TestingT, at uint32, patch []byte) {
 		table := file.Section(".gopclntab")
 		// A long patch is likely to hit what these addresses use.
 		file.ReaderAt = patched{file.ReaderAt, int64(table.Offset + uint64(at)%table.Size), bytes.Repeat(patch, 1000)}
-		_, err = New("", roomy).File(file, addresses)
+		_, err = New("", roomy()).File(file, addresses)
 		require.NotRegexp(rt, "panic", err)
 	}
 }

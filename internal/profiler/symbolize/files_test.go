@@ -20,8 +20,8 @@ import (
 	"go.uber.org/goleak"
 	"pgregory.net/rapid"
 
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/cache"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/objfile"
-	"github.com/otelcol-perf/otelcol-perf/internal/profiler/objfile/filecache"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/objfile/pclntab"
 	"github.com/otelcol-perf/otelcol-perf/internal/support/guard"
 	"github.com/otelcol-perf/otelcol-perf/internal/testbed"
@@ -74,7 +74,7 @@ func assertNames(t *testing.T, file *objfile.File, want []elf.Symbol) {
 		addresses = append(addresses, s.Value, s.Value+s.Size-1)
 		aliases[s.Value] = append(aliases[s.Value], goSpelling.ReplaceAllString(s.Name, ""))
 	}
-	symbols, err := New("", roomy).File(file, addresses)
+	symbols, err := New("", roomy()).File(file, addresses)
 	require.NoError(t, err)
 	for i, symbol := range symbols {
 		require.Contains(t, aliases[want[i/2].Value], goSpelling.ReplaceAllString(outermost(symbol), ""), "at %#x", addresses[i])
@@ -91,7 +91,7 @@ func TestCNamesAgreeWithDebugELF(t *testing.T) {
 	data := read(t, libc)
 	all := functions(t, data)
 	malloc := all[slices.IndexFunc(all, func(s elf.Symbol) bool { return s.Name == "__libc_malloc" })]
-	symbols, err := New("", roomy).File(open(t, data), []uint64{malloc.Value, malloc.Value + malloc.Size})
+	symbols, err := New("", roomy()).File(open(t, data), []uint64{malloc.Value, malloc.Value + malloc.Size})
 	require.NoError(t, err)
 	assert.Equal(t, "malloc", outermost(symbols[0]), "the public alias")
 	assert.NotEqual(t, "malloc", outermost(symbols[1]), "no name reaches past its function")
@@ -149,7 +149,7 @@ func (r *failingReader) ReadAt(p []byte, offset int64) (int, error) {
 
 func TestAFailedReadIsNotRemembered(t *testing.T) {
 	data := read(t, testbed.CWorkload(t, "loop"))
-	want, file, s := functions(t, data)[0], open(t, data), New("", roomy)
+	want, file, s := functions(t, data)[0], open(t, data), New("", roomy())
 	reader := &failingReader{file.ReaderAt, true}
 	file.ReaderAt = reader
 	symbols, err := s.File(file, []uint64{want.Value})
@@ -164,13 +164,13 @@ func TestAFailedReadIsNotRemembered(t *testing.T) {
 
 func TestTheCacheIsBoundedAndEmptiesWhenIdle(t *testing.T) {
 	file := open(t, read(t, testbed.CWorkload(t, "loop")))
-	s := New("", filecache.Limits{Entries: 4096, Bytes: 100 << 10, Idle: time.Minute})
+	s := New("", cache.New(cache.Limits{Entries: 4096, Bytes: 100 << 10, Idle: time.Minute}))
 	for file.ID.Inode = range uint64(2000) {
 		_, err := s.File(file, []uint64{0})
 		require.NoError(t, err)
 	}
-	assert.InDelta(t, 99<<10, s.Trim(), 1<<10)
-	assert.Zero(t, s.cache.Trim(time.Now().Add(2*time.Minute)))
+	assert.InDelta(t, 74<<10, s.cache.Trim(time.Now())[cache.Symbols], 1<<10)
+	assert.Zero(t, s.cache.Trim(time.Now().Add(2 * time.Minute))[cache.Symbols])
 }
 
 // nameAll must not panic, whatever the file holds.
@@ -186,7 +186,7 @@ func nameAll(t require.TestingT, data []byte) {
 			addresses = append(addresses, text.Address+offset)
 		}
 	}
-	s := New("", roomy)
+	s := New("", roomy())
 	symbols, err := s.File(file, addresses)
 	require.True(t, lasting(err) || errors.Is(err, guard.ErrStuck), "%v", err)
 	require.Len(t, symbols, len(addresses))

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"fmt"
 
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/cache"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/objfile"
-	"github.com/otelcol-perf/otelcol-perf/internal/profiler/objfile/filecache"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/objfile/pclntab"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/symbolize/dwarf"
 )
@@ -31,14 +31,14 @@ func (r reservation) Bytes() int { return int(r) }
 // load returns one kind of knowledge about a file, which read finds out unless it is cached.
 func load[T any](n *naming, file *objfile.File, kind string, read func(dwarf.Reserve) (T, int, error)) (T, error) {
 	const step = 64 << 10
-	key := filecache.Key{File: file.ID, Kind: kind}
-	o, ok := n.cache.Get(key).(*outcome[T])
+	key := cache.Key{Part: cache.Symbols, File: file.ID, Kind: kind}
+	o, ok := n.cache.Get(0, key).(*outcome[T])
 	if !ok {
 		o = &outcome[T]{}
 		reserved := step
 		defer func() {
-			if _, left := n.cache.Get(key).(reservation); left {
-				n.cache.Put(key, reservation(0))
+			if _, left := n.cache.Get(0, key).(reservation); left {
+				n.cache.Put(0, key, reservation(0))
 			}
 		}()
 		o.value, o.bytes, o.err = read(func(bytes int) error {
@@ -46,7 +46,7 @@ func load[T any](n *naming, file *objfile.File, kind string, read func(dwarf.Res
 				return fmt.Errorf("%w: its %s needs over %d bytes, half of the cache", objfile.ErrTooLarge, kind, n.allowance())
 			} else if bytes > reserved {
 				reserved = bytes + step
-				n.cache.Put(key, reservation(reserved))
+				n.cache.Put(0, key, reservation(reserved))
 			}
 			return nil
 		})
@@ -54,7 +54,7 @@ func load[T any](n *naming, file *objfile.File, kind string, read func(dwarf.Res
 			o.err = err
 		}
 		if lasting(o.err) {
-			n.cache.Put(key, o)
+			n.cache.Put(0, key, o)
 		}
 	}
 	n.note(o.err)

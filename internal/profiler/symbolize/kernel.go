@@ -10,10 +10,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/profiler/objfile/filecache"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/cache"
 )
 
-var kernelID = filecache.Key{Kind: "kernel"}
+var kernelID = cache.Key{Part: cache.Symbols, Kind: "kernel"}
 
 // hiddenKernel is cached in place of the symbols, or each interval would read them again in vain.
 type hiddenKernel struct{}
@@ -32,7 +32,7 @@ func (s *Symbolizer) Kernel(addresses []uint64) ([]KernelSymbol, error) {
 }
 
 func (s *Symbolizer) kernelIndex(addresses []uint64) (*kallsyms, error) {
-	switch cached := s.cache.Get(kernelID).(type) {
+	switch cached := s.cache.Get(0, kernelID).(type) {
 	case hiddenKernel:
 		return &kallsyms{}, ErrKernelHidden
 	case *kallsyms:
@@ -48,7 +48,7 @@ func (s *Symbolizer) kernelIndex(addresses []uint64) (*kallsyms, error) {
 	defer file.Close()
 	index, err := parseKallsyms(file, s.modules())
 	if errors.Is(err, ErrKernelHidden) {
-		s.cache.Put(kernelID, hiddenKernel{})
+		s.cache.Put(0, kernelID, hiddenKernel{})
 	}
 	if err != nil {
 		return &kallsyms{}, err
@@ -56,7 +56,7 @@ func (s *Symbolizer) kernelIndex(addresses []uint64) (*kallsyms, error) {
 	if s.ProgramSizes != nil {
 		index.programSizes = s.ProgramSizes()
 	}
-	s.cache.Put(kernelID, index)
+	s.cache.Put(0, kernelID, index)
 	return index, nil
 }
 

@@ -10,10 +10,10 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/profiler/objfile/filecache"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/cache"
 )
 
-var roomy = filecache.Within(32 << 20)
+func roomy() *cache.Cache { return cache.New(cache.Within(32 << 20)) }
 
 const kernelSymbols = `0000000000000000 A fixed_percpu_data
 ffffffff81000000 T startup_64
@@ -36,7 +36,7 @@ func TestKernelAddressesAreNamedAndNeverAfterANeighbour(t *testing.T) {
 	}
 	const overlay = "overlay 8192 1 - Live 0xffffffffc0100000\n"
 	write(kernelSymbols, overlay)
-	s := New(proc, roomy)
+	s := New(proc, roomy())
 	s.ProgramSizes = func() map[uint64]uint64 { return map[uint64]uint64{0xffffffffc0400000: 0x40} }
 	for address, want := range map[uint64]KernelSymbol{
 		0xffffffff81000001: {"startup_64", KernelImage, 1},

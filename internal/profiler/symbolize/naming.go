@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/cache"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/objfile"
-	"github.com/otelcol-perf/otelcol-perf/internal/profiler/objfile/filecache"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/objfile/pclntab"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/symbolize/demangle"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/symbolize/dwarf"
@@ -50,7 +50,7 @@ func (n *naming) note(err error) {
 // allowance is the most memory for any one thing that is read from a file.
 func (s *Symbolizer) allowance() int { return max(s.cache.Limit()/2, minAllowance) }
 
-func (n *naming) name(key filecache.Key, addresses []uint64) ([]Symbol, error) {
+func (n *naming) name(key cache.Key, addresses []uint64) ([]Symbol, error) {
 	start := time.Now()
 	n.functions = map[functionKey]*Function{}
 	n.golang, n.buffered = n.goIndexOf(n.file), n.file.Buffered()
@@ -85,7 +85,7 @@ func (n *naming) name(key filecache.Key, addresses []uint64) ([]Symbol, error) {
 		if n.known.Bytes() > n.allowance() {
 			n.known = newMemo() // and what is still being sampled comes back
 		}
-		n.cache.Put(key, n.known)
+		n.cache.Put(0, key, n.known)
 	}
 	return symbols, cmp.Or(putOff, n.err)
 }

@@ -153,7 +153,7 @@ func assertAgreement(t *testing.T, file *objfile.File, described string, oracles
 		}
 	}
 	addresses := pick(t, functions(t, read(t, described)), compared)
-	symbols, err := settled(t, New("", roomy), file, addresses)
+	symbols, err := settled(t, New("", roomy()), file, addresses)
 	require.NoError(t, err)
 	for _, o := range oracles {
 		wrong, inFile, inlined := 0, 0, 0
@@ -234,7 +234,7 @@ func TestStrippedGoAgreesWithGoToolAddr2lineAndItsDWARF(t *testing.T) {
 	addresses := pick(t, functions(t, read(t, program)), compared)
 	stripped := filepath.Join(t.TempDir(), "stripped")
 	testbed.Run(t, "strip", "-o", stripped, program)
-	symbols, err := settled(t, New("", roomy), open(t, read(t, stripped)), addresses)
+	symbols, err := settled(t, New("", roomy()), open(t, read(t, stripped)), addresses)
 	require.NoError(t, err)
 
 	byGo := parsePlaces(strings.Split(strings.TrimSpace(ask(t, addresses, "go", "tool", "addr2line", program)), "\n"))

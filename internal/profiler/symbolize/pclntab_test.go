@@ -103,7 +103,7 @@ func TestEveryPclntabFormatAgreesWithDebugGosym(t *testing.T) {
 				want[len(want)-1] = Symbol{Lines: []Line{{Function: &Function{Name: fn.Name}}}, Go: true}
 			}
 		}
-		got, err := New("", roomy).File(open(t, goProgram(magic, names...)), addresses)
+		got, err := New("", roomy()).File(open(t, goProgram(magic, names...)), addresses)
 		if magic == magicGo118 || magic == magicGo120 {
 			require.ErrorContains(rt, err, "module data is missing", "which costs only the inlined calls")
 		} else {

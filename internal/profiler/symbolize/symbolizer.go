@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/cache"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/objfile"
-	"github.com/otelcol-perf/otelcol-perf/internal/profiler/objfile/filecache"
 	"github.com/otelcol-perf/otelcol-perf/internal/support/guard"
 )
 
@@ -59,24 +59,21 @@ type Symbolizer struct {
 	ProgramSizes func() map[uint64]uint64
 
 	proc  string
-	cache *filecache.Cache
+	cache *cache.Cache
 	guard guard.Guard
 }
 
 // New returns a Symbolizer that reads the kernel's symbols from the given /proc.
-func New(proc string, limits filecache.Limits) *Symbolizer {
-	return &Symbolizer{proc: proc, cache: filecache.New(limits), guard: guard.Guard{Patience: patience}}
+func New(proc string, c *cache.Cache) *Symbolizer {
+	return &Symbolizer{proc: proc, cache: c, guard: guard.Guard{Patience: patience}}
 }
-
-// Trim drops what has not been used lately, and returns the cache's size in bytes.
-func (s *Symbolizer) Trim() int { return s.cache.Trim(time.Now()) }
 
 // File names virtual addresses in a file, fastest if they are in order. There
 // is one Symbol for each, even with an error: what could be read is still used.
 func (s *Symbolizer) File(file *objfile.File, addresses []uint64) ([]Symbol, error) {
 	download := s.Downloads != nil && wantsDownload(file) && s.Downloads.Has(file.BuildIDs.GNU)
 	key := namesKey(file, download)
-	known, ok := s.cache.Get(key).(*memo)
+	known, ok := s.cache.Get(0, key).(*memo)
 	if !ok {
 		known = newMemo()
 	}
@@ -109,8 +106,8 @@ func (s *Symbolizer) File(file *objfile.File, addresses []uint64) ([]Symbol, err
 }
 
 // namesKey says whose debug files gave the names, since those may be one tenant's own.
-func namesKey(file *objfile.File, download bool) filecache.Key {
-	key := filecache.Key{File: file.ID, Kind: "names"}
+func namesKey(file *objfile.File, download bool) cache.Key {
+	key := cache.Key{Part: cache.Symbols, File: file.ID, Kind: "names"}
 	switch {
 	case download:
 		key.Kind += " downloaded"

@@ -1,11 +1,17 @@
 // Package guard runs calls that may never return, such as a read from a mount
 // that hangs, so that they cost the caller a timeout and nothing more.
+//
+// A call that is given up on is stuck: it keeps a thread until it returns. The
+// limits on stuck calls and on waiting apply to each tenant separately, so one
+// tenant's hung files do not get another's calls refused. A tenant may have 64
+// stuck calls, of which 8 are assured even if 64 other tenants hang. A Guard
+// refuses every call only once 1,024 are stuck.
 package guard
 
 import (
 	"errors"
 	"fmt"
-	"slices"
+	"runtime"
 	"sync"
 	"time"
 )
@@ -14,37 +20,30 @@ import (
 // earlier ones still have not.
 var ErrStuck = errors.New("did not answer in time")
 
-// A stuck call holds a thread, so their number is limited: to one for each
-// resource, and to these for a group and for all.
-const (
-	maxStuckPerGroup = 4
-	maxStuck         = 64
-)
-
-// Each moment of waiting is paid off in this many.
-const (
-	groupRest = 4
-	totalRest = 2
-	// maxGroups is how many groups' debts are remembered.
-	maxGroups = 4096
-)
-
 // Resource is what a call waits for: an item, such as a file, in a group whose
 // items tend to hang together, such as a device.
-type Resource struct{ Group, Item uint64 }
+type Resource struct {
+	// Tenant is on whose behalf the call is made. Zero is the node itself.
+	Tenant      uint64
+	Group, Item uint64
+}
 
-// Guard tracks the calls that it has given up on. The zero value is ready.
+// Guard tracks the calls that it has given up on. The zero value is ready, and it is safe for concurrent use.
 type Guard struct {
 	// Patience, if set, also bounds calls that are merely slow. One group can
-	// keep the caller waiting that long at a stretch, and a quarter of the time
-	// in the long run. All groups together get twice as much.
+	// keep a tenant waiting that long at a stretch, and a quarter of the time
+	// in the long run. All of a tenant's groups together get twice as much.
 	Patience time.Duration
+	// Charge, if set, is given the CPU time of every call when it ends, however
+	// late that is. It runs on the call's goroutine.
+	Charge func(time.Duration)
 
-	mu    sync.Mutex
-	stuck []Resource
-	// rested is when each group, and all together, will have their full patience again.
-	rested    map[uint64]time.Time
-	allRested time.Time
+	mu sync.Mutex
+	// stuck is by tenant.
+	stuck    map[uint64][]Resource
+	allStuck int
+	// rested is when each debtor will have its full patience again.
+	rested map[debtor]time.Time
 }
 
 // Call runs fn, which uses the given resource, and waits for up to timeout. If
@@ -57,10 +56,11 @@ func Call[T any](g *Guard, resource Resource, timeout time.Duration, fn func() (
 	}
 	var zero T
 	start := time.Now()
-	if timeout = g.admit(resource, timeout, start); timeout <= 0 {
+	timeout = g.admit(resource, timeout, start)
+	if timeout <= 0 {
 		return zero, ErrStuck
 	}
-	defer g.charge(resource.Group, start)
+	defer g.spendPatience(resource, start)
 	done, abandoned := make(chan outcome), make(chan struct{})
 	go func() {
 		var o outcome
@@ -78,7 +78,7 @@ func Call[T any](g *Guard, resource Resource, timeout time.Duration, fn func() (
 			}
 		}()
 		growStack(0)
-		o.value, o.err = fn()
+		o.value, o.err = measured(g.Charge, fn)
 	}()
 
 	timer := time.NewTimer(timeout)
@@ -101,54 +101,13 @@ func growStack(i int) byte {
 	return frame[i]
 }
 
-// admit returns how long a call may be waited for, or zero if it may not be made.
-func (g *Guard) admit(resource Resource, timeout time.Duration, now time.Time) time.Duration {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	inGroup := 0
-	for _, stuck := range g.stuck {
-		if stuck.Group == resource.Group {
-			inGroup++
-		}
+// measured runs fn and charges its CPU time, even if it panics.
+func measured[T any](charge func(time.Duration), fn func() (T, error)) (T, error) {
+	if charge != nil {
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		before := threadTime()
+		defer func() { charge(threadTime() - before) }()
 	}
-	if len(g.stuck) >= maxStuck || inGroup >= maxStuckPerGroup || slices.Contains(g.stuck, resource) {
-		return 0
-	}
-	if g.Patience == 0 {
-		return timeout
-	}
-	left := min(g.Patience-max(g.rested[resource.Group].Sub(now), 0)/groupRest, 2*g.Patience-max(g.allRested.Sub(now), 0)/totalRest)
-	if left < g.Patience/4 { // too little for a call to stand a fair chance
-		return 0
-	}
-	return min(timeout, left)
-}
-
-func (g *Guard) charge(group uint64, start time.Time) {
-	if g.Patience == 0 {
-		return
-	}
-	waited := time.Since(start)
-	extend := func(rested time.Time, factor time.Duration) time.Time {
-		return start.Add(max(rested.Sub(start), 0) + factor*waited)
-	}
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.rested == nil || len(g.rested) >= maxGroups {
-		g.rested = map[uint64]time.Time{}
-	}
-	g.rested[group], g.allRested = extend(g.rested[group], groupRest), extend(g.allRested, totalRest)
-}
-
-func (g *Guard) hold(resource Resource) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.stuck = append(g.stuck, resource)
-}
-
-func (g *Guard) release(resource Resource) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	i := slices.Index(g.stuck, resource)
-	g.stuck = slices.Delete(g.stuck, i, i+1)
+	return fn()
 }

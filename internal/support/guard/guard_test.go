@@ -12,7 +12,7 @@ import (
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func call(g *Guard, group, item uint64, fn func() (int, error)) error {
-	_, err := Call(g, Resource{group, item}, time.Second, fn, nil)
+	_, err := Call(g, Resource{Group: group, Item: item}, time.Second, fn, nil)
 	return err
 }
 
@@ -39,10 +39,10 @@ func TestStuckCallsAreLimitedAndLeaveOthersAlone(t *testing.T) {
 		assert.Len(t, started, maxStuckPerGroup)
 		assert.NoError(t, call(&g, 1, 0, quick))
 
-		for group := range uint64(2 * maxStuck) {
+		for group := range uint64(2 * maxStuckPerTenant) {
 			assert.ErrorIs(t, call(&g, group, 0, hang), ErrStuck)
 		}
-		assert.Len(t, started, maxStuck)
+		assert.Len(t, started, maxStuckPerTenant)
 
 		close(release)
 		synctest.Wait()
@@ -79,5 +79,45 @@ func TestASlowGroupGetsAQuarterOfTheTimeAndLeavesOthersAlone(t *testing.T) {
 			assert.NoError(t, call(&g, 1, 0, quick))
 		}
 		assert.InDelta(t, 25, waited.Seconds(), 1.5)
+	})
+}
+
+func TestHungTenantsLeaveTheOthersTheirAllowance(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := Guard{Patience: time.Second}
+		release := make(chan struct{})
+		defer close(release)
+		// hang returns how many of a tenant's calls were made.
+		hang := func(tenant uint64) int {
+			before := g.allStuck
+			for group := range uint64(100) {
+				_, _ = Call(&g, Resource{Tenant: tenant, Group: group}, time.Millisecond, func() (any, error) { return <-release, nil }, nil)
+			}
+			return g.allStuck - before
+		}
+		for tenant := range uint64(65) {
+			assert.GreaterOrEqual(t, hang(tenant), 8)
+		}
+		tenant := uint64(65)
+		for hang(tenant) > 0 {
+			tenant++
+		}
+		assert.Equal(t, 1024, g.allStuck)
+		assert.Greater(t, tenant, uint64(200))
+	})
+}
+
+func TestPatienceIsPerTenant(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := Guard{Patience: time.Second}
+		slow := func() (int, error) {
+			time.Sleep(100 * time.Millisecond)
+			return 0, nil
+		}
+		for err := error(nil); err == nil; {
+			_, err = Call(&g, Resource{Tenant: 1}, time.Second, slow, nil)
+		}
+		_, err := Call(&g, Resource{Tenant: 2}, time.Second, slow, nil)
+		assert.NoError(t, err)
 	})
 }
