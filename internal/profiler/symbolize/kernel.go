@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/cache"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/symbolize/demangle"
 )
 
 var kernelID = cache.Key{Part: cache.Symbols, Kind: "kernel"}
@@ -27,6 +28,9 @@ func (s *Symbolizer) Kernel(addresses []uint64) ([]KernelSymbol, error) {
 	symbols := make([]KernelSymbol, len(addresses))
 	for i, address := range addresses {
 		symbols[i] = index.lookup(address)
+		if readable, ok := demangle.Readable(symbols[i].Name); ok { // a driver in Rust
+			symbols[i].Name = readable
+		}
 	}
 	return symbols, err
 }

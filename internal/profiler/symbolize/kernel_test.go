@@ -21,6 +21,7 @@ ffffffff81000000 T _stext
 ffffffff81000ff0 T __pfx_vfs_read
 ffffffff81001000 T __sched_text_start
 ffffffff81001000 T vfs_read
+ffffffff81001800 t _RNvNtCs1234_6kernel5print11call_printk
 ffffffff81002000 T _etext
 ffffffff82000000 D jiffies
 ffffffffc0100100 t ovl_open	[overlay]
@@ -41,6 +42,7 @@ func TestKernelAddressesAreNamedAndNeverAfterANeighbour(t *testing.T) {
 	for address, want := range map[uint64]KernelSymbol{
 		0xffffffff81000001: {"startup_64", KernelImage, 1},
 		0xffffffff81001234: {"vfs_read", KernelImage, 0x1234},
+		0xffffffff81001801: {"kernel::print::call_printk", KernelImage, 0x1801},
 		0xffffffffc0100104: {"ovl_open", "[overlay]", 0x104},
 		0xffffffffc0400008: {"bpf_prog_6deef7357e7b4530_filter", KernelBPF, 8},
 		0xffffffffc0400040: {Module: KernelImage},

@@ -1,19 +1,28 @@
-// Package demangle makes C++ and Rust names readable, in bounded time. The
-// library that it builds on can take time and memory exponential in a C++
-// name's length, so that is given only a name's outline: no parameters, template
-// arguments or references to earlier parts.
+// Package demangle turns the symbols of C++ and Rust functions into the names
+// that their source has. Any tenant can write a symbol, so the work is bounded.
+//
+// A mangled name refers back to its own earlier parts, and can double in length
+// with every few bytes. github.com/ianlancetaylor/demangle bounds that when it
+// prints a C++ name, but not when it parses one. So this package parses C++
+// names in one pass, leaves out parameters and template arguments, and has the
+// library print the rest.
+//
+// Rust's two manglings are read here, since the library's names differ from
+// those of Rust's backtraces. It drops a leading underscore, leaves non-ASCII
+// letters escaped, and misreads nested closures.
 package demangle
 
 import (
 	"strings"
-
-	"github.com/ianlancetaylor/demangle"
+	"unicode/utf8"
 )
 
-// A readable name is cut at 1,024 bytes. Rust's keep their type arguments, which often say what they do.
-var (
-	rustOptions = []demangle.Option{demangle.MaxLength(10)}
-	cppOptions  = []demangle.Option{demangle.MaxLength(10), demangle.NoParams, demangle.NoEnclosingParams, demangle.NoTemplateParams}
+const (
+	// maxMangled is the most that is read of a name. The readers of files cut names there too.
+	maxMangled = 4096
+	// maxReadable is the length at which a readable name is cut, cutMark included.
+	maxReadable = 1024
+	cutMark     = "…"
 )
 
 // IsMangled reports whether a name starts as those of C++ and Rust do.
@@ -21,19 +30,37 @@ func IsMangled(name string) bool {
 	return strings.HasPrefix(name, "_Z") || strings.HasPrefix(name, "_R")
 }
 
-// Readable returns a name such as std::vector::push_back, unless it cannot make sense of the mangled one.
+// Readable returns a name such as std::vector::push_back, or false if the name is not a mangled one.
+// It leaves out the suffix of a compiler's copy of the function, such as .cold.
+// A name that is too long to read or to show ends in an ellipsis.
 func Readable(name string) (string, bool) {
 	if !IsMangled(name) {
 		return "", false
 	}
-	options := rustOptions
-	if name[1] == 'Z' { // Rust's older mangling too
-		simple, ok := outline(name)
-		if !ok {
-			return "", false
-		}
-		name, options = simple, cppOptions
+	name = name[:min(len(name), maxMangled)]
+	var text string
+	var whole bool
+	if name[1] == 'R' {
+		text, whole = rustV0(name)
+	} else if text, whole = rustLegacy(name); !whole {
+		text, whole = cpp(name)
 	}
-	text, err := demangle.ToString(name, options...)
-	return strings.Clone(text), err == nil && text != ""
+	switch {
+	case text == "":
+		return "", false
+	case len(text) > maxReadable, !whole && len(name) == maxMangled:
+		return cut(text), true
+	case whole:
+		return strings.Clone(text), true // without a buffer's spare room
+	}
+	return "", false
+}
+
+// cut ends a name with cutMark, between two characters.
+func cut(text string) string {
+	end := min(len(text), maxReadable-len(cutMark))
+	for end > 0 && end < len(text) && !utf8.RuneStart(text[end]) {
+		end--
+	}
+	return text[:end] + cutMark
 }
