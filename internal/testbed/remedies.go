@@ -28,7 +28,7 @@ var debianPackages = map[string][]string{
 	"libc6-dev":             {cLibrary, staticCLibrary},
 	"linux-perf":            {"perf"},
 	"lld":                   {"ld.lld"},
-	"llvm-19":               {"llvm-addr2line-19", "llvm-config-19", "llvm-symbolizer-19"},
+	"llvm-19":               {"llvm-addr2line-19", "llvm-config-19", "llvm-cxxfilt-19", "llvm-symbolizer-19"},
 	"mold":                  {"ld.mold"},
 	"mount":                 {"losetup", "mount"},
 	"musl-tools":            {"musl-gcc"},

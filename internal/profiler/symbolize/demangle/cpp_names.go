@@ -27,6 +27,8 @@ type cppParser struct {
 	ambiguous bool
 	// converting is set within the type of a conversion operator.
 	converting bool
+	// depth counts the types that are being read.
+	depth int
 }
 
 // cpp returns as much of a function's name as it can read, and whether that is all of it.

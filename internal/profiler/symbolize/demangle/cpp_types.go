@@ -81,7 +81,12 @@ func (p *cppParser) builtin(code string) node {
 }
 
 func (p *cppParser) compound() node {
+	p.depth++
+	defer func() { p.depth-- }()
 	switch {
+	case p.depth > maxDepth:
+		p.fail()
+		return unknown
 	case p.in(0, "rVK"), p.atFunctionType():
 		return p.qualified()
 	case p.accept("P"):

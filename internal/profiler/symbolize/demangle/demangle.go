@@ -23,6 +23,8 @@ const (
 	// maxReadable is the length at which a readable name is cut, cutMark included.
 	maxReadable = 1024
 	cutMark     = "…"
+	// maxDepth limits how deeply types nest. Printing a C++ type takes time quadratic in that.
+	maxDepth = 500
 )
 
 // IsMangled reports whether a name starts as those of C++ and Rust do.

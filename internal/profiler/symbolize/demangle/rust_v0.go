@@ -11,7 +11,6 @@ const (
 	// maxRustSteps limits the paths, types and constants that are read, each time they are referred to.
 	// References can go round and round without printing anything.
 	maxRustSteps = 4 * maxMangled
-	maxRustDepth = 500
 )
 
 // rustPrinter prints a name in Rust's v0 mangling while it reads it.
@@ -52,7 +51,7 @@ func (p *rustPrinter) write(text string) {
 func (p *rustPrinter) enter() string {
 	p.steps++
 	p.depth++
-	if p.steps > maxRustSteps || p.depth > maxRustDepth {
+	if p.steps > maxRustSteps || p.depth > maxDepth {
 		p.fail()
 	}
 	return p.take(1)
