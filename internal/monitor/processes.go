@@ -120,7 +120,7 @@ func (m *Processes) read(dropped *Dropped) {
 			m.groups[t], m.bytes = g, m.bytes+bytes
 			for _, pid := range pids {
 				// Any other error means that it has ended.
-				if p, err := m.Reader.Read(pid, len(cpus)); err == nil {
+				if p, err := m.Reader.Read(t.Tenant(), pid, len(cpus)); err == nil {
 					g.now = append(g.now, p)
 				} else if errors.Is(err, guard.ErrStuck) {
 					dropped.Stuck++

@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"sync"
 	"testing"
 	"time"
 
@@ -52,14 +53,38 @@ func TestAStuckProcessIsWaitedForOnceAndDelaysNoOther(t *testing.T) {
 	require.NoError(t, os.WriteFile(r.Proc+"/2/status", []byte("Name:\tx\nVmRSS:\t   8 kB\nVmSwap:\t 4 kB\n"), 0o600))
 	// If each of these held a thread, the guard would refuse every process.
 	for range 100 {
-		_, err := r.Read(1, 1)
+		_, err := r.Read(1, 1, 1)
 		require.ErrorIs(t, err, guard.ErrStuck)
 	}
-	p, err := r.Read(2, 1)
+	p, err := r.Read(1, 2, 1)
 	require.NoError(t, err)
 	p.CPUs = nil // those of the machine's own process 2
 	assert.Equal(t, Process{PID: 2, Started: 3 * tick, Name: "cut\uFFFD", Usage: Usage{tick, 2 * tick, 8 << 10, 4 << 10, true}}, p)
 	require.NoError(t, os.WriteFile(r.Proc+"/1/stat", nil, 0))
+}
+
+func TestOneTenantsStuckProcessesLeaveAnothersReadable(t *testing.T) {
+	const stuck = 64
+	r := &Reader{Proc: t.TempDir()}
+	statOf := func(pid int) string {
+		dir := filepath.Join(r.Proc, fmt.Sprint(pid))
+		require.NoError(t, os.Mkdir(dir, 0o755))
+		return dir + "/stat"
+	}
+	var reads sync.WaitGroup
+	for pid := range stuck {
+		path := statOf(pid)
+		require.NoError(t, unix.Mkfifo(path, 0o600))
+		t.Cleanup(func() { assert.NoError(t, os.WriteFile(path, nil, 0)) })
+		reads.Go(func() {
+			_, err := r.Read(1, pid, 1)
+			assert.ErrorIs(t, err, guard.ErrStuck)
+		})
+	}
+	reads.Wait()
+	require.NoError(t, os.WriteFile(statOf(stuck), statLine("fine", 1, 2, 3), 0o600))
+	_, err := r.Read(2, stuck, 1)
+	assert.NoError(t, err)
 }
 
 func TestTheRankingNeverInventsOrTakesBackCPUTime(t *testing.T) {
@@ -138,7 +163,7 @@ func TestAProcessMayUseTheCPUsOfAllItsThreads(t *testing.T) {
 	}
 	count := func(tasksetOptions string) int {
 		testbed.Run(t, "taskset", tasksetOptions, fmt.Sprint(first), fmt.Sprint(pid))
-		p, err := (&Reader{Proc: "/proc"}).Read(pid, all.Count())
+		p, err := (&Reader{Proc: "/proc"}).Read(1, pid, all.Count())
 		require.NoError(t, err)
 		return p.CPUs.Count()
 	}

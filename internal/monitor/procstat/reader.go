@@ -51,9 +51,9 @@ type Reader struct {
 }
 
 // Read gives guard.ErrStuck for a process that does not answer, and from then on at once, until it has.
-// It is told how many CPUs are online.
-func (r *Reader) Read(pid, online int) (Process, error) {
-	return guard.Call(&r.guard, guard.Resource{Group: uint64(pid)}, Timeout, func() (Process, error) {
+// Stuck processes count against their own tenant's limit alone. It is told how many CPUs are online.
+func (r *Reader) Read(tenant uint64, pid, online int) (Process, error) {
+	return guard.Call(&r.guard, guard.Resource{Tenant: tenant, Group: uint64(pid)}, Timeout, func() (Process, error) {
 		return read(filepath.Join(r.Proc, strconv.Itoa(pid)), pid, online)
 	}, nil)
 }
