@@ -11,6 +11,11 @@ status:
   unsupported_platforms: [darwin, windows]
 
 attributes:
+  cache_part:
+    name_override: part
+    description: What the entry held.
+    type: string
+    enum: [symbols, unwind_rules, languages]
   download_outcome:
     name_override: outcome
     description: What came of wanting the file.
@@ -57,6 +62,15 @@ tests:
 
 telemetry:
   metrics:
+    perf_cache_evictions:
+      enabled: true
+      stability: development
+      description: Entries that the cache dropped for lack of room. They are read again when they are needed.
+      unit: "{entry}"
+      attributes: [cache_part]
+      sum:
+        value_type: int
+        monotonic: true
     perf_debuginfod_downloads:
       enabled: true
       stability: development

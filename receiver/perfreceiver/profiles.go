@@ -86,6 +86,7 @@ func (r *perfReceiver) collect(running, ctx context.Context) error {
 		"kernel": r.plan.Kernel, "symbols": r.cache.Trim(time.Now())[cache.Symbols], "unwind_rules": interval.RuleBytes,
 		"processes": interval.ProcessBytes, "cgroups": r.discovery.Bytes(), "sleepers": interval.SleeperBytes, "languages": interval.LanguageBytes,
 	})
+	r.telemetry.recordShortages(r.cache.Evictions(), result.files)
 	return interval.Err
 }
 

@@ -112,12 +112,14 @@ func (r *perfReceiver) start() error {
 	if err := errors.Join(r.startIdentity(m.Proc), r.startReporter(m, rules.Samplers())); err != nil {
 		return err
 	}
+	cores := r.config.CPUBudgetPercent / 100 * float64(len(cpus))
 	if r.pool, err = sampler.Start(sampler.Options{
 		Root: r.config.RootPath, Proc: m.Proc, Rules: rules, Discovery: r.discovery,
-		Languages: r.languages(m.Proc), Memory: r.plan, Cores: r.config.CPUBudgetPercent / 100 * float64(len(cpus)),
+		Languages: r.languages(m.Proc), Memory: r.plan, Cores: cores,
 	}); err != nil {
 		return fmt.Errorf("cannot profile this machine: %w", err)
 	}
+	r.reporter.Symbolizer.SetBudget(cores, r.pool.Meter())
 	r.warnOfLacks(r.pool.Lacks())
 	r.warnOfMiscasedGlobs(filter)
 	r.settings.Logger.Info("Profiling", zap.Int("targets", r.sync()), zap.String("cgroups", string(m.Mounts.Mode)),

@@ -21,6 +21,7 @@ import (
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/objfile"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/report"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/sampler"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/symbolize"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/unwind"
 	"github.com/otelcol-perf/otelcol-perf/internal/support/guard"
 	"github.com/otelcol-perf/otelcol-perf/internal/workload/naming"
@@ -52,6 +53,7 @@ type telemetry struct {
 	// paused is set while cgroups are nested too deep for their starts and ends to be watched.
 	paused       bool
 	namesDropped uint64
+	shortages    shortages
 }
 
 func newTelemetry(settings receiver.Settings) (*telemetry, error) {
@@ -178,6 +180,7 @@ func fileReason(err error) string {
 		{guard.ErrStuck, "timeout"},
 		{objfile.ErrTooMany, "limit"},
 		{objfile.ErrTooLarge, "limit"},
+		{symbolize.ErrPutOff, "limit"},
 	} {
 		if errors.Is(err, known.err) {
 			return known.reason

@@ -41,3 +41,12 @@ func TestOneCostlyReportSlowsNothing(t *testing.T) {
 	g.Reported(300*time.Millisecond, time.Second)
 	assert.Equal(t, 1, g.Stride())
 }
+
+func TestFixedCostsTakeTheirPartOfTheBudgetAndNoMore(t *testing.T) {
+	g := &Governor{Cores: 0.04, Most: MaxStride}
+	g.Fixed(280*time.Millisecond, 10*time.Second)
+	run(g, 60, 0, 0.03, 0)
+	assert.Equal(t, 3, g.Stride())
+	run(g, 60, 0, 0.01, 0)
+	assert.Equal(t, 1, g.Stride())
+}

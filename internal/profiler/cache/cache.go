@@ -73,6 +73,33 @@ func (c *Cache) Limit() int { return c.limits.Bytes }
 // TenantLimit is the most that one tenant holds, in bytes: three quarters of the cache.
 func (c *Cache) TenantLimit() int { return c.limits.Bytes - c.limits.Bytes/4 }
 
+// Share is the bytes that a tenant is sure of, since they are an equal part for each tenant that holds anything.
+func (c *Cache) Share(tenant uint64) int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.share(tenant)
+}
+
+func (c *Cache) share(tenant uint64) int {
+	tenants := len(c.accounts)
+	if c.accounts[tenant] == nil {
+		tenants++
+	}
+	return min(c.limits.Bytes/tenants, c.TenantLimit())
+}
+
+// Room is the bytes that a tenant can add without losing an entry of its own: what is free, or else the rest of its Share.
+func (c *Cache) Room(tenant uint64) int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	held := 0
+	if a := c.accounts[tenant]; a != nil {
+		held = a.bytes
+	}
+	free := min(c.limits.Bytes-c.bytes, c.TenantLimit()-held)
+	return max(free, c.share(tenant)-held, 0)
+}
+
 // Get returns a value, or nil. The tenant holds the entry from now on.
 func (c *Cache) Get(tenant uint64, key Key) Sized {
 	now := time.Now()

@@ -111,3 +111,14 @@ func BenchmarkGet(b *testing.B) {
 		c.Get(1, key(1))
 	}
 }
+
+func TestRoomIsWhatIsFreeOrTheRestOfAShare(t *testing.T) {
+	c := New(Within(1000))
+	assert.Equal(t, 750, c.Room(1))
+	c.Put(1, key(1), size(700))
+	assert.Equal(t, 50, c.Room(1))
+	assert.Equal(t, 500, c.Room(2))
+	c.Put(2, key(2), size(300))
+	assert.Zero(t, c.Room(1))
+	assert.Equal(t, 200, c.Room(2))
+}

@@ -57,28 +57,73 @@ type naming struct {
 	errors []*FileError
 }
 
-func (r *Reporter) name(table *aggregate.Table) naming {
+// sampledFile is the frames in the code of one file.
+type sampledFile struct {
+	module int
+	frames []*namedFrame
+}
+
+// name names a table's frames. Its stacks are given grouped by target.
+func (r *Reporter) name(table *aggregate.Table, targets [][]aggregate.Stack) naming {
 	n := naming{frames: make([]namedFrame, len(table.Frames.Items)), errors: make([]*FileError, len(table.Modules.Items))}
-	byModule := make([][]int, len(table.Modules.Items))
-	for i, frame := range table.Frames.Items {
-		byModule[frame.Module] = append(byModule[frame.Module], i)
-	}
-	for m, indices := range byModule {
-		slices.SortFunc(indices, func(a, b int) int { return cmp.Compare(table.Frames.Items[a].Address, table.Frames.Items[b].Address) })
-		frames := make([]*namedFrame, len(indices))
-		for i, index := range indices {
-			frames[i] = &n.frames[index]
-			frames[i].address = table.Frames.Items[index].Address
-		}
+	tenants := tenantsByModule(table, targets)
+	var files []sampledFile
+	var requests []symbolize.Request
+	for m, frames := range n.framesByModule(table) {
 		module := table.Modules.Items[m]
-		if err := cmp.Or(table.Unopened[uint32(m)], r.nameModule(module, frames)); err != nil {
+		if err := table.Unopened[uint32(m)]; err != nil {
 			n.errors[m] = &FileError{Path: module.Name, Err: err}
+		}
+		if inCode := r.nameModule(module, frames, tenants[m]); len(inCode) > 0 {
+			files = append(files, sampledFile{m, inCode})
+			requests = append(requests, symbolize.Request{File: module.File, Addresses: addressesOf(inCode), Tenants: tenants[m]})
+		}
+	}
+	for i, result := range r.Symbolizer.Files(requests) {
+		file := files[i]
+		for j, f := range file.frames {
+			f.setSymbol(result.Symbols[j])
+		}
+		if result.Err != nil {
+			n.errors[file.module] = &FileError{Path: table.Modules.Items[file.module].Name, Err: result.Err}
 		}
 	}
 	return n
 }
 
-func (r *Reporter) nameModule(module aggregate.Module, frames []*namedFrame) error {
+// framesByModule gives the frames their addresses, and groups them in that order.
+func (n naming) framesByModule(table *aggregate.Table) [][]*namedFrame {
+	byModule := make([][]*namedFrame, len(table.Modules.Items))
+	for i, frame := range table.Frames.Items {
+		n.frames[i].address = frame.Address
+		byModule[frame.Module] = append(byModule[frame.Module], &n.frames[i])
+	}
+	for _, frames := range byModule {
+		slices.SortFunc(frames, func(a, b *namedFrame) int { return cmp.Compare(a.address, b.address) })
+	}
+	return byModule
+}
+
+// tenantsByModule lists the tenants that have sampled each module.
+func tenantsByModule(table *aggregate.Table, targets [][]aggregate.Stack) [][]uint64 {
+	tenants := make([][]uint64, len(table.Modules.Items))
+	for _, stacks := range targets {
+		tenant := table.Tasks.Items[stacks[0].Task].Target.Tenant()
+		for _, stack := range stacks {
+			for _, frame := range table.FramesOf(stack) {
+				m := table.Frames.Items[frame].Module
+				listed := tenants[m]
+				if len(listed) == 0 || listed[len(listed)-1] != tenant {
+					tenants[m] = append(listed, tenant)
+				}
+			}
+		}
+	}
+	return tenants
+}
+
+// nameModule names a module's frames, except for those that need a file read, which it returns.
+func (r *Reporter) nameModule(module aggregate.Module, frames []*namedFrame, tenants []uint64) []*namedFrame {
 	if len(frames) == 0 {
 		return nil
 	}
@@ -87,9 +132,9 @@ func (r *Reporter) nameModule(module aggregate.Module, frames []*namedFrame) err
 	case aggregate.Interpreted:
 		nameInterpreted(module.Function, whole, frames)
 	case aggregate.UserFile:
-		return r.nameFile(module.File, whole, frames)
+		return placeInFile(module.File, whole, frames)
 	case aggregate.Kernel:
-		r.nameKernel(frames)
+		r.nameKernel(frames, tenants)
 	case aggregate.KernelProgram:
 		whole.file = symbolize.KernelBPF
 		for _, f := range frames {
@@ -109,45 +154,46 @@ func nameInterpreted(f *aggregate.Function, whole *mapping, frames []*namedFrame
 	}
 }
 
-// nameFile turns file offsets into virtual addresses. One outside the file's
-// code segments, or in a file that could not be read, stays an offset into whole.
-func (r *Reporter) nameFile(file *objfile.File, whole *mapping, frames []*namedFrame) (err error) {
-	var inCode []*namedFrame
+// placeInFile turns file offsets into virtual addresses, and returns those frames. One outside
+// the file's code segments, or in a file that could not be read, stays an offset into whole.
+func placeInFile(file *objfile.File, whole *mapping, frames []*namedFrame) (inCode []*namedFrame) {
 	segments := map[*objfile.Segment]*mapping{}
 	for _, f := range frames {
-		f.mapping, f.frameType = whole, frameNative
-		if file == nil {
+		f.mapping = whole
+		f.frameType = frameNative
+		var s *objfile.Segment
+		if file != nil {
+			whole.ids = file.BuildIDs
+			s = file.CodeAt(f.address)
+		}
+		if s == nil {
+			f.setSymbol(symbolize.Symbol{})
 			continue
 		}
-		whole.ids = file.BuildIDs
-		if s := file.CodeAt(f.address); s != nil {
-			if segments[s] == nil {
-				segments[s] = &mapping{file: whole.file, start: s.Address, limit: s.Address + s.Size, offset: s.Offset, ids: file.BuildIDs}
-			}
-			f.mapping, f.address = segments[s], f.address-s.Offset+s.Address
-			inCode = append(inCode, f)
+		if segments[s] == nil {
+			segments[s] = &mapping{file: whole.file, start: s.Address, limit: s.Address + s.Size, offset: s.Offset, ids: file.BuildIDs}
 		}
+		f.mapping = segments[s]
+		f.address = f.address - s.Offset + s.Address
+		inCode = append(inCode, f)
 	}
-	if len(inCode) > 0 {
-		var symbols []symbolize.Symbol
-		symbols, err = r.Symbolizer.File(file, addressesOf(inCode))
-		for i, f := range inCode {
-			if f.lines = symbols[i].Lines; symbols[i].Go {
-				f.frameType = frameGo
-			}
-		}
-	}
-	for _, f := range frames {
-		if len(f.lines) == 0 {
-			f.function = fmt.Sprintf("%s+%#x", path.Base(whole.file), f.address)
-		}
-	}
-	return err
+	return inCode
 }
 
-func (r *Reporter) nameKernel(frames []*namedFrame) {
+// setSymbol names a frame in a file. One that no function covers goes by its address.
+func (f *namedFrame) setSymbol(symbol symbolize.Symbol) {
+	f.lines = symbol.Lines
+	if symbol.Go {
+		f.frameType = frameGo
+	}
+	if len(f.lines) == 0 {
+		f.function = fmt.Sprintf("%s+%#x", path.Base(f.mapping.file), f.address)
+	}
+}
+
+func (r *Reporter) nameKernel(frames []*namedFrame, tenants []uint64) {
 	// Whoever starts the Reporter has warned once if the kernel's symbols cannot be read.
-	symbols, _ := r.Symbolizer.Kernel(addressesOf(frames))
+	symbols, _ := r.Symbolizer.Kernel(addressesOf(frames), tenants...)
 	mappings := map[string]*mapping{symbolize.KernelImage: {file: symbolize.KernelImage, limit: unknownExtent, ids: r.KernelIDs}}
 	for i, symbol := range symbols {
 		m := mappings[symbol.Module]

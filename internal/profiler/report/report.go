@@ -47,13 +47,14 @@ type Part struct {
 
 // Report passes a table's messages to send, one at a time, and returns the files that could not be read.
 func (r *Reporter) Report(table *aggregate.Table, times aggregate.Times, send func(Message)) []*FileError {
-	names := r.name(table)
+	targets := byTarget(table)
+	names := r.name(table, targets)
 	var w *writer
 	flush := func() {
 		send(w.message)
 		w = nil
 	}
-	for _, stacks := range byTarget(table) {
+	for _, stacks := range targets {
 		t := table.Tasks.Items[stacks[0].Task].Target
 		if t.Excluded() { // which was not known when these were taken
 			continue

@@ -29,6 +29,8 @@ type restraint struct {
 	governor budget.Governor
 	sideBand budget.SideBand
 	stride   int
+	// reporting is what other goroutines have spent on reports.
+	reporting budget.Meter
 	// What has been spent since the governor last judged.
 	since   uint64
 	tally   bpf.Tally
@@ -69,12 +71,17 @@ func (r *rationedProc) Snapshot(pid, tid uint32) (snapshot process.Snapshot, err
 	return snapshot, err
 }
 
+// Meter takes the CPU time that reporting causes on other goroutines. The next Charge counts it.
+func (p *Pool) Meter() *budget.Meter { return &p.restraint.reporting }
+
 // Charge runs the reporting of an interval, and counts its CPU time against the budget.
 func (p *Pool) Charge(interval *Interval, report func()) {
 	cost := costOf(report)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.restraint.governor.Reported(cost, interval.End.Sub(interval.Start))
+	span := interval.End.Sub(interval.Start)
+	p.restraint.governor.Fixed(p.Meter().TakeFixed(), span)
+	p.restraint.governor.Reported(cost+p.Meter().Take(), span)
 }
 
 // drainWithinBudget is drain, and then slows the samplers down or speeds them up again.

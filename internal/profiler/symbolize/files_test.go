@@ -41,6 +41,12 @@ func open(t testing.TB, data []byte) *objfile.File {
 	return file
 }
 
+// File is Files for one file.
+func (s *Symbolizer) File(file *objfile.File, addresses []uint64) ([]Symbol, error) {
+	result := s.Files([]Request{{File: file, Addresses: addresses}})[0]
+	return result.Symbols, result.Err
+}
+
 // outermost is the name of the function that a symbol's calls were inlined into.
 func outermost(s Symbol) string {
 	if len(s.Lines) == 0 {

@@ -22,6 +22,8 @@ const (
 	KernelBPF   = "[bpf]"
 )
 
+const maxKernelFunctions = 2 << 20
+
 // ErrKernelHidden means that kallsyms shows no addresses.
 var ErrKernelHidden = errors.New("kernel addresses are hidden: grant CAP_SYSLOG, and set kernel.kptr_restrict to 0 or 1")
 
@@ -71,7 +73,7 @@ func parseKallsyms(r io.Reader, modules map[string]span) (*kallsyms, error) {
 	owners := map[string]uint16{}
 	lines := bufio.NewScanner(r)
 	lines.Buffer(make([]byte, 64<<10), 64<<10)
-	for lines.Scan() && len(k.functions) < maxFunctions {
+	for lines.Scan() && len(k.functions) < maxKernelFunctions {
 		address, rest, ok := cutAddress(lines.Bytes())
 		if !ok || len(rest) < 3 {
 			return nil, fmt.Errorf("kallsyms has the line %q", lines.Text())

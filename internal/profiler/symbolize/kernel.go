@@ -23,8 +23,10 @@ func (hiddenKernel) Bytes() int { return 0 }
 
 // Kernel names kernel addresses. There is one KernelSymbol for each, even with
 // an error. With no addresses it only reads the symbols, and reports whether it could.
-func (s *Symbolizer) Kernel(addresses []uint64) ([]KernelSymbol, error) {
+// The tenants that sampled the kernel share the symbols' cost in the cache with the node.
+func (s *Symbolizer) Kernel(addresses []uint64, tenants ...uint64) ([]KernelSymbol, error) {
 	index, err := s.kernelIndex(addresses)
+	s.getFor(tenants, kernelID)
 	symbols := make([]KernelSymbol, len(addresses))
 	for i, address := range addresses {
 		symbols[i] = index.lookup(address)

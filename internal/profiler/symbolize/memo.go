@@ -56,15 +56,47 @@ func (m *memo) function(key functionKey) *Function {
 	return m.functions[key]
 }
 
-// add takes in new symbols, with the functions that only they have and the size of both.
-func (m *memo) add(addresses []uint64, symbols []Symbol, functions map[functionKey]*Function, bytes int, err error) {
+// add takes in the symbols at some indices.
+func (m *memo) add(addresses []uint64, symbols []Symbol, which []int, err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for i, address := range addresses {
-		m.symbols[address] = symbols[i]
+	for _, i := range which {
+		m.insert(addresses[i], symbols[i])
 	}
-	for key, function := range functions {
-		m.functions[key] = function
-	}
-	m.bytes, m.err = m.bytes+bytes, cmp.Or(m.err, err)
+	m.err = cmp.Or(m.err, err)
 }
+
+func (m *memo) insert(address uint64, symbol Symbol) {
+	m.symbols[address] = symbol
+	m.bytes += symbolBytes(symbol)
+	for _, line := range symbol.Lines {
+		f := line.Function
+		key := functionKey{cmp.Or(f.SystemName, f.Name), f.File}
+		if m.functions[key] == nil {
+			m.functions[key] = f
+			m.bytes += f.bytes()
+		}
+	}
+}
+
+// shrinkTo forgets all but some addresses, if that halves the memo at least.
+func (m *memo) shrinkTo(addresses []uint64) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if len(m.symbols) < 2*len(addresses) {
+		return
+	}
+	old := m.symbols
+	m.symbols = map[uint64]Symbol{}
+	m.functions = map[functionKey]*Function{}
+	m.bytes = memoBytes
+	for _, address := range addresses {
+		if symbol, ok := old[address]; ok {
+			m.insert(address, symbol)
+		}
+	}
+}
+
+func symbolBytes(s Symbol) int { return addressBytes + lineBytes*cap(s.Lines) }
+
+func (f *Function) bytes() int { return functionBytes + len(f.Name) + len(f.SystemName) + len(f.File) }

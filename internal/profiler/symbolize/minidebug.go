@@ -21,29 +21,24 @@ const (
 
 // readMiniDebugInfo reads the small ELF file, compressed with xz, in which
 // Fedora and its kin keep the symbols that the dynamic table lacks.
-func readMiniDebugInfo(e *objfile.ELF, s *objfile.Section, reserve dwarf.Reserve) (symbolTable, int, error) {
+func readMiniDebugInfo(e *objfile.ELF, s *objfile.Section, reserve dwarf.Reserve) (*objfile.ELF, int, error) {
 	if err := reserve(int(min(s.Size, maxMiniDebugInfo))); err != nil {
-		return symbolTable{}, 0, err
+		return nil, 0, err
 	}
 	stored, err := e.Bytes(s.Offset, s.Size, maxMiniDebugInfo)
 	if err != nil {
-		return symbolTable{}, 0, err
+		return nil, 0, err
 	}
 	image, err := inflateXZ(stored, reserve)
 	if err != nil {
-		return symbolTable{}, 0, err
+		return nil, 0, err
 	}
 	inner, err := objfile.ReadELF(bytes.NewReader(image), uint64(len(image)))
 	if err != nil {
-		return symbolTable{}, 0, err
+		return nil, 0, err
 	}
 	const sectionBytes = 128
-	held := len(image) + sectionBytes*(len(inner.Sections)+len(inner.Segments))
-	t, err := readSymtab(inner, nil, func(bytes int) error { return reserve(held + bytes) })
-	if err != nil {
-		return symbolTable{}, 0, err
-	}
-	return symbolTable{&t, inner}, held + t.bytes(), nil
+	return inner, len(image) + sectionBytes*(len(inner.Sections)+len(inner.Segments)), nil
 }
 
 // inflateXZ takes the container apart itself: xz.Reader allocates as large a

@@ -6,12 +6,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/profiler/cache"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/objfile"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/objfile/pclntab"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/symbolize/demangle"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/symbolize/dwarf"
-	"github.com/otelcol-perf/otelcol-perf/internal/support/guard"
 )
 
 const (
@@ -28,14 +26,23 @@ var errInnerCalls = fmt.Errorf("%w: over %d calls are inlined at one address", o
 // naming is the reading of one file's new addresses.
 type naming struct {
 	*Symbolizer
+	namesOf
 	file, debug *objfile.File
-	known       *memo
+	// tenants have sampled the file, and tenant is the one on whose behalf it is read.
+	tenant  uint64
+	tenants []uint64
+	// sampled are all of the interval's addresses, new or not.
+	sampled []uint64
+	// hurried is set late in an interval's naming, when there is no time to index DWARF.
+	hurried bool
+	// borrowed is the CPU time that allowances have taken on.
+	borrowed time.Duration
 
 	// err is the first trouble, and passing is set by any that reading again might not have.
 	err     error
 	passing bool
 
-	golang    *goIndex
+	golang    goIndex
 	buffered  *objfile.ELF
 	source    *pclntab.Source
 	native    nativeNames
@@ -44,36 +51,58 @@ type naming struct {
 }
 
 func (n *naming) note(err error) {
-	n.err, n.passing = cmp.Or(n.err, err), n.passing || !lasting(err)
+	n.err = cmp.Or(n.err, err)
+	n.passing = n.passing || !lasting(err)
 }
 
 // allowance is the most memory for any one thing that is read from a file.
 func (s *Symbolizer) allowance() int { return max(s.cache.Limit()/2, minAllowance) }
 
-func (n *naming) name(key cache.Key, addresses []uint64) ([]Symbol, error) {
+// hasSpareRoom reports whether the tenant can cache more, and still have room for an index that it may need.
+func (n *naming) hasSpareRoom(bytes int) bool {
+	return bytes+n.cache.Share(n.tenant)/8 < n.cache.Room(n.tenant)
+}
+
+// name returns the symbols of addresses, and caches those that are final.
+func (n *naming) name(addresses []uint64) ([]Symbol, error) {
 	start := time.Now()
+	if n.download {
+		downloaded, err := n.Downloads.Open(n.file.BuildIDs.GNU)
+		if err == nil {
+			defer downloaded.Close()
+		}
+		n.debug = downloaded
+		n.note(err)
+	}
 	n.functions = map[functionKey]*Function{}
-	n.golang, n.buffered = n.goIndexOf(n.file), n.file.Buffered()
-	symbols, whole := make([]Symbol, len(addresses)), 0
+	n.golang = n.goIndexOf(n.file)
+	n.buffered = n.file.Buffered()
+	n.openNative(addresses, !n.hurried)
+
+	symbols := make([]Symbol, len(addresses))
+	final := make([]int, 0, len(addresses))
 	var putOff error
 	for i, address := range addresses {
 		spent := time.Since(start)
 		if n.bytes > n.allowance() {
-			putOff = fmt.Errorf("%w: the new names of one interval are over %d bytes", objfile.ErrTooLarge, n.allowance())
-			break
-		} else if spent > namingTime {
-			putOff = guard.ErrStuck
+			putOff = fmt.Errorf("%w: the new names of one interval are over %d bytes", ErrCacheTooSmall, n.allowance())
 			break
 		}
-		// The first is always done in full, so that each interval gets further.
-		detailed := i == 0 || spent < detailTime
+		if spent > namingTime {
+			putOff = errLate
+			break
+		}
+		var err error
 		if n.golang.table.Covers(address) {
 			symbols[i] = Symbol{Lines: n.goLines(address), Go: true}
-		} else if symbols[i].Lines = n.nativeLines(address, detailed); !detailed {
-			putOff = fmt.Errorf("some lines are put off: %w", guard.ErrStuck)
+		} else {
+			// The first is never late, so that each interval gets further.
+			symbols[i].Lines, err = n.nativeLines(address, i == 0 || spent < detailTime)
 		}
-		if n.bytes += addressBytes + lineBytes*cap(symbols[i].Lines); putOff == nil {
-			whole++
+		n.bytes += symbolBytes(symbols[i])
+		putOff = cmp.Or(putOff, err)
+		if err == nil {
+			final = append(final, i)
 		}
 	}
 	// Checked last, so that it covers all that was read.
@@ -81,13 +110,22 @@ func (n *naming) name(key cache.Key, addresses []uint64) ([]Symbol, error) {
 		return nil, err
 	}
 	if !n.passing {
-		n.known.add(addresses[:whole], symbols, n.functions, n.bytes, n.err)
-		if n.known.Bytes() > n.allowance() {
-			n.known = newMemo() // and what is still being sampled comes back
-		}
-		n.cache.Put(0, key, n.known)
+		n.remember(addresses, symbols, final)
 	}
 	return symbols, cmp.Or(putOff, n.err)
+}
+
+// remember caches symbols. Where room is short, it first drops those that this interval has not sampled.
+func (n *naming) remember(addresses []uint64, symbols []Symbol, which []int) {
+	if !n.hasSpareRoom(n.bytes) || n.known.Bytes()+n.bytes > n.allowance() {
+		n.known.shrinkTo(n.sampled)
+	}
+	n.known.add(addresses, symbols, which, n.err)
+	if n.known.Bytes() > n.allowance() {
+		n.known = newMemo() // and what is still being sampled comes back
+	}
+	n.cache.Put(n.tenant, n.key, n.known)
+	n.get(n.key)
 }
 
 // verify checks that files, which may be nil, and their supplements have not been written to.
@@ -111,7 +149,7 @@ func (n *naming) line(name, file string, number, startLine uint32) Line {
 			f.Name, f.SystemName = readable, name
 		}
 		n.functions[key] = f
-		n.bytes += functionBytes + len(f.Name) + len(f.SystemName) + len(f.File)
+		n.bytes += f.bytes()
 	}
 	return Line{f, number}
 }
@@ -120,14 +158,16 @@ func (n *naming) goLines(address uint64) []Line {
 	if n.source == nil || address < n.source.Start || address >= n.source.End {
 		n.source = nil
 		function, err := n.golang.table.FunctionAt(n.buffered, address)
-		if n.note(err); err != nil {
+		if err != nil {
+			n.note(err)
 			return nil
 		}
 		n.source, err = function.Source(n.golang.trees)
 		n.note(err)
 	}
 	places, err := n.source.Places(address)
-	if n.note(err); len(places) > MaxLines {
+	n.note(err)
+	if len(places) > MaxLines {
 		places = places[len(places)-MaxLines:]
 		n.note(errInnerCalls)
 	}
@@ -140,12 +180,9 @@ func (n *naming) goLines(address uint64) []Line {
 	return lines
 }
 
-func (n *naming) nativeLines(address uint64, detailed bool) []Line {
-	n.openNative()
-	var frames []dwarf.Frame
-	if detailed {
-		frames = n.framesAt(address)
-	}
+// nativeLines returns an ErrPutOff if the lines are not all that the file has.
+func (n *naming) nativeLines(address uint64, inTime bool) ([]Line, error) {
+	frames, putOff := n.framesAt(address, inTime)
 	if len(frames) == 0 {
 		frames = make([]dwarf.Frame, 1)
 	}
@@ -158,7 +195,7 @@ func (n *naming) nativeLines(address uint64, detailed bool) []Line {
 		}
 	}
 	if outer.Function == "" {
-		return nil
+		return nil, putOff
 	}
 	lines := make([]Line, 0, len(frames))
 	for _, f := range frames {
@@ -166,5 +203,5 @@ func (n *naming) nativeLines(address uint64, detailed bool) []Line {
 			lines = append(lines, n.line(f.Function, f.File, f.Line, 0))
 		}
 	}
-	return lines
+	return lines, putOff
 }

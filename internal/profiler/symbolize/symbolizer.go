@@ -4,21 +4,38 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/budget"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/cache"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/objfile"
 	"github.com/otelcol-perf/otelcol-perf/internal/support/guard"
 )
 
+// MaxLines limits the functions at one address. Past it the innermost are left out.
+const MaxLines = 64
+
+// The shares of the CPU budget for what no lower rate of sampling would save.
 const (
-	// fileTimeout bounds naming one file's addresses. An index that takes longer
-	// is finished in the background, for the next interval.
-	fileTimeout = 2 * time.Second
-	// patience bounds the wait for all the files of one device, so that many slow ones do not add up.
-	patience = 5 * time.Second
-	// MaxLines limits the functions at one address. Past it the innermost are left out.
-	MaxLines = 64
+	// symbolShare is for passes over large symbol tables, and for MiniDebugInfo.
+	symbolShare = 0.3
+	// lineShare is for DWARF, and for the indexes of symbol tables.
+	lineShare = 0.4
+)
+
+// ErrPutOff means that some names or lines are left to a later interval, to keep within a budget.
+var ErrPutOff = errors.New("put off")
+
+// ErrCacheTooSmall means that part of a file would take over half of the cache.
+var ErrCacheTooSmall = fmt.Errorf("%w for the cache", objfile.ErrTooLarge)
+
+var (
+	errNoTime = fmt.Errorf("%w to keep within cpu_budget_percent", ErrPutOff)
+	errNoRoom = fmt.Errorf("%w to keep within memory_budget_mib", ErrPutOff)
+	errLate   = fmt.Errorf("%w, since the file %w", ErrPutOff, guard.ErrStuck)
 )
 
 // Symbol is what is known of an address. Callers share it, and may not change it.
@@ -51,7 +68,7 @@ type Downloads interface {
 	Open(buildID string) (*objfile.File, error)
 }
 
-// Symbolizer names addresses through one cache, shared by all targets.
+// Symbolizer names addresses. One goroutine uses it at a time.
 type Symbolizer struct {
 	// Downloads may be set before the first use.
 	Downloads Downloads
@@ -61,53 +78,133 @@ type Symbolizer struct {
 	proc  string
 	cache *cache.Cache
 	guard guard.Guard
+
+	meter                *budget.Meter
+	symbolTime, lineTime budget.Allowance
+	// indexTime is the nanoseconds that are left for indexing symbol tables in this interval, and named is when the last was named.
+	indexTime atomic.Int64
+	named     time.Time
+
+	// These are of the calls that are running, also those that were given up on:
+	// their files, the keys that they are reading for the cache, and the bytes that they hold.
+	reading, loading sync.Map
+	reserved         atomic.Int64
 }
 
 // New returns a Symbolizer that reads the kernel's symbols from the given /proc.
 func New(proc string, c *cache.Cache) *Symbolizer {
-	return &Symbolizer{proc: proc, cache: c, guard: guard.Guard{Patience: patience}}
+	return &Symbolizer{proc: proc, cache: c, meter: &budget.Meter{}, named: time.Now()}
 }
 
-// File names virtual addresses in a file, fastest if they are in order. There
-// is one Symbol for each, even with an error: what could be read is still used.
-func (s *Symbolizer) File(file *objfile.File, addresses []uint64) ([]Symbol, error) {
-	download := s.Downloads != nil && wantsDownload(file) && s.Downloads.Has(file.BuildIDs.GNU)
-	key := namesKey(file, download)
-	known, ok := s.cache.Get(0, key).(*memo)
+// SetBudget keeps the reading of large tables within its shares of a CPU budget, and
+// has the CPU time of every read added to a meter. It may be called before the first use of Files.
+func (s *Symbolizer) SetBudget(cores float64, meter *budget.Meter) {
+	s.meter = meter
+	s.symbolTime.Cores = symbolShare * cores
+	s.lineTime.Cores = lineShare * cores
+}
+
+// Request asks for the names of virtual addresses in a file. It is fastest if they are in order.
+type Request struct {
+	File      *objfile.File
+	Addresses []uint64
+	// Tenants are those that sampled the file, each once. None stands for the node.
+	Tenants []uint64
+}
+
+// Result has one Symbol for each address, even with an error: what could be read is still used.
+type Result struct {
+	Symbols []Symbol
+	Err     error
+}
+
+// Files names the addresses of one interval, and returns within MaxDelay. A
+// file that hangs or is slow costs no other tenant's files their names.
+func (s *Symbolizer) Files(requests []Request) []Result {
+	results := make([]Result, len(requests))
+	var jobs []*job
+	for i, request := range requests {
+		if len(request.Tenants) == 0 {
+			request.Tenants = []uint64{0}
+		}
+		names := s.namesOf(request)
+		result := &results[i]
+		result.Symbols = make([]Symbol, len(request.Addresses))
+		var missing []int
+		missing, result.Err = names.known.recall(request.Addresses, result.Symbols)
+		if len(missing) > 0 {
+			jobs = append(jobs, &job{Request: request, result: result, missing: missing, names: names})
+		}
+	}
+	s.indexTime.Store(int64(s.lineTime.Cores * float64(time.Since(s.named))))
+	s.named = time.Now()
+	newSchedule(s, jobs).run()
+	s.meter.AddFixed(s.symbolTime.Repay() + s.lineTime.Repay())
+	return results
+}
+
+// namesOf is where a file's names come from and are kept.
+type namesOf struct {
+	download bool
+	key      cache.Key
+	known    *memo
+}
+
+func (s *Symbolizer) namesOf(r Request) namesOf {
+	download := s.Downloads != nil && wantsDownload(r.File) && s.Downloads.Has(r.File.BuildIDs.GNU)
+	key := namesKey(r.File, download)
+	known, ok := s.getFor(r.Tenants, key).(*memo)
 	if !ok {
 		known = newMemo()
 	}
-	symbols := make([]Symbol, len(addresses))
-	missing, knownErr := known.recall(addresses, symbols)
-	if len(missing) == 0 {
-		return symbols, knownErr
-	}
+	return namesOf{download, key, known}
+}
 
-	wanted := make([]uint64, len(missing))
-	for i, at := range missing {
-		wanted[i] = addresses[at]
+func resourceOf(file *objfile.File, tenant uint64) guard.Resource {
+	resource := file.Resource
+	resource.Tenant = tenant
+	return resource
+}
+
+// read does a job on behalf of a tenant, and fills in its result. The interval's naming began at start.
+func (s *Symbolizer) read(j *job, tenant uint64, start time.Time) {
+	elapsed := time.Since(start)
+	timeout := min(fileTimeout, MaxDelay-elapsed)
+	if timeout < stallTime {
+		j.result.Err = errLate
+		return
 	}
-	found, err := guard.Call(&s.guard, file.Resource, fileTimeout, func() ([]Symbol, error) {
-		n := &naming{Symbolizer: s, file: file, debug: file.Debug, known: known}
-		if download {
-			downloaded, err := s.Downloads.Open(file.BuildIDs.GNU)
-			if err == nil {
-				defer downloaded.Close()
-			}
-			n.debug = downloaded
-			n.note(err)
-		}
-		return n.name(key, wanted)
+	// Otherwise each tenant that shares a hung file would wait for it in turn.
+	if _, stuck := s.reading.Load(j.File); stuck {
+		j.result.Err = guard.ErrStuck
+		return
+	}
+	// The call may outlive the request, so it has its own copies.
+	n := &naming{
+		Symbolizer: s, namesOf: j.names, file: j.File, debug: j.File.Debug,
+		tenant: tenant, tenants: slices.Clone(j.Tenants), sampled: slices.Clone(j.Addresses),
+		hurried: elapsed > MaxDelay/2,
+	}
+	wanted := make([]uint64, len(j.missing))
+	for i, at := range j.missing {
+		wanted[i] = j.Addresses[at]
+	}
+	found, err := guard.Call(&s.guard, resourceOf(j.File, tenant), timeout, func() (symbols []Symbol, err error) {
+		s.reading.Store(n.file, true)
+		defer s.reading.Delete(n.file)
+		cost := guard.CPUTime(func() { symbols, err = n.name(wanted) })
+		s.meter.Add(cost - n.borrowed)
+		return symbols, err
 	}, nil)
 	for i, symbol := range found {
-		symbols[missing[i]] = symbol
+		j.result.Symbols[j.missing[i]] = symbol
 	}
-	return symbols, cmp.Or(err, knownErr)
+	j.result.Err = cmp.Or(err, j.result.Err)
 }
 
 // namesKey says whose debug files gave the names, since those may be one tenant's own.
 func namesKey(file *objfile.File, download bool) cache.Key {
-	key := cache.Key{Part: cache.Symbols, File: file.ID, Kind: "names"}
+	key := keyOf(file, "names")
 	switch {
 	case download:
 		key.Kind += " downloaded"

@@ -3,10 +3,12 @@ package symbolize
 import (
 	"cmp"
 	"debug/elf"
-	"math"
+	"encoding/binary"
+	"math/bits"
 	"slices"
 	"sort"
 	"strings"
+	"sync"
 	"unsafe"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/objfile"
@@ -14,17 +16,21 @@ import (
 )
 
 const (
-	// maxSymbols limits a symbol table's entries of all kinds, and maxFunctions those that are indexed.
-	maxSymbols   = 8 << 20
-	maxFunctions = 2 << 20
+	// maxSymbols limits a symbol table's entries of all kinds.
+	maxSymbols = 8 << 20
 	// maxOverlap is how many symbols before an address are looked at, for aliases and nesting.
 	maxOverlap = 16
+	// symbolsPerRead is how many entries of a table are read at once.
+	symbolsPerRead = 4096
+	largestEntry   = 24
 )
 
-// symtab indexes the functions of an ELF symbol table.
+// symtab is an ELF symbol table, which lies in its file in no useful order.
 type symtab struct {
-	functions []function
-	names     objfile.Section
+	file           *objfile.ELF
+	entries, names objfile.Section
+	entrySize      int
+	count          int
 }
 
 type function struct {
@@ -32,84 +38,155 @@ type function struct {
 	size, name uint32
 }
 
-func (t *symtab) bytes() int { return cap(t.functions) * int(unsafe.Sizeof(function{})) }
+// last is the address of the function's last byte.
+func (f function) last() uint64 { return f.address + uint64(f.size) - 1 }
 
-// readSymtab reads the full table if there is one, or else the dynamic one, which is part of it.
-// It leaves out what covered, which may be nil, is true for.
-func readSymtab(e *objfile.ELF, covered func(address uint64) bool, reserve dwarf.Reserve) (symtab, error) {
+// openSymtab returns the full table if there is a sound one, or else the dynamic
+// one, which is part of it. It returns nil if there is neither, and reads nothing.
+func openSymtab(e *objfile.ELF) (*symtab, error) {
 	var firstErr error
 	for _, kind := range []elf.SectionType{elf.SHT_SYMTAB, elf.SHT_DYNSYM} {
-		if i := slices.IndexFunc(e.Sections, func(s objfile.Section) bool { return s.Type == kind }); i >= 0 {
-			t, err := indexSymbols(e, e.Sections[i], covered, reserve)
-			if firstErr = cmp.Or(firstErr, err); err == nil {
-				return t, firstErr
-			}
+		i := slices.IndexFunc(e.Sections, func(s objfile.Section) bool { return s.Type == kind })
+		if i < 0 {
+			continue
 		}
+		t, err := newSymtab(e, e.Sections[i])
+		if err == nil {
+			return t, firstErr
+		}
+		firstErr = cmp.Or(firstErr, err)
 	}
-	return symtab{}, firstErr
+	return nil, firstErr
 }
 
-func indexSymbols(e *objfile.ELF, table objfile.Section, covered func(uint64) bool, reserve dwarf.Reserve) (symtab, error) {
-	if int(table.Link) >= len(e.Sections) {
-		return symtab{}, objfile.Malformed("%s links to section %d of %d", table.Name, table.Link, len(e.Sections))
+func newSymtab(e *objfile.ELF, entries objfile.Section) (*symtab, error) {
+	if int(entries.Link) >= len(e.Sections) {
+		return nil, objfile.Malformed("%s links to section %d of %d", entries.Name, entries.Link, len(e.Sections))
 	}
-	t := symtab{names: e.Sections[table.Link]}
-	entrySize := 8 + 2*e.WordSize
-	if !e.Holds(t.names.Offset, t.names.Size) || table.Size/uint64(entrySize) > maxSymbols {
-		return symtab{}, objfile.Malformed("%s has %d bytes, and %d of names", table.Name, table.Size, t.names.Size)
+	t := &symtab{file: e, entries: entries, names: e.Sections[entries.Link], entrySize: 8 + 2*e.WordSize}
+	count := entries.Size / uint64(t.entrySize)
+	if !e.Holds(entries.Offset, entries.Size) || !e.Holds(t.names.Offset, t.names.Size) || count > maxSymbols {
+		return nil, objfile.Malformed("%s has %d bytes, and %d of names", entries.Name, entries.Size, t.names.Size)
 	}
-	var refused error
-	err := e.EachChunk(table.Offset, table.Size, func(_ uint64, chunk []byte) bool {
-		for ; len(chunk) >= entrySize; chunk = chunk[entrySize:] {
-			if fn, ok := parseSymbol(e.Fields(chunk)); ok && (covered == nil || !covered(fn.address)) {
-				t.functions = append(t.functions, fn)
-			}
-		}
-		refused = reserve(t.bytes())
-		return len(t.functions) <= maxFunctions && refused == nil
-	})
-	if err = cmp.Or(err, refused); err != nil {
-		return symtab{}, err
-	}
-	if len(t.functions) > maxFunctions {
-		return symtab{}, objfile.Malformed("%s has more than %d functions", table.Name, maxFunctions)
-	}
-	slices.SortFunc(t.functions, func(a, b function) int {
-		return cmp.Or(cmp.Compare(a.address, b.address), cmp.Compare(b.size, a.size), cmp.Compare(a.name, b.name))
-	})
-	t.functions = slices.Clone(t.functions)
+	t.count = int(count)
 	return t, nil
 }
 
-func parseSymbol(f objfile.Fields) (function, bool) {
-	var address, size, info, section uint64
-	name := f.Uint(4)
-	if f.WordSize == 4 {
-		address, size = f.Word(), f.Word()
+type symbolBuffer [symbolsPerRead * largestEntry]byte
+
+var symbolBuffers = sync.Pool{New: func() any { return new(symbolBuffer) }}
+
+// each visits the functions among a range of entries.
+func (t *symtab) each(from, to int, visit func(entry int, fn function)) error {
+	buffer := symbolBuffers.Get().(*symbolBuffer)
+	defer symbolBuffers.Put(buffer)
+	for entry := from; entry < to; {
+		data := buffer[:min(to-entry, symbolsPerRead)*t.entrySize]
+		if n, err := t.file.ReadAt(data, int64(t.entries.Offset)+int64(entry*t.entrySize)); n < len(data) {
+			return err
+		}
+		for ; len(data) > 0; data, entry = data[t.entrySize:], entry+1 {
+			if fn, ok := parseSymbol(data[:t.entrySize]); ok {
+				visit(entry, fn)
+			}
+		}
 	}
-	info, _, section = f.Uint(1), f.Uint(1), f.Uint(2)
-	if f.WordSize == 8 {
-		address, size = f.Word(), f.Word()
+	return nil
+}
+
+// parseSymbol reads an Elf64_Sym or an Elf32_Sym, and reports whether it is a function.
+func parseSymbol(entry []byte) (function, bool) {
+	var address, size uint64
+	var info byte
+	var section uint16
+	le := binary.LittleEndian
+	if len(entry) == largestEntry {
+		info, section, address, size = entry[4], le.Uint16(entry[6:]), le.Uint64(entry[8:]), le.Uint64(entry[16:])
+	} else {
+		address, size, info, section = uint64(le.Uint32(entry[4:])), uint64(le.Uint32(entry[8:])), entry[12], le.Uint16(entry[14:])
 	}
 	// Without a size there is no telling a function's code from its neighbour's.
 	// An indirect function is left out too: its code only picks the real one.
-	ok := elf.ST_TYPE(uint8(info)) == elf.STT_FUNC && section != uint64(elf.SHN_UNDEF) && size != 0 && size <= math.MaxUint32
-	return function{address: address, size: uint32(size), name: uint32(name)}, ok
+	ok := elf.ST_TYPE(info) == elf.STT_FUNC && section != uint16(elf.SHN_UNDEF) && size>>32 == 0 && address+size > address
+	return function{address: address, size: uint32(size), name: le.Uint32(entry)}, ok
 }
 
-// lookup returns the innermost function around an address, and an address up
-// to which that answer holds. Of aliases it prefers the public name.
-func (t *symtab) lookup(e *objfile.ELF, address uint64) (name string, end uint64, err error) {
-	after := sort.Search(len(t.functions), func(i int) bool { return t.functions[i].address > address })
+// addressSet tells in a few instructions whether a function covers any of a set of addresses.
+type addressSet struct {
+	sorted    []uint64
+	low, high uint64
+	// The range is cut into equal cells, and first has the index of the first address in or after each.
+	shift int
+	first []uint32
+}
+
+// newAddressSet takes at least one address, in order.
+func newAddressSet(sorted []uint64) *addressSet {
+	const cellsPerAddress, maxCells = 32, 1 << 15
+	s := &addressSet{sorted: sorted, low: sorted[0], high: sorted[len(sorted)-1]}
+	s.shift = bits.Len64((s.high - s.low) / uint64(min(cellsPerAddress*len(sorted), maxCells)))
+	s.first = make([]uint32, (s.high-s.low)>>s.shift+1)
+	i := 0
+	for cell := range s.first {
+		for (sorted[i]-s.low)>>s.shift < uint64(cell) {
+			i++
+		}
+		s.first[cell] = uint32(i)
+	}
+	return s
+}
+
+func (s *addressSet) anyIn(fn function) bool {
+	if fn.address > s.high {
+		return false
+	}
+	rest := s.sorted[s.first[(max(fn.address, s.low)-s.low)>>s.shift]:]
+	if rest[0] > fn.last() {
+		return false
+	}
+	i, _ := slices.BinarySearch(rest, fn.address)
+	return rest[i] <= fn.last()
+}
+
+// matches are the functions of a table that cover any of a set of addresses.
+type matches struct {
+	table     *symtab
+	wanted    *addressSet
+	reserve   dwarf.Reserve
+	functions []function
+	err       error
+}
+
+func (m *matches) consider(_ int, fn function) {
+	if !m.wanted.anyIn(fn) || m.err != nil {
+		return
+	}
+	if len(m.functions) == cap(m.functions) {
+		m.err = m.reserve(2 * len(m.functions) * int(unsafe.Sizeof(fn)))
+	}
+	m.functions = append(m.functions, fn)
+}
+
+func (m *matches) sort() {
+	slices.SortFunc(m.functions, func(a, b function) int {
+		return cmp.Or(cmp.Compare(a.address, b.address), cmp.Compare(b.size, a.size), cmp.Compare(a.name, b.name))
+	})
+}
+
+// lookup returns the innermost function around one of the wanted addresses, and
+// an address up to which that answer holds. Of aliases it prefers the public name.
+func (m *matches) lookup(address uint64) (name string, end uint64, err error) {
+	after := sort.Search(len(m.functions), func(i int) bool { return m.functions[i].address > address })
 	var found function
-	for _, fn := range slices.Backward(t.functions[max(0, after-maxOverlap):after]) {
-		if address-fn.address >= uint64(fn.size) {
+	for _, fn := range slices.Backward(m.functions[max(0, after-maxOverlap):after]) {
+		if address > fn.last() {
 			continue
 		}
 		if name != "" && (fn.address != found.address || fn.size != found.size) {
 			break
 		}
-		alias, err := e.String(t.names.Offset+uint64(fn.name), t.names.Offset+t.names.Size)
+		names := m.table.names
+		alias, err := m.table.file.String(names.Offset+uint64(fn.name), names.Offset+names.Size)
 		if err != nil {
 			return "", 0, err
 		}
@@ -119,8 +196,8 @@ func (t *symtab) lookup(e *objfile.ELF, address uint64) (name string, end uint64
 		}
 	}
 	end = found.address + uint64(found.size)
-	if after < len(t.functions) {
-		end = min(end, t.functions[after].address)
+	if after < len(m.functions) {
+		end = min(end, m.functions[after].address)
 	}
 	return name, end, nil
 }

@@ -111,3 +111,12 @@ func measured[T any](charge func(time.Duration), fn func() (T, error)) (T, error
 	}
 	return fn()
 }
+
+// CPUTime runs fn and returns the CPU time that it took on its own goroutine.
+func CPUTime(fn func()) (cost time.Duration) {
+	_, _ = measured(func(d time.Duration) { cost = d }, func() (struct{}, error) {
+		fn()
+		return struct{}{}, nil
+	})
+	return cost
+}

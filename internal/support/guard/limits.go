@@ -41,6 +41,9 @@ func debtorsOf(r Resource) (group, tenant debtor) {
 	return debtor{tenant: r.Tenant, group: r.Group}, debtor{tenant: r.Tenant, whole: true}
 }
 
+// Admits reports whether a call for a resource would be made now.
+func (g *Guard) Admits(resource Resource) bool { return g.admit(resource, time.Hour, time.Now()) > 0 }
+
 // admit returns how long a call may be waited for, or zero if it may not be made.
 func (g *Guard) admit(resource Resource, timeout time.Duration, now time.Time) time.Duration {
 	g.mu.Lock()

@@ -26,6 +26,7 @@ type TelemetryBuilder struct {
 	meter                   metric.Meter
 	mu                      sync.Mutex
 	registrations           []metric.Registration
+	PerfCacheEvictions      metric.Int64Counter
 	PerfDebuginfodDownloads metric.Int64Counter
 	PerfFilesUnreadable     metric.Int64Counter
 	PerfIdentityUp          metric.Int64Gauge
@@ -70,6 +71,12 @@ func NewTelemetryBuilder(settings component.TelemetrySettings, options ...Teleme
 	}
 	builder.meter = Meter(settings)
 	var err, errs error
+	builder.PerfCacheEvictions, err = builder.meter.Int64Counter(
+		"otelcol_perf_cache_evictions",
+		metric.WithDescription("Entries that the cache dropped for lack of room. They are read again when they are needed. [Development]"),
+		metric.WithUnit("{entry}"),
+	)
+	errs = errors.Join(errs, err)
 	builder.PerfDebuginfodDownloads, err = builder.meter.Int64Counter(
 		"otelcol_perf_debuginfod_downloads",
 		metric.WithDescription("Debug files that were wanted from the debuginfod servers. [Development]"),

@@ -19,6 +19,7 @@ func TestSetupTelemetry(t *testing.T) {
 	tb, err := metadata.NewTelemetryBuilder(testTel.NewTelemetrySettings())
 	require.NoError(t, err)
 	defer tb.Shutdown()
+	tb.PerfCacheEvictions.Add(context.Background(), 1)
 	tb.PerfDebuginfodDownloads.Add(context.Background(), 1)
 	tb.PerfFilesUnreadable.Add(context.Background(), 1)
 	tb.PerfIdentityUp.Record(context.Background(), 1)
@@ -32,6 +33,9 @@ func TestSetupTelemetry(t *testing.T) {
 	tb.PerfStacks.Add(context.Background(), 1)
 	tb.PerfTargets.Record(context.Background(), 1)
 	tb.PerfThrottles.Add(context.Background(), 1)
+	AssertEqualPerfCacheEvictions(t, testTel,
+		[]metricdata.DataPoint[int64]{{Value: 1}},
+		metricdatatest.IgnoreTimestamp())
 	AssertEqualPerfDebuginfodDownloads(t, testTel,
 		[]metricdata.DataPoint[int64]{{Value: 1}},
 		metricdatatest.IgnoreTimestamp())
