@@ -25,6 +25,23 @@ type kernelActivity struct {
 	Point    uint32
 }
 
+type kernelAnchor uint8
+
+const (
+	kernelAnchorANCHOR_ADDRESS    kernelAnchor = 0
+	kernelAnchorANCHOR_EXECUTABLE kernelAnchor = 1
+	kernelAnchorANCHOR_LIBRARY    kernelAnchor = 2
+)
+
+type kernelBinding struct {
+	_       structs.HostLayout
+	Address uint64
+	Dynamic uint64
+	Tag     uint32
+	Anchor  kernelAnchor
+	_       [3]byte
+}
+
 type kernelCgroupEvent struct {
 	_      structs.HostLayout
 	Kind   kernelRecordKind
@@ -35,55 +52,34 @@ type kernelCgroupEvent struct {
 }
 
 type kernelDraft struct {
-	_         structs.HostLayout
-	Address   uint64
-	End       uint64
-	Offset    uint64
-	Urgent    uint32
-	InSecond  uint32
-	Slot      uint32
-	_         [4]byte
-	Goroutine uint64
-	Walk      struct {
-		_             structs.HostLayout
-		ThreadPointer uint64
-		Interpreter   uint64
-		Thread        uint64
-		Frame         uint64
-		Entries       uint64
-		Places        uint64
-		Text          [8]uint64
-		Object        [264]uint8
-		Callee        uint64
-		WindowStart   uint64
-		WindowSize    uint64
-		Window        [1288]uint8
-	}
-	Policy kernelPolicy
-	Sample struct {
+	_             structs.HostLayout
+	Address       uint64
+	End           uint64
+	Offset        uint64
+	Segment       uint32
+	Urgent        uint32
+	Slot          uint32
+	Policy        kernelPolicy
+	_             [4]byte
+	ThreadPointer uint64
+	StartStack    uint64
+	SignalledSp   uint64
+	HintsKey      uint64
+	Runtime       uint32
+	RecordAt      uint32
+	Bias          uint64
+	Workspace     [256]uint64
+	Sample        struct {
 		_      structs.HostLayout
 		Header kernelSampleHeader
-		Words  [1550]uint64
+		Words  [1679]uint64
 	}
 }
 
 type kernelHints struct {
-	_               structs.HostLayout
-	GoroutineOffset int32
-	RunsGo          uint16
-	DeepStacks      uint16
-	LabelsOffset    uint16
-	LabelsInMap     uint16
-	_               [4]byte
-	Python          kernelPython
-}
-
-type kernelLabel struct {
-	_           structs.HostLayout
-	KeyLength   uint32
-	ValueLength uint32
-	Key         [64]uint8
-	Value       [128]uint8
+	_          structs.HostLayout
+	Runtimes   uint16
+	DeepStacks uint16
 }
 
 type kernelLedger struct {
@@ -112,6 +108,23 @@ type kernelLedgerClosing struct {
 	Time    uint64
 	Ledger  kernelLedger
 }
+
+type kernelLimit uint32
+
+const (
+	kernelLimitMAX_SAMPLERS      kernelLimit = 16
+	kernelLimitMAX_HIERARCHIES   kernelLimit = 16
+	kernelLimitMAX_CGROUP_DEPTH  kernelLimit = 32
+	kernelLimitMAX_FRAMES        kernelLimit = 127
+	kernelLimitMAX_SEGMENTS      kernelLimit = 3
+	kernelLimitMAX_STACK         kernelLimit = 262144
+	kernelLimitRED_ZONE          kernelLimit = 128
+	kernelLimitSLEEP_WEIGHT_UNIT kernelLimit = 256
+	kernelLimitMAX_RUNTIMES      kernelLimit = 12
+	kernelLimitMAX_RUNTIME_WORDS kernelLimit = 1536
+	kernelLimitMAX_PROCESS_HINTS kernelLimit = 1536
+	kernelLimitMAX_PROGRAM_HINTS kernelLimit = 512
+)
 
 type kernelOverflow struct {
 	_            structs.HostLayout
@@ -143,43 +156,6 @@ type kernelPopulation struct {
 	Time      uint64
 }
 
-type kernelPython struct {
-	_                  structs.HostLayout
-	Interpreters       uint64
-	CodeType           uint64
-	InterpreterNext    uint16
-	InterpreterThreads uint16
-	ThreadNext         uint8
-	ThreadId           uint8
-	ThreadFrame        uint8
-	HasCframe          uint8
-	CframeFrame        uint8
-	FrameSize          uint8
-	FramePrevious      uint8
-	FrameCode          uint8
-	FrameInstruction   uint8
-	FrameDetail        uint8
-	ObjectType         uint8
-	CodeSize           uint8
-	CodeName           uint8
-	CodeFile           uint8
-	CodeLines          uint8
-	CodeFirstLine      uint8
-	StringLength       uint8
-	StringState        uint8
-	AsciiData          uint8
-	CompactData        uint8
-}
-
-type kernelPythonFrame struct {
-	_           structs.HostLayout
-	Address     uint64
-	Code        uint64
-	Fingerprint uint64
-	Instruction uint64
-	Detail      uint64
-}
-
 type kernelRecordKind uint32
 
 const (
@@ -200,6 +176,15 @@ type kernelResumption struct {
 	End     uint64
 }
 
+type kernelRuntimeRecord struct {
+	_       structs.HostLayout
+	Runtime uint8
+	Anchor  kernelAnchor
+	Words   uint16
+	Tag     uint32
+	Bias    uint64
+}
+
 type kernelSampleHeader struct {
 	_                structs.HostLayout
 	Kind             kernelRecordKind
@@ -217,15 +202,15 @@ type kernelSampleHeader struct {
 	UserFrameCount   uint16
 	NewProgram       uint8
 	Sampler          uint8
-	ExtraWords       uint16
-	ExtrasLeft       uint16
-	_                [4]byte
+	RuntimeWords     uint32
+	Hints            kernelHints
 	Cutoff           uint64
 	Ledger           uint64
-	PythonCframe     uint64
 	ProcessKey       uint64
-	Hints            kernelHints
-	Segments         [2]struct {
+	LocalProgramKey  uint64
+	ProgramKey       uint64
+	StartCode        uint64
+	Segments         [3]struct {
 		_     structs.HostLayout
 		Start uint64
 		Size  uint32
@@ -246,6 +231,7 @@ const (
 	kernelStackEndSTACK_END_TOP              kernelStackEnd = 0
 	kernelStackEndSTACK_END_START_OF_PROCESS kernelStackEnd = 1
 	kernelStackEndSTACK_END_GUESSED          kernelStackEnd = 2
+	kernelStackEndSTACK_END_CUT              kernelStackEnd = 3
 )
 
 type kernelStream struct {
@@ -286,11 +272,13 @@ const (
 	kernelMapActivities          = "activities"
 	kernelMapCounters            = "counters"
 	kernelMapLedgers             = "ledgers"
+	kernelMapOnSample            = "on_sample"
+	kernelMapOnSwitch            = "on_switch"
 	kernelMapOverflows           = "overflows"
 	kernelMapPaces               = "paces"
 	kernelMapPolicies            = "policies"
 	kernelMapProcessHints        = "process_hints"
-	kernelMapPythonThreads       = "python_threads"
+	kernelMapProgramHints        = "program_hints"
 	kernelMapRecords             = "records"
 	kernelMapScratch             = "scratch"
 	kernelMapSeen                = "seen"
@@ -299,6 +287,8 @@ const (
 	kernelProgCgroupCreated      = "cgroup_created"
 	kernelProgCgroupPopulated    = "cgroup_populated"
 	kernelProgCgroupRemoved      = "cgroup_removed"
+	kernelProgEnterSample        = "enter_sample"
+	kernelProgEnterSwitch        = "enter_switch"
 	kernelProgTakeSample         = "take_sample"
 	kernelProgTaskSwitched       = "task_switched"
 	kernelProgTaskWoken          = "task_woken"
@@ -312,12 +302,13 @@ const (
 	kernelVarTaskHierarchies     = "task_hierarchies"
 	kernelVarTickNs              = "tick_ns"
 	kernelVarUndecided           = "undecided"
+	kernelVarUnusedBinding       = "unused_binding"
 	kernelVarUnusedCgroupEvent   = "unused_cgroup_event"
-	kernelVarUnusedLabel         = "unused_label"
 	kernelVarUnusedLedgerClosing = "unused_ledger_closing"
+	kernelVarUnusedLimit         = "unused_limit"
 	kernelVarUnusedPopulation    = "unused_population"
-	kernelVarUnusedPythonFrame   = "unused_python_frame"
 	kernelVarUnusedResumption    = "unused_resumption"
+	kernelVarUnusedRuntimeRecord = "unused_runtime_record"
 )
 
 // loadKernel returns the embedded CollectionSpec for kernel.
@@ -365,6 +356,8 @@ type kernelProgramSpecs struct {
 	CgroupCreated   *ebpf.ProgramSpec `ebpf:"cgroup_created"`
 	CgroupPopulated *ebpf.ProgramSpec `ebpf:"cgroup_populated"`
 	CgroupRemoved   *ebpf.ProgramSpec `ebpf:"cgroup_removed"`
+	EnterSample     *ebpf.ProgramSpec `ebpf:"enter_sample"`
+	EnterSwitch     *ebpf.ProgramSpec `ebpf:"enter_switch"`
 	TakeSample      *ebpf.ProgramSpec `ebpf:"take_sample"`
 	TaskSwitched    *ebpf.ProgramSpec `ebpf:"task_switched"`
 	TaskWoken       *ebpf.ProgramSpec `ebpf:"task_woken"`
@@ -374,19 +367,21 @@ type kernelProgramSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type kernelMapSpecs struct {
-	Activities    *ebpf.MapSpec `ebpf:"activities"`
-	Counters      *ebpf.MapSpec `ebpf:"counters"`
-	Ledgers       *ebpf.MapSpec `ebpf:"ledgers"`
-	Overflows     *ebpf.MapSpec `ebpf:"overflows"`
-	Paces         *ebpf.MapSpec `ebpf:"paces"`
-	Policies      *ebpf.MapSpec `ebpf:"policies"`
-	ProcessHints  *ebpf.MapSpec `ebpf:"process_hints"`
-	PythonThreads *ebpf.MapSpec `ebpf:"python_threads"`
-	Records       *ebpf.MapSpec `ebpf:"records"`
-	Scratch       *ebpf.MapSpec `ebpf:"scratch"`
-	Seen          *ebpf.MapSpec `ebpf:"seen"`
-	Sleepers      *ebpf.MapSpec `ebpf:"sleepers"`
-	Streams       *ebpf.MapSpec `ebpf:"streams"`
+	Activities   *ebpf.MapSpec `ebpf:"activities"`
+	Counters     *ebpf.MapSpec `ebpf:"counters"`
+	Ledgers      *ebpf.MapSpec `ebpf:"ledgers"`
+	OnSample     *ebpf.MapSpec `ebpf:"on_sample"`
+	OnSwitch     *ebpf.MapSpec `ebpf:"on_switch"`
+	Overflows    *ebpf.MapSpec `ebpf:"overflows"`
+	Paces        *ebpf.MapSpec `ebpf:"paces"`
+	Policies     *ebpf.MapSpec `ebpf:"policies"`
+	ProcessHints *ebpf.MapSpec `ebpf:"process_hints"`
+	ProgramHints *ebpf.MapSpec `ebpf:"program_hints"`
+	Records      *ebpf.MapSpec `ebpf:"records"`
+	Scratch      *ebpf.MapSpec `ebpf:"scratch"`
+	Seen         *ebpf.MapSpec `ebpf:"seen"`
+	Sleepers     *ebpf.MapSpec `ebpf:"sleepers"`
+	Streams      *ebpf.MapSpec `ebpf:"streams"`
 }
 
 // kernelVariableSpecs contains global variables before they are loaded into the kernel.
@@ -403,12 +398,13 @@ type kernelVariableSpecs struct {
 	TaskHierarchies     *ebpf.VariableSpec `ebpf:"task_hierarchies"`
 	TickNs              *ebpf.VariableSpec `ebpf:"tick_ns"`
 	Undecided           *ebpf.VariableSpec `ebpf:"undecided"`
+	UnusedBinding       *ebpf.VariableSpec `ebpf:"unused_binding"`
 	UnusedCgroupEvent   *ebpf.VariableSpec `ebpf:"unused_cgroup_event"`
-	UnusedLabel         *ebpf.VariableSpec `ebpf:"unused_label"`
 	UnusedLedgerClosing *ebpf.VariableSpec `ebpf:"unused_ledger_closing"`
+	UnusedLimit         *ebpf.VariableSpec `ebpf:"unused_limit"`
 	UnusedPopulation    *ebpf.VariableSpec `ebpf:"unused_population"`
-	UnusedPythonFrame   *ebpf.VariableSpec `ebpf:"unused_python_frame"`
 	UnusedResumption    *ebpf.VariableSpec `ebpf:"unused_resumption"`
+	UnusedRuntimeRecord *ebpf.VariableSpec `ebpf:"unused_runtime_record"`
 }
 
 // kernelObjects contains all objects after they have been loaded into the kernel.
@@ -431,19 +427,21 @@ func (o *kernelObjects) Close() error {
 //
 // It can be passed to loadKernelObjects or ebpf.CollectionSpec.LoadAndAssign.
 type kernelMaps struct {
-	Activities    *ebpf.Map `ebpf:"activities"`
-	Counters      *ebpf.Map `ebpf:"counters"`
-	Ledgers       *ebpf.Map `ebpf:"ledgers"`
-	Overflows     *ebpf.Map `ebpf:"overflows"`
-	Paces         *ebpf.Map `ebpf:"paces"`
-	Policies      *ebpf.Map `ebpf:"policies"`
-	ProcessHints  *ebpf.Map `ebpf:"process_hints"`
-	PythonThreads *ebpf.Map `ebpf:"python_threads"`
-	Records       *ebpf.Map `ebpf:"records"`
-	Scratch       *ebpf.Map `ebpf:"scratch"`
-	Seen          *ebpf.Map `ebpf:"seen"`
-	Sleepers      *ebpf.Map `ebpf:"sleepers"`
-	Streams       *ebpf.Map `ebpf:"streams"`
+	Activities   *ebpf.Map `ebpf:"activities"`
+	Counters     *ebpf.Map `ebpf:"counters"`
+	Ledgers      *ebpf.Map `ebpf:"ledgers"`
+	OnSample     *ebpf.Map `ebpf:"on_sample"`
+	OnSwitch     *ebpf.Map `ebpf:"on_switch"`
+	Overflows    *ebpf.Map `ebpf:"overflows"`
+	Paces        *ebpf.Map `ebpf:"paces"`
+	Policies     *ebpf.Map `ebpf:"policies"`
+	ProcessHints *ebpf.Map `ebpf:"process_hints"`
+	ProgramHints *ebpf.Map `ebpf:"program_hints"`
+	Records      *ebpf.Map `ebpf:"records"`
+	Scratch      *ebpf.Map `ebpf:"scratch"`
+	Seen         *ebpf.Map `ebpf:"seen"`
+	Sleepers     *ebpf.Map `ebpf:"sleepers"`
+	Streams      *ebpf.Map `ebpf:"streams"`
 }
 
 func (m *kernelMaps) Close() error {
@@ -451,11 +449,13 @@ func (m *kernelMaps) Close() error {
 		m.Activities,
 		m.Counters,
 		m.Ledgers,
+		m.OnSample,
+		m.OnSwitch,
 		m.Overflows,
 		m.Paces,
 		m.Policies,
 		m.ProcessHints,
-		m.PythonThreads,
+		m.ProgramHints,
 		m.Records,
 		m.Scratch,
 		m.Seen,
@@ -478,12 +478,13 @@ type kernelVariables struct {
 	TaskHierarchies     *ebpf.Variable `ebpf:"task_hierarchies"`
 	TickNs              *ebpf.Variable `ebpf:"tick_ns"`
 	Undecided           *ebpf.Variable `ebpf:"undecided"`
+	UnusedBinding       *ebpf.Variable `ebpf:"unused_binding"`
 	UnusedCgroupEvent   *ebpf.Variable `ebpf:"unused_cgroup_event"`
-	UnusedLabel         *ebpf.Variable `ebpf:"unused_label"`
 	UnusedLedgerClosing *ebpf.Variable `ebpf:"unused_ledger_closing"`
+	UnusedLimit         *ebpf.Variable `ebpf:"unused_limit"`
 	UnusedPopulation    *ebpf.Variable `ebpf:"unused_population"`
-	UnusedPythonFrame   *ebpf.Variable `ebpf:"unused_python_frame"`
 	UnusedResumption    *ebpf.Variable `ebpf:"unused_resumption"`
+	UnusedRuntimeRecord *ebpf.Variable `ebpf:"unused_runtime_record"`
 }
 
 // kernelPrograms contains all programs after they have been loaded into the kernel.
@@ -493,6 +494,8 @@ type kernelPrograms struct {
 	CgroupCreated   *ebpf.Program `ebpf:"cgroup_created"`
 	CgroupPopulated *ebpf.Program `ebpf:"cgroup_populated"`
 	CgroupRemoved   *ebpf.Program `ebpf:"cgroup_removed"`
+	EnterSample     *ebpf.Program `ebpf:"enter_sample"`
+	EnterSwitch     *ebpf.Program `ebpf:"enter_switch"`
 	TakeSample      *ebpf.Program `ebpf:"take_sample"`
 	TaskSwitched    *ebpf.Program `ebpf:"task_switched"`
 	TaskWoken       *ebpf.Program `ebpf:"task_woken"`
@@ -503,6 +506,8 @@ func (p *kernelPrograms) Close() error {
 		p.CgroupCreated,
 		p.CgroupPopulated,
 		p.CgroupRemoved,
+		p.EnterSample,
+		p.EnterSwitch,
 		p.TakeSample,
 		p.TaskSwitched,
 		p.TaskWoken,

@@ -5,7 +5,6 @@ package bpf
 import (
 	"testing"
 
-	"github.com/cilium/ebpf"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -21,9 +20,10 @@ func TestTheProgramsAreFarFromTheVerifiersLimit(t *testing.T) {
 	found, err := cgroup.FindMounts("/")
 	require.NoError(t, err)
 	for _, mounts := range []cgroup.Mounts{{Mode: cgroup.V2}, {Mode: cgroup.V1}, found} {
-		p, err := Load(Options{Samplers: []perf.Sampler{{Event: event.OffCPU, Frequency: 19}}, Mounts: mounts})
+		p, err := Load(Options{Samplers: []perf.Sampler{{Event: event.CPUClock, Frequency: 19}, {Event: event.OffCPU, Frequency: 19}}, Mounts: mounts, Kernel: DetectKernel()})
 		require.NoError(t, err)
-		for _, program := range []*ebpf.Program{p.objects.TakeSample, p.objects.TaskSwitched} {
+		require.Len(t, p.linker.current, 2)
+		for _, program := range p.linker.current {
 			info, err := program.Info()
 			require.NoError(t, err)
 			verified, known := info.VerifiedInstructions()

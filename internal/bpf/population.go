@@ -10,9 +10,6 @@ import (
 	"github.com/cilium/ebpf/link"
 )
 
-// MaxCgroupDepth is the deepest that cgroups may be nested while a PopulationHook runs. It is also in c/cgroups.h.
-const MaxCgroupDepth = 32
-
 // PopulationHook holds the programs at the tracepoint cgroup_notify_populated, and takes them off where that would
 // hurt the machine. While anything is attached there, the kernel spells out the path of each cgroup that a fork or an
 // exit fills or empties, with interrupts off and all other forks waiting. That takes the cube of the depth:

@@ -5,12 +5,12 @@ package bpf
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"os"
 	"slices"
 
 	"github.com/cilium/ebpf"
-	"github.com/cilium/ebpf/asm"
 	"github.com/cilium/ebpf/link"
 	"golang.org/x/sys/unix"
 
@@ -19,12 +19,8 @@ import (
 	"github.com/otelcol-perf/otelcol-perf/internal/workload/cgroup"
 )
 
-const (
-	// MaxPolicies is how many policies the kernel holds. Cgroups past it are filtered in user space.
-	MaxPolicies = 8192
-	// MaxHints is how many processes can have Hints.
-	MaxHints = 4096
-)
+// MaxPolicies is how many policies the kernel holds. Cgroups past it are filtered in user space.
+const MaxPolicies = 8192
 
 // Policy says what the kernel does with a cgroup's samples.
 type Policy struct {
@@ -46,37 +42,39 @@ type Options struct {
 	RingBytes int
 	// Ledgers is how many threads can have a Ledger, up to MaxLedgers.
 	Ledgers int
-	// SafeMode copies no stacks, and has the kernel follow frame pointers. Load
-	// turns it on by itself where NeedsSafeMode says so.
-	SafeMode bool
-	// OldKernel does without the helpers that Linux 5.10 lacks, even where they exist.
-	OldKernel bool
+	// Kernel is what the programs may do. DetectKernel gives the running one's.
+	Kernel Kernel
+	// Runtimes are linked from the start.
+	Runtimes []*Runtime
 }
 
-// samplingObjects leaves out the off-CPU programs, so that they are verified only where they are wanted.
-type samplingObjects struct {
+// objects leaves out the programs that take samples, which the linker loads.
+type objects struct {
 	kernelMaps
-	Stride          *ebpf.Map      `ebpf:".data"`
+	Stride          *ebpf.Variable `ebpf:"stride"`
 	DeepCgroups     *ebpf.Variable `ebpf:"deep_cgroups"`
-	TakeSample      *ebpf.Program  `ebpf:"take_sample"`
+	EnterSample     *ebpf.Program  `ebpf:"enter_sample"`
 	CgroupCreated   *ebpf.Program  `ebpf:"cgroup_created"`
 	CgroupRemoved   *ebpf.Program  `ebpf:"cgroup_removed"`
 	CgroupPopulated *ebpf.Program  `ebpf:"cgroup_populated"`
 }
+
+// The names of the programs that take samples.
+const takeSample, taskSwitched = "take_sample", "task_switched"
 
 // Program is the loaded programs, with their maps. It is not safe for concurrent use.
 type Program struct {
 	Population *PopulationHook
 
 	samplers []perf.Sampler
-	objects  struct {
-		samplingObjects
-		TaskSwitched *ebpf.Program `ebpf:"task_switched"`
-		TaskWoken    *ebpf.Program `ebpf:"task_woken"`
-	}
-	ring            *ring
-	overflow        overflowPage
-	closers, offCPU closers
+	objects  objects
+	// These are nil without an off-CPU sampler.
+	enterSwitch, taskWoken *ebpf.Program
+	linker                 linker
+	runtimes               runtimes
+	ring                   *ring
+	overflow               overflowPage
+	closers, offCPU        closers
 	// tallies has room for every possible CPU's.
 	tallies []kernelTally
 }
@@ -88,20 +86,16 @@ func Load(options Options) (_ *Program, err error) {
 		return nil, err
 	}
 	p := &Program{samplers: options.Samplers, tallies: make([]kernelTally, ebpf.MustPossibleCPU())}
-	o := &p.objects
-	var wanted any = &o.samplingObjects
-	if slices.ContainsFunc(options.Samplers, isOffCPU) {
-		wanted = o
-	}
-	if err := load(spec, wanted); err != nil {
-		return nil, err
-	}
-	p.closers = closers{&o.kernelMaps, o.Stride, o.TakeSample, o.CgroupCreated, o.CgroupRemoved, o.CgroupPopulated, o.TaskSwitched, o.TaskWoken}
+	p.runtimes.failed = map[*Runtime]error{}
 	defer func() {
 		if err != nil {
 			p.Close()
 		}
 	}()
+	if err := withMemlock(func() error { return p.load(spec, options.Runtimes) }); err != nil {
+		return nil, fmt.Errorf("cannot load the BPF programs: %w", err)
+	}
+	o := &p.objects
 
 	if p.ring, err = mapRing(o.Records); err != nil {
 		return nil, fmt.Errorf("cannot map the sample ring: %w", err)
@@ -121,6 +115,58 @@ func Load(options Options) (_ *Program, err error) {
 	return p, nil
 }
 
+func (p *Program) load(spec *ebpf.CollectionSpec, runtimes []*Runtime) error {
+	fixed := *spec
+	fixed.Programs = maps.Clone(spec.Programs)
+	delete(fixed.Programs, takeSample)
+	delete(fixed.Programs, taskSwitched)
+	if !slices.ContainsFunc(p.samplers, isOffCPU) {
+		delete(spec.Programs, taskSwitched)
+		delete(fixed.Programs, "enter_switch")
+		delete(fixed.Programs, "task_woken")
+	}
+	relocated, err := relocate(spec)
+	if err != nil {
+		return err
+	}
+	collection, err := ebpf.NewCollection(&fixed)
+	if err != nil {
+		return err
+	}
+	for _, m := range collection.Maps {
+		p.closers = append(p.closers, m)
+	}
+	for _, program := range collection.Programs {
+		p.closers = append(p.closers, program)
+	}
+	p.linker = linker{maps: maps.Clone(collection.Maps), relocated: relocated, current: map[string]*ebpf.Program{}}
+	p.closers = append(p.closers, &p.linker, &p.runtimes)
+	p.enterSwitch, p.taskWoken = collection.Programs["enter_switch"], collection.Programs["task_woken"]
+	if err := collection.Assign(&p.objects); err != nil {
+		return err
+	}
+	for _, r := range runtimes {
+		if _, _, err := p.AddRuntime(r); err != nil {
+			return err
+		}
+	}
+	p.runtimes.linked = slices.Clone(p.runtimes.loaded)
+	return p.linker.install(p.samplingPrograms(spec), p.runtimes.linked)
+}
+
+// samplingPrograms returns those that the samplers need, each with the array through which it is called.
+func (p *Program) samplingPrograms(spec *ebpf.CollectionSpec) map[*ebpf.ProgramSpec]*ebpf.Map {
+	programs := map[*ebpf.ProgramSpec]*ebpf.Map{}
+	for _, s := range p.samplers {
+		if isOffCPU(s) {
+			programs[spec.Programs[taskSwitched]] = p.objects.OnSwitch
+		} else {
+			programs[spec.Programs[takeSample]] = p.objects.OnSample
+		}
+	}
+	return programs
+}
+
 func isOffCPU(s perf.Sampler) bool { return s.Event == event.OffCPU }
 
 func configure(options Options) (*ebpf.CollectionSpec, error) {
@@ -137,7 +183,7 @@ func configure(options Options) (*ebpf.CollectionSpec, error) {
 	}
 	spec.Maps["records"].MaxEntries = uint32(max(options.RingBytes, os.Getpagesize()))
 	spec.Maps["policies"].MaxEntries = MaxPolicies
-	spec.Maps["process_hints"].MaxEntries = MaxHints
+
 	cpus, err := ebpf.PossibleCPU()
 	if err != nil {
 		return nil, err
@@ -152,13 +198,13 @@ func configure(options Options) (*ebpf.CollectionSpec, error) {
 	// The coarse clock moves once in each tick.
 	var tick unix.Timespec
 	tickErr := unix.ClockGetres(unix.CLOCK_MONOTONIC_COARSE, &tick)
-	hasTaskRegisters := hasHelper(ebpf.PerfEvent, asm.FnTaskPtRegs)
+
 	return spec, errors.Join(
 		tickErr,
 		spec.Variables["tick_ns"].Set(uint64(tick.Nano())),
 		spec.Variables["undecided"].Set(Policy{Samplers: math.MaxUint16}.encode(options.Samplers)),
-		spec.Variables["safe_mode"].Set(options.SafeMode || NeedsSafeMode()),
-		spec.Variables["has_task_registers"].Set(hasTaskRegisters && !options.OldKernel),
+		spec.Variables["safe_mode"].Set(!options.Kernel.ReadsUserMemory),
+		spec.Variables["has_task_registers"].Set(options.Kernel.HasTaskRegisters),
 		// That holds for the usual configurations, which have no KASAN.
 		spec.Variables["kernel_stack_size"].Set(uint64(max(16<<10, os.Getpagesize()))),
 		configureMembership(spec, options.Mounts),
@@ -178,7 +224,7 @@ func (p *Program) Attach(fd int, id uint64, sampler int) error {
 	if err := p.objects.Streams.Put(id, stream); err != nil {
 		return err
 	}
-	return unix.IoctlSetInt(fd, unix.PERF_EVENT_IOC_SET_BPF, p.objects.TakeSample.FD())
+	return unix.IoctlSetInt(fd, unix.PERF_EVENT_IOC_SET_BPF, p.objects.EnterSample.FD())
 }
 
 // Detach implements perf.Program.
@@ -210,20 +256,8 @@ func (policy Policy) encode(samplers []perf.Sampler) kernelPolicy {
 // DeletePolicy frees a policy's place.
 func (p *Program) DeletePolicy(key uint64) error { return p.objects.Policies.Delete(key) }
 
-// SetHints applies hints to later samples with this Sample.ProcessKey.
-func (p *Program) SetHints(key uint64, hints Hints) error {
-	bit := map[bool]uint16{true: 1}
-	return p.objects.ProcessHints.Put(key, kernelHints{
-		GoroutineOffset: hints.GoroutineOffset, RunsGo: bit[hints.RunsGo], DeepStacks: bit[hints.DeepStacks],
-		LabelsOffset: hints.LabelsOffset, LabelsInMap: bit[hints.LabelsInMap], Python: hints.Python,
-	})
-}
-
-// DeleteHints frees a process's place.
-func (p *Program) DeleteHints(key uint64) error { return p.objects.ProcessHints.Delete(key) }
-
 // SetStride makes clocks and off-CPU samplers take one in this many of their samples.
-func (p *Program) SetStride(stride int) error { return p.objects.Stride.Put(uint32(0), uint32(stride)) }
+func (p *Program) SetStride(stride int) error { return p.objects.Stride.Set(uint32(stride)) }
 
 // Close detaches and unloads everything.
 func (p *Program) Close() {

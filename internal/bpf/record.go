@@ -26,9 +26,6 @@ const (
 	LedgerClosed      = Kind(kernelRecordKindRECORD_LEDGER_CLOSED)
 )
 
-// MaxListedFrames is where the kernel cuts a stack that it walks itself.
-const MaxListedFrames = 127
-
 // Record is one report from the kernel.
 type Record struct {
 	Kind       Kind
@@ -92,19 +89,44 @@ type Sample struct {
 
 	// Registers is the user's struct pt_regs, if Stacks[0] has data.
 	Registers []uint64
-	// Stacks holds the stack in use, and the one that a signal or the Go runtime switched from.
-	Stacks     [2]Stack
-	ProcessKey uint64
-	// Hints are those that the stacks were found with.
-	Hints Hints
-	Extras
+	// Stacks holds the stack in use, and those that a signal or a runtime switched from.
+	Stacks [MaxStacks]Stack
+	// The kernel looks for Hints under these keys, in this order. They stand for the process, for its
+	// executable in its cgroup, and for that executable anywhere. ProgramKey is zero where it did not look.
+	ProcessKey, LocalProgramKey, ProgramKey uint64
+	// StartCode is the lowest address of the executable's code.
+	StartCode uint64
+	// DeepStacks is set if the hints said so.
+	DeepStacks bool
+	// Runtimes is the records of the runtimes that the hints named. RuntimeRecord finds one.
+	Runtimes []uint64
+}
+
+// Bytes is the length of all its slices.
+func (s *Sample) Bytes() int {
+	bytes := 8 * (len(s.Cgroups) + len(s.Kernel) + len(s.User) + len(s.Registers) + len(s.Runtimes))
+	for _, stack := range s.Stacks {
+		bytes += len(stack.Data)
+	}
+	return bytes
+}
+
+// CopyTo makes another sample equal to this one, and independent of the ring. It uses the other's slices again where they have room.
+func (s *Sample) CopyTo(other *Sample) {
+	room := *other
+	*other = *s
+	other.Cgroups = append(room.Cgroups[:0], s.Cgroups...)
+	other.Kernel = append(room.Kernel[:0], s.Kernel...)
+	other.User = append(room.User[:0], s.User...)
+	other.Registers = append(room.Registers[:0], s.Registers...)
+	other.Runtimes = append(room.Runtimes[:0], s.Runtimes...)
+	for i, stack := range s.Stacks {
+		other.Stacks[i].Data = append(room.Stacks[i].Data[:0], stack.Data...)
+	}
 }
 
 // HasUserStack is false for a kernel thread, and for a process in exec or exit.
 func (s *Sample) HasUserStack() bool { return len(s.User) > 0 || len(s.Stacks[0].Data) > 0 }
-
-// RedZone is how far below its stack pointer a Stack starts.
-const RedZone = 128
 
 // Stack is a copy of user memory. It must never be stored, logged or exported.
 // Pages that could not be read are zero.
@@ -117,26 +139,13 @@ type Stack struct {
 // StackEnd says what is known about where a copy ends.
 type StackEnd uint32
 
-// The ends. A guessed end is also that of a stack cut at the limit.
+// The ends. A stack is cut where the sample or the ring has no more room.
 const (
 	AtTop            = StackEnd(kernelStackEndSTACK_END_TOP)
 	AtStartOfProcess = StackEnd(kernelStackEndSTACK_END_START_OF_PROCESS)
 	Guessed          = StackEnd(kernelStackEndSTACK_END_GUESSED)
+	Cut              = StackEnd(kernelStackEndSTACK_END_CUT)
 )
-
-// Hints help the kernel to find a process's stacks.
-type Hints struct {
-	RunsGo bool
-	// GoroutineOffset is where the running goroutine is kept, from the thread pointer, or zero for in its register.
-	GoroutineOffset int32
-	// DeepStacks makes it copy as much as it may of a stack whose top it cannot find.
-	DeepStacks bool
-	// LabelsOffset is where a goroutine keeps its pprof labels, or zero to leave them.
-	LabelsOffset uint16
-	LabelsInMap  bool
-	// Python is zero in a process that runs none.
-	Python PythonLayout
-}
 
 // Load reads a word from the copies of the stacks.
 func (s *Sample) Load(address uint64) (word uint64, copied bool) {
@@ -192,10 +201,13 @@ func (r *Record) decode(data []byte) error {
 
 	kernelAt := int(header.CgroupCount)
 	userAt := kernelAt + int(header.KernelFrameCount)
-	extrasAt := userAt + int(header.UserFrameCount)
-	end := extrasAt + int(header.ExtraWords)
-	body := data[sampleHeaderSize:]
-	if needed := 8*end + int(header.Segments[0].Size) + int(header.Segments[1].Size); len(body) < needed {
+	runtimesAt := userAt + int(header.UserFrameCount)
+	end := runtimesAt + int(header.RuntimeWords)
+	body, needed := data[sampleHeaderSize:], 8*end
+	for _, segment := range header.Segments {
+		needed += int(segment.Size)
+	}
+	if len(body) < needed {
 		return fmt.Errorf("BPF sample needs %d bytes and has %d", needed, len(body))
 	}
 	words := unsafe.Slice((*uint64)(unsafe.Pointer(&body[0])), end)
@@ -203,13 +215,9 @@ func (r *Record) decode(data []byte) error {
 		Time: header.Time, StartTime: header.StartTime, Sampler: int(header.Sampler), Weight: header.Weight, Sleeper: header.Sleeper, PolicyKey: header.PolicyKey,
 		Ledger: header.Ledger, Cutoff: header.Cutoff,
 		PID: header.Pid, TID: header.Tid, ExecCount: header.ExecCount, NewProgram: header.NewProgram != 0,
-		Cgroups: unsafe.Slice((*cgroup.ID)(unsafe.Pointer(&body[0])), kernelAt), Kernel: words[kernelAt:userAt], User: words[userAt:extrasAt],
-		Registers: header.Registers[:], ProcessKey: header.ProcessKey,
-		Hints: Hints{
-			RunsGo: header.Hints.RunsGo != 0, GoroutineOffset: header.Hints.GoroutineOffset, DeepStacks: header.Hints.DeepStacks != 0,
-			LabelsOffset: header.Hints.LabelsOffset, LabelsInMap: header.Hints.LabelsInMap != 0, Python: header.Hints.Python,
-		},
-		Extras: extrasOf(header, words[extrasAt:]),
+		Cgroups: unsafe.Slice((*cgroup.ID)(unsafe.Pointer(&body[0])), kernelAt), Kernel: words[kernelAt:userAt], User: words[userAt:runtimesAt],
+		Registers: header.Registers[:], ProcessKey: header.ProcessKey, LocalProgramKey: header.LocalProgramKey, ProgramKey: header.ProgramKey,
+		StartCode: header.StartCode, DeepStacks: header.Hints.DeepStacks != 0, Runtimes: words[runtimesAt:],
 	}
 	body = body[8*end:]
 	for i, segment := range header.Segments {
@@ -220,8 +228,4 @@ func (r *Record) decode(data []byte) error {
 	name, _, _ := bytes.Cut(header.ThreadName[:], []byte{0})
 	copy(r.Sample.ThreadName[:], name)
 	return nil
-}
-
-func bytesOf[T any](value *T) []byte {
-	return unsafe.Slice((*byte)(unsafe.Pointer(value)), unsafe.Sizeof(*value))
 }

@@ -4,12 +4,8 @@ package bpf
 
 import "github.com/cilium/ebpf"
 
-const (
-	// MaxSleepers is how many sampled threads can be off the CPU at once.
-	MaxSleepers = 4096
-	// SleepWeightUnit is the Sample.Weight of an off-CPU sample that stands for its own sleep alone.
-	SleepWeightUnit = 256
-)
+// MaxSleepers is how many sampled threads can be off the CPU at once.
+const MaxSleepers = 4096
 
 // Sleep is a sampled thread's time off the CPU, on the kernel's monotonic clock.
 type Sleep struct {
@@ -21,14 +17,14 @@ type Sleep struct {
 
 // StartOffCPU starts the off-CPU samplers, if there are any.
 func (p *Program) StartOffCPU() error {
-	if p.objects.TaskSwitched == nil {
+	if p.enterSwitch == nil {
 		return nil
 	}
 	// In this order, so that no sampled sleep misses its waking.
-	if err := p.offCPU.attach(map[string]*ebpf.Program{"sched_wakeup": p.objects.TaskWoken}); err != nil {
+	if err := p.offCPU.attach(map[string]*ebpf.Program{"sched_wakeup": p.taskWoken}); err != nil {
 		return err
 	}
-	return p.offCPU.attach(map[string]*ebpf.Program{"sched_switch": p.objects.TaskSwitched})
+	return p.offCPU.attach(map[string]*ebpf.Program{"sched_switch": p.enterSwitch})
 }
 
 // StopOffCPU stops them.

@@ -3,23 +3,26 @@
 package perfreceiver
 
 import (
-	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
+	"slices"
+
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/language"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/language/cpython"
-	"github.com/otelcol-perf/otelcol-perf/internal/profiler/language/golabels"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/language/golang"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/language/jit"
 )
 
-func (r *perfReceiver) languages(proc string) (enabled []language.Language) {
-	config := r.config.Languages
-	if config.Python.Enabled {
-		enabled = append(enabled, cpython.New(r.plan.Python, bpf.NeedsSafeMode()))
+// runtimes has a line for each. Go is always read, since its stacks cannot be found otherwise.
+func (c *LanguagesConfig) runtimes(host language.Host) []language.Runtime {
+	return slices.Concat(
+		when(true, golang.New(host, golang.Labels{Enabled: c.GoLabels.Enabled, Keys: c.GoLabels.Keys})),
+		when(c.Python.Enabled, cpython.New(host)),
+		when(c.JIT.Enabled, jit.New(host)),
+	)
+}
+
+func when(enabled bool, runtime language.Runtime) []language.Runtime {
+	if !enabled {
+		return nil
 	}
-	if config.JIT.Enabled {
-		enabled = append(enabled, jit.New(proc, r.plan.JIT))
-	}
-	if config.GoLabels.Enabled {
-		enabled = append(enabled, golabels.New(config.GoLabels.Keys, r.plan.GoLabels, bpf.NeedsSafeMode()))
-	}
-	return enabled
+	return []language.Runtime{runtime}
 }

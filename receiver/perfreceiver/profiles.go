@@ -12,7 +12,6 @@ import (
 
 	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
 	"github.com/otelcol-perf/otelcol-perf/internal/machine"
-	"github.com/otelcol-perf/otelcol-perf/internal/profiler/cache"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/perf"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/report"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/sampler"
@@ -82,10 +81,14 @@ func (r *perfReceiver) collect(running, ctx context.Context) error {
 
 	var result delivery
 	r.pool.Charge(interval, func() { result = r.deliver(ctx, interval) })
-	r.telemetry.record(interval, result, targets, map[string]int{
-		"kernel": r.plan.Kernel, "symbols": r.cache.Trim(time.Now())[cache.Symbols], "unwind_rules": interval.RuleBytes,
-		"processes": interval.ProcessBytes, "cgroups": r.discovery.Bytes(), "sleepers": interval.SleeperBytes, "languages": interval.LanguageBytes,
-	})
+	memory := map[string]int{
+		"kernel": r.plan.Kernel, "processes": interval.ProcessBytes, "cgroups": r.discovery.Bytes(),
+		"sleepers": interval.SleeperBytes, "backlog": interval.BacklogBytes,
+	}
+	for part, bytes := range r.cache.Trim(time.Now()) {
+		memory[string(part)] = bytes
+	}
+	r.telemetry.record(interval, result, targets, memory)
 	r.telemetry.recordShortages(r.cache.Evictions(), result.files)
 	return interval.Err
 }

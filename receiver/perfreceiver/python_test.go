@@ -233,7 +233,13 @@ func assertPythonStaysNative(t *testing.T, program, lack string) {
 	assert.Contains(t, a.runtimesOf(func(r status.Runtime) bool { return strings.HasPrefix(r.Name, "CPython") }).Lack, lack)
 	testbed.WaitFor(t, "samples", func() bool { return a.delivered().In("_PyEval_EvalFrameDefault").CPU() > 300*time.Millisecond })
 	process.Kill()
-	assert.Empty(t, a.finish().Where(func(s testbed.Sample) bool { return len(callPath(s)) > 0 }))
+	for _, s := range a.finish() {
+		if slices.Contains(s.Functions, "_PyEval_EvalFrameDefault") {
+			require.Equal(t, []string{cpython.UnreadMark}, callPath(s))
+		} else {
+			require.Empty(t, callPath(s))
+		}
+	}
 }
 
 func TestAnUnknownPythonKeepsItsNativeStackAndTheStatusPageSaysWhy(t *testing.T) {

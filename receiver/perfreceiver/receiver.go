@@ -13,11 +13,13 @@ import (
 	"go.opentelemetry.io/collector/receiver"
 	"go.uber.org/zap"
 
+	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
 	"github.com/otelcol-perf/otelcol-perf/internal/machine"
 	"github.com/otelcol-perf/otelcol-perf/internal/monitor"
 	"github.com/otelcol-perf/otelcol-perf/internal/monitor/counter"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/budget"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/cache"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/language"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/perf"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/perf/event"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/report"
@@ -35,6 +37,9 @@ const (
 	// shutdownGrace is how long the last interval's delivery may take.
 	shutdownGrace = 5 * time.Second
 )
+
+// detectKernel is a variable so that a test can stand in for another kernel.
+var detectKernel = bpf.DetectKernel
 
 type perfReceiver struct {
 	config   *Config
@@ -113,9 +118,11 @@ func (r *perfReceiver) start() error {
 		return err
 	}
 	cores := r.config.CPUBudgetPercent / 100 * float64(len(cpus))
+	kernel := detectKernel()
+	host := language.Host{Proc: m.Proc, Cache: r.cache, SafeMode: !kernel.ReadsUserMemory}
 	if r.pool, err = sampler.Start(sampler.Options{
-		Root: r.config.RootPath, Proc: m.Proc, Rules: rules, Discovery: r.discovery,
-		Languages: r.languages(m.Proc), Memory: r.plan, Cores: cores,
+		Root: r.config.RootPath, Proc: m.Proc, Kernel: kernel, Rules: rules, Discovery: r.discovery,
+		Runtimes: r.config.Languages.runtimes(host), Memory: r.plan, Cache: r.cache, Cores: cores,
 	}); err != nil {
 		return fmt.Errorf("cannot profile this machine: %w", err)
 	}

@@ -276,13 +276,18 @@ func TestEveryTimeIsWallTimeWithinTheRunAcrossAnIdleInterval(t *testing.T) {
 	assert.Subset(t, started, map[string]bool{"container.cpu.time": true, "perf.event.count": true, "process.cpu.time": true})
 }
 
+func poseAsAKernelThatCouldDeadlock(t *testing.T) {
+	kernel := bpf.DetectKernel()
+	kernel.ReadsUserMemory = false
+	detectKernel = func() bpf.Kernel { return kernel }
+	t.Cleanup(func() { detectKernel = bpf.DetectKernel })
+}
+
 func TestAKernelThatCouldDeadlockGetsSafeModeUnasked(t *testing.T) {
 	testbed.NeedSafeMode(t)
 	top, labeller := testbed.NewCgroup(t), testbed.Labeller(t)
 	testbed.Run(t, debianPython, "--version")
-	actual := bpf.KernelVersion
-	t.Cleanup(func() { bpf.KernelVersion = actual })
-	bpf.KernelVersion = func() (uint32, error) { return 6<<16 | 1<<8 | 35, nil }
+	poseAsAKernelThatCouldDeadlock(t)
 	a := startAgent(t, top)
 	top.Child("go").Start(labeller, "1000000").Waiting().Resume()
 	top.Child("python").Start(debianPython, "-c", "while True: pass")
@@ -303,9 +308,7 @@ func TestAKernelThatCouldDeadlockGetsSafeModeUnasked(t *testing.T) {
 func TestInSafeModeOnlyStacksThatReachTheirEntryPointAreComplete(t *testing.T) {
 	testbed.NeedSafeMode(t)
 	top, workload, noFramePointers := testbed.NewCgroup(t), testbed.GoWorkload(t), testbed.Stacks(t, "gcc")
-	actual := bpf.KernelVersion
-	t.Cleanup(func() { bpf.KernelVersion = actual })
-	bpf.KernelVersion = func() (uint32, error) { return 6<<16 | 1<<8 | 35, nil }
+	poseAsAKernelThatCouldDeadlock(t)
 	a := startAgent(t, top)
 	broken, whole := top.Child("broken.service"), top.Child("whole.service")
 	broken.Run(noFramePointers, "leaf", "300")

@@ -17,7 +17,6 @@ import (
 
 	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
 	"github.com/otelcol-perf/otelcol-perf/internal/monitor"
-	"github.com/otelcol-perf/otelcol-perf/internal/profiler/language"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/objfile"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/report"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/sampler"
@@ -138,8 +137,8 @@ func (t *telemetry) record(interval *sampler.Interval, d delivery, targets int, 
 	add(t.metrics.PerfRecordsDropped, "kind", "sleep_end", interval.SleepEndsLost)
 	add(t.metrics.PerfRecordsDropped, "kind", "sleeper", interval.SleepersThinned)
 	add(t.metrics.PerfRecordsDropped, "kind", "thread_total", interval.LedgersRefused)
-	for _, kind := range language.Drops {
-		add(t.metrics.PerfRecordsDropped, "kind", string(kind), interval.LanguageDrops[kind])
+	for kind, count := range interval.LanguageDrops {
+		add(t.metrics.PerfRecordsDropped, "kind", string(kind), count)
 	}
 	t.metrics.PerfTargets.Record(ctx, int64(targets), own)
 	for part, bytes := range memory {

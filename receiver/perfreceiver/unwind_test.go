@@ -247,7 +247,7 @@ func TestTheSmallestBudgetHolds(t *testing.T) {
 
 	assert.Greater(t, samples.With("service.name", "varied").Share("runtime.*"), 0.95)
 	assert.Positive(t, a.count("records_dropped", "process")+a.count("records_dropped", "side_band_overflow"))
-	for part, share := range map[string]int{"symbols": a.plan.Cache, "unwind_rules": a.plan.UnwindRules, "processes": a.plan.Processes, "cgroups": a.plan.Cgroups} {
+	for part, share := range map[string]int{"symbols": a.plan.Cache, "unwind_rules": a.plan.Cache, "processes": a.plan.Processes, "cgroups": a.plan.Cgroups} {
 		assert.Positive(t, a.count("memory_used", part), part)
 		assert.LessOrEqual(t, a.count("memory_used", part), int64(share), part)
 	}

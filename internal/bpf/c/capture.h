@@ -3,9 +3,7 @@
 // Takes a sample of the running task: who it is, and its stacks. The stages are
 // global functions, which the verifier checks once and not for each path to them.
 #pragma once
-#include "labels.h"
 #include "overflow.h"
-#include "python.h"
 #include "send.h"
 
 #define MAX_PID_LEVELS 8
@@ -69,8 +67,10 @@ INLINE void read_task(struct task_struct *task, struct sample_header *header)
 	header->tid = pid_namespace ? visible_id(task) : ids;
 	bpf_get_current_comm(header->thread_name, sizeof(header->thread_name));
 	header->kernel_frame_count = header->user_frame_count = header->new_program = 0;
-	header->extra_words = header->extras_left = 0;
-	header->segments[0].size = header->segments[1].size = 0;
+	header->runtime_words = header->program_key = 0;
+	header->hints = (struct hints){};
+	for (int i = 0; i < MAX_SEGMENTS; i++)
+		header->segments[i].size = 0;
 }
 
 // Completes and sends a draft that has its cgroups, time and weight. `interrupted` is the context again, if it is an event's.
@@ -87,20 +87,15 @@ INLINE bool capture(void *context, struct sample_context *interrupted, struct ta
 	// Until exec has set start_code, the registers still belong to the old program.
 	struct mm_struct *mm = READ(task, mm);
 	draft->urgent = false;
-	if (mm && !(READ(task, flags) & PF_KTHREAD) && READ(mm, start_code)) {
+	header->start_code = mm && !(READ(task, flags) & PF_KTHREAD) ? READ(mm, start_code) : 0;
+	if (header->start_code) {
 		draft->urgent = is_news(mm, sample);
 		FORGET();
 		// A process outside the pid namespace cannot be unwound, so its stack is not worth copying.
-		if (!safe_mode && header->pid && read_user_registers(interrupted, task, header->registers)) {
+		if (!safe_mode && header->pid && read_user_registers(interrupted, task, header->registers))
 			find_stacks(draft->slot);
-			FORGET();
-			if (header->hints.python.interpreters)
-				append_python_frames(draft->slot);
-			else if (header->hints.labels_offset && draft->goroutine)
-				append_labels(draft->slot);
-		} else {
+		else
 			header->user_frame_count = append_stack(context, sample, header->cgroup_count + header->kernel_frame_count, STACK_USER);
-		}
 	}
 	FORGET();
 	bool sent = send(draft->slot);

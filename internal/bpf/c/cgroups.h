@@ -5,7 +5,6 @@
 #include "stack.h"
 
 #define MAX_ANCESTORS 16
-#define MAX_CGROUP_DEPTH 32
 
 // Counts the cgroups that were made deeper than that, in any hierarchy. See PopulationHook.
 u64 deep_cgroups;

@@ -2,10 +2,36 @@
 //
 // Where a sample is put together, and what the reader has heard of already.
 #pragma once
-#include "records.h"
+#include "sample.h"
 
 #define SEEN_BUCKETS 2048
 #define SEEN_WAYS 4
+
+// An event can interrupt a context switch, so each has a draft of its own.
+enum draft_slot : u32 { DRAFT_OF_EVENT, DRAFT_OF_SWITCH, DRAFT_COUNT };
+
+// A sample in the making. Progress is kept in a map too, to spare the verifier.
+struct draft {
+	// How far the copying of stacks has come.
+	u64 address, end, offset;
+	u32 segment;
+	// Set to wake the reader at once.
+	u32 urgent;
+	enum draft_slot slot;
+	struct policy policy;
+
+	u64 thread_pointer, start_stack;
+	// On an alternate stack: the stack pointer that the signal interrupted. Otherwise zero.
+	u64 signalled_sp;
+	// The key that the hints were found under.
+	u64 hints_key;
+	// The runtime that is being read, where its record starts, and its file's load bias.
+	u32 runtime, record_at;
+	u64 bias;
+	u64 workspace[256];
+
+	struct sample sample;
+};
 
 struct {
 	MAP_NUMBER(type, MAP_PERCPU_ARRAY);
@@ -41,15 +67,6 @@ INLINE struct draft *draft_in(enum draft_slot slot)
 	if (draft)
 		draft->slot = slot;
 	return draft;
-}
-
-// Where a runtime's next record goes. There is room for the largest.
-INLINE void *next_extra(struct draft *draft)
-{
-	struct sample_header *header = &draft->sample.header;
-	u64 used = (u64)header->cgroup_count + header->kernel_frame_count + header->extra_words;
-	OPAQUE(used);
-	return used <= MAX_WORDS - sizeof(struct label) / sizeof(u64) ? &draft->sample.words[used] : 0;
 }
 
 // Returns zero if it cannot be read.

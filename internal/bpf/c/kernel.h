@@ -31,7 +31,7 @@ typedef _Bool bool;
 #define MAP_NUMBER(name, value) int (*name)[value]
 #define MAP_TYPE(name, type) typeof(type) *name
 
-enum { MAP_HASH = 1, MAP_ARRAY = 2, MAP_PERF_EVENT_ARRAY = 4, MAP_PERCPU_ARRAY = 6, MAP_RINGBUF = 27 };
+enum { MAP_HASH = 1, MAP_ARRAY = 2, MAP_PROG_ARRAY = 3, MAP_PERF_EVENT_ARRAY = 4, MAP_PERCPU_ARRAY = 6, MAP_RINGBUF = 27 };
 enum { RING_NO_WAKEUP = 1, RING_FORCE_WAKEUP = 2 };
 enum { RING_AVAILABLE = 0, RING_SIZE = 1 };
 enum { STACK_USER = 1 << 8 };
@@ -49,6 +49,7 @@ static long (*const bpf_map_delete_elem)(void *map, const void *key) = (void *)3
 static u64 (*const bpf_ktime_get_ns)(void) = (void *)5;
 static u32 (*const bpf_get_prandom_u32)(void) = (void *)7;
 static u32 (*const bpf_get_smp_processor_id)(void) = (void *)8;
+static long (*const bpf_tail_call)(void *context, void *programs, u32 index) = (void *)12;
 static u64 (*const bpf_get_current_pid_tgid)(void) = (void *)14;
 static long (*const bpf_get_current_comm)(void *to, u32 size) = (void *)16;
 static long (*const bpf_perf_event_read)(void *map, u64 index) = (void *)22;
@@ -112,7 +113,7 @@ struct pid { unsigned int level; struct upid numbers[1]; } RELOCATED;
 
 struct inode { unsigned long i_ino; u32 i_generation; } RELOCATED;
 struct file { struct inode *f_inode; } RELOCATED;
-struct mm_struct { unsigned long start_code; unsigned long start_stack; unsigned long exec_vm; struct file *exe_file; } RELOCATED;
+struct mm_struct { unsigned long start_code; unsigned long end_data; unsigned long start_stack; unsigned long exec_vm; struct file *exe_file; } RELOCATED;
 
 struct pt_regs { u64 unused; } RELOCATED;
 

@@ -2,9 +2,7 @@
 //
 // Which cgroups a task is in.
 #pragma once
-#include "kernel.h"
-
-#define MAX_HIERARCHIES 16
+#include "limits.h"
 
 // Whether the v1 hierarchies define the targets, and not the v2 tree.
 volatile const bool cgroup_v1;

@@ -14,7 +14,7 @@
 #define EPOCH_SHIFT 30
 // Chances are in 1/CERTAIN, and weights and allowances in 1/UNIT.
 #define CERTAIN (1ULL << EPOCH_SHIFT)
-#define UNIT 256
+#define UNIT SLEEP_WEIGHT_UNIT
 // A cgroup's allowance can pass the frequency, since its rare sites leave their shares unused.
 #define MOST_ALLOWANCE 2
 // A site claims its full share with this many sleeps in an epoch.

@@ -15,8 +15,27 @@ const struct cgroup_event *unused_cgroup_event;
 const struct resumption *unused_resumption;
 const struct population *unused_population;
 const struct ledger_closing *unused_ledger_closing;
-const struct python_frame *unused_python_frame;
-const struct label *unused_label;
+const struct binding *unused_binding;
+const struct runtime_record *unused_runtime_record;
+const enum limit *unused_limit;
+
+// The programs that take samples are replaced when a runtime is added to them. An event keeps the
+// program that it was first given, so what is attached only passes on to the current one.
+#define ENTRY(section, name, programs) \
+	struct { \
+		MAP_NUMBER(type, MAP_PROG_ARRAY); \
+		MAP_NUMBER(max_entries, 1); \
+		MAP_TYPE(key, u32); \
+		MAP_TYPE(value, u32); \
+	} programs SEC(".maps"); \
+	SEC(section) int name(void *context) \
+	{ \
+		bpf_tail_call(context, &programs, 0); \
+		return 0; \
+	}
+
+ENTRY("perf_event", enter_sample, on_sample)
+ENTRY("raw_tracepoint/sched_switch", enter_switch, on_switch)
 
 SEC("perf_event")
 int take_sample(struct sample_context *context)

@@ -1,28 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 //
-// Finds the parts of user memory that hold the sampled thread's frames. Looking
-// up the stack's VMA would cost more than all the rest of a sample, so the top
-// is taken from what the kernel or the runtime has noted.
+// Finds the sampled thread's user registers, and the stacks that hold its frames.
 #pragma once
-#include "draft.h"
-
-#define MAX_STACK (256 << 10)
-#define GUESSED_STACK (16 << 10)
-// Unwind rules can name slots below the stack pointer.
-#define RED_ZONE 128
+#include "records.h"
+#include "runtimes.h"
+#include "segments.h"
 
 // Set on kernels where reading user memory from the perf interrupt can deadlock.
 volatile const bool safe_mode;
 // Whether bpf_task_pt_regs exists, as it does from Linux 5.15.
 volatile const bool has_task_registers;
 volatile const u64 kernel_stack_size;
-
-struct {
-	MAP_NUMBER(type, MAP_HASH);
-	MAP_NUMBER(max_entries, 1); // the loader sets the size
-	MAP_TYPE(key, u64);
-	MAP_TYPE(value, struct hints);
-} process_hints SEC(".maps");
 
 // They are at the top of the kernel's stack.
 INLINE u64 *saved_user_registers(struct task_struct *current)
@@ -42,29 +30,6 @@ INLINE bool read_user_registers(volatile struct sample_context *context, struct 
 		bpf_probe_read_kernel(registers, REGISTER_COUNT * sizeof(u64), saved_user_registers(task));
 	}
 	return IN_64_BIT_USER_MODE(registers[REGISTER_STATE]) && registers[REGISTER_PC] && registers[REGISTER_SP] > RED_ZONE;
-}
-
-INLINE void set_segment(struct segment *segment, u64 sp, u64 size, enum stack_end end)
-{
-	segment->start = sp - RED_ZONE;
-	segment->size = MIN(size, MAX_STACK) + RED_ZONE;
-	segment->end = size > MAX_STACK ? STACK_END_GUESSED : end;
-}
-
-// The main stack ends where exec started it. glibc and musl put a thread's
-// own data, which the thread pointer points at, right above its stack.
-INLINE void find_native_stack(struct task_struct *task, struct mm_struct *mm, struct sample_header *header, struct segment *segment, u64 sp)
-{
-	u64 size = READ(mm, start_stack) - sp;
-	if (size <= MAX_STACK) {
-		set_segment(segment, sp, size, STACK_END_START_OF_PROCESS);
-		return;
-	}
-	size = THREAD_POINTER(task) - sp;
-	if (size <= MAX_STACK)
-		set_segment(segment, sp, size, STACK_END_TOP);
-	else
-		set_segment(segment, sp, header->hints.deep_stacks ? MAX_STACK : GUESSED_STACK, STACK_END_GUESSED);
 }
 
 // Where the kernel puts the first signal frame on an alternate stack: at one of
@@ -104,90 +69,36 @@ INLINE u64 interrupted_sp(u64 base, u64 top)
 	return sp;
 }
 
-// The start of Go's runtime.g, which has not changed since Go 1.5.
-struct goroutine {
-	u64 low, high;
-	u64 unused[4];
-	u64 thread;
-	u64 saved_sp;
-};
-
-// runtime.m keeps the thread's goroutine in one of the two words here, by Go's version.
-#define GO_THREAD_GOROUTINE 184
-
-INLINE bool runs_on(struct goroutine *g, u64 sp) { return g->low <= sp && sp < g->high; }
-
-// Go runs its runtime, C code, the vDSO and signal handlers on other stacks, with the
-// callers left on the goroutine's. Reports whether it has set the first segment.
-INLINE bool find_go_stacks(struct task_struct *task, struct draft *draft, u64 sp, u64 signalled_sp)
-{
-	struct sample_header *header = &draft->sample.header;
-	u64 running = 0, candidates[2];
-	struct goroutine g;
-	if (header->hints.goroutine_offset)
-		bpf_probe_read_user(&running, sizeof(running), THREAD_POINTER(task) + header->hints.goroutine_offset);
-#if defined(__TARGET_ARCH_arm64)
-	else
-		running = header->registers[REGISTER_G];
-#endif
-	if (!running || bpf_probe_read_user(&g, sizeof(g), running) != 0 || !g.thread)
-		return false;
-	u64 thread = g.thread;
-	bool found = runs_on(&g, sp);
-	if (found)
-		set_segment(&header->segments[0], sp, g.high - sp, STACK_END_TOP);
-
-	bpf_probe_read_user(candidates, sizeof(candidates), thread + GO_THREAD_GOROUTINE);
-	if (candidates[0] == running || candidates[1] == running) {
-		draft->goroutine = running;
-		if (!found) { // in the vDSO, which is called without saving the stack pointer
-			u64 size = MIN(g.high - g.low, header->hints.deep_stacks ? MAX_STACK : GUESSED_STACK);
-			set_segment(&header->segments[0], sp, 1024, STACK_END_TOP);
-			set_segment(&header->segments[1], g.high - size, size, STACK_END_GUESSED);
-		}
-		return true;
-	}
-	for (int i = 0; i < 2; i++) {
-		if (!candidates[i] || bpf_probe_read_user(&g, sizeof(g), candidates[i]) != 0 || g.thread != thread)
-			continue;
-		u64 left_at = runs_on(&g, signalled_sp) ? signalled_sp : g.saved_sp;
-		if (runs_on(&g, left_at)) {
-			set_segment(&header->segments[1], left_at, g.high - left_at, STACK_END_TOP);
-			draft->goroutine = candidates[i];
-			break;
-		}
-	}
-	return found;
-}
-
+// The runtimes come first, since one that has stacks of its own sets the segments itself.
 GLOBAL int find_stacks(enum draft_slot slot)
 {
 	struct draft *draft = draft_in(slot);
 	if (!draft)
 		return 0;
 	struct task_struct *task = bpf_get_current_task();
+	struct mm_struct *mm = READ(task, mm);
 	struct sample_header *header = &draft->sample.header;
-	draft->goroutine = 0;
-	struct hints *hints = bpf_map_lookup_elem(&process_hints, &header->process_key);
-	header->hints = hints ? *hints : (struct hints){};
+	draft->thread_pointer = THREAD_POINTER(task);
+	draft->start_stack = READ(mm, start_stack);
+	find_hints(draft, mm);
 	FORGET();
 
 	u64 sp = header->registers[REGISTER_SP];
 	u64 base = READ(task, sas_ss_sp), size = READ(task, sas_ss_size);
-	u64 signalled_sp = sp - base < size ? interrupted_sp(base, base + size) : 0;
+	draft->signalled_sp = sp - base < size ? interrupted_sp(base, base + size) : 0;
 	FORGET();
-	if (header->hints.runs_go && find_go_stacks(task, draft, sp, signalled_sp))
-		return 0;
-	FORGET();
+	read_runtimes(draft);
 
 	struct segment *segment = &header->segments[0];
+	if (segment->size)
+		return 0;
 	if (sp - base < size) {
 		set_segment(segment, sp, base + size - sp, STACK_END_TOP);
-		sp = signalled_sp;
+		sp = draft->signalled_sp;
 		if (sp <= RED_ZONE)
 			return 0;
 		segment = &header->segments[1];
 	}
-	find_native_stack(task, READ(task, mm), header, segment, sp);
+	set_native_segment(draft, segment, sp);
 	return 0;
 }

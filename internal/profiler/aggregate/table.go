@@ -153,6 +153,9 @@ func (t *Table) Load() float64 {
 	)
 }
 
+// HasRoom reports whether so many more stacks are within the limit on their number.
+func (t *Table) HasRoom(stacks int) bool { return len(t.Stacks)+stacks < t.limits.Stacks }
+
 // Add counts samples, whose frames are indices into Frames, leaf first. More of a sleep that has been counted adds none.
 // It returns their place in Stacks.
 func (t *Table) Add(task Task, frames []uint32, samples uint32, value uint64) uint32 {
@@ -184,6 +187,11 @@ func (t *Table) Line(f *Function, line uint64) uint32 {
 		t.text += f.Bytes() + 3*int(unsafe.Sizeof(Module{}))
 	}
 	return t.Frames.Index(Frame{Module: uint64(module), Address: line})
+}
+
+// Mark returns a frame that has only a name.
+func (t *Table) Mark(name string) uint32 {
+	return t.Frames.Index(Frame{Module: uint64(t.Modules.Index(Module{Kind: UserOther, Name: name}))})
 }
 
 // FramesOf returns a stack's indices into Frames, leaf first.

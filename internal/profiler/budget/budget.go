@@ -42,13 +42,11 @@ type Plan struct {
 	// Cache is for all that can be read again.
 	Cache int
 	// Backlog is for the copies of samples that wait for a read.
-	Backlog     int
-	UnwindRules int
+	Backlog int
+
 	// Table is for each of the two intervals that can be held at once.
 	Table                         int
 	Processes, Cgroups, OpenFiles int
-	// These are the names of Python functions and of generated code, and Go's labels.
-	Python, JIT, GoLabels int
 
 	// These are zero where they are not needed, and the cache then has their shares.
 	Sleepers, Metrics, Counters, ProcessMetrics int
@@ -67,13 +65,12 @@ func Divide(totalMiB int, needs Needs) (Plan, error) {
 		return Plan{}, fmt.Errorf("memory_budget_mib: %d is too little for %d CPUs: give at least %d", totalMiB, cpus, 6*(cpus*minSideBand+maps)/mib+1)
 	}
 	percent := (total - p.Kernel) / 100
-	p.UnwindRules, p.Table = 10*percent, 10*percent
-	p.Python, p.JIT, p.GoLabels = 3*percent, 8*percent, percent
+	p.Table = 10 * percent
 	p.Processes, p.Cgroups, p.OpenFiles = 12*percent, 6*percent, 4*percent
 	p.Sleepers, p.Metrics = when(needs.OffCPU, 2*percent), when(needs.Metrics, 8*percent)
 	p.Counters, p.ProcessMetrics = when(needs.Counters, 4*percent), when(needs.ProcessMetrics, 4*percent)
 	p.Backlog = 5 * percent
-	p.Cache = 31*percent - p.Sleepers - p.Metrics - p.Counters - p.ProcessMetrics
+	p.Cache = 53*percent - p.Sleepers - p.Metrics - p.Counters - p.ProcessMetrics
 	return p, nil
 }
 

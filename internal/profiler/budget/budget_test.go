@@ -23,7 +23,7 @@ func TestThePartsFitTheBudgetOrTheErrorNamesOneThatFits(t *testing.T) {
 			p, err = Divide(total, needs)
 			require.NoError(t, err)
 		}
-		require.LessOrEqual(t, p.Kernel+p.Cache+p.Backlog+p.UnwindRules+2*p.Table+p.Processes+p.Cgroups+p.OpenFiles+p.Python+p.JIT+p.GoLabels+p.Sleepers+p.Metrics+p.Counters+p.ProcessMetrics, total*mib)
+		require.LessOrEqual(t, p.Kernel+p.Cache+p.Backlog+2*p.Table+p.Processes+p.Cgroups+p.OpenFiles+p.Sleepers+p.Metrics+p.Counters+p.ProcessMetrics, total*mib)
 		require.Greater(t, p.Kernel, p.Ring+cpus*p.SideBand)
 		require.GreaterOrEqual(t, p.Ring, minRing)
 		require.Equal(t, 2, bits.OnesCount(uint(p.Ring))+bits.OnesCount(uint(p.SideBand)))

@@ -3,114 +3,136 @@
 package language
 
 import (
-	"errors"
 	"slices"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
-	"github.com/otelcol-perf/otelcol-perf/internal/profiler/aggregate"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/cache"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/objfile"
-	"github.com/otelcol-perf/otelcol-perf/internal/profiler/objfile/filecache"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/process"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/unwind"
-	"github.com/otelcol-perf/otelcol-perf/internal/support/guard"
 )
 
-// maxKnownMappings bounds the memo of which programs each mapping holds.
-const maxKnownMappings = 4096
-
-// programs is nil for most code.
-type programs []Program
-
-// Bytes is what the largest takes, with its place in the cache.
-func (p programs) Bytes() int { return 192 + 512*len(p) }
-
-// Set applies its languages to stacks. It is not safe for concurrent use.
+// Set walks samples with its runtimes taking part. It is not safe for concurrent use.
 type Set struct {
-	languages []Language
-	cache     *filecache.Cache
-	guard     *guard.Guard
+	walker     *unwind.Walker
+	recognizer recognizer
+	hints      hints
+	detachers  []detacher
 
-	known map[*process.Mapping]programs
-	read  []Program
-	stack Stack
+	// These are of the sample in hand.
+	stack    Stack
+	attached *attached
 }
 
-// NewSet reads files through the guard, and keeps what it finds in the cache.
-func NewSet(languages []Language, cache *filecache.Cache, g *guard.Guard) *Set {
-	return &Set{languages: languages, cache: cache, guard: g, known: map[*process.Mapping]programs{}, stack: Stack{Dropped: map[Drop]uint64{}}}
+// Options configure a Set.
+type Options struct {
+	Runtimes  []Runtime
+	Kernel    Kernel
+	Processes *process.Table
+	Files     *objfile.Files
+	Cache     *cache.Cache
 }
 
-// Extend adds to a stack that has just been walked into a table. The result is valid until the next call.
-func (set *Set) Extend(sample *bpf.Sample, walked *unwind.Stack, table *aggregate.Table) *Stack {
+// NewSet returns a Set that knows no process.
+func NewSet(options Options) *Set {
+	set := &Set{
+		recognizer: recognizer{runtimes: options.Runtimes, cache: options.Cache, known: map[*process.Mapping]*recognized{}},
+		hints:      newHints(options.Kernel),
+	}
+	set.walker = unwind.NewWalker(options.Processes, options.Files, options.Cache, (*participants)(set))
+	return set
+}
+
+// Walker is the set's own.
+func (set *Set) Walker() *unwind.Walker { return set.walker }
+
+// Walk returns a sample's whole stack, which is valid until the next call, or nil if it has left a read pending.
+func (set *Set) Walk(sample Context) *Stack {
 	s := &set.stack
-	s.Stack, s.Sample, s.Table, s.Labels, s.Notes = walked, sample, table, nil, s.Notes[:0]
-	set.read = set.read[:0]
-	for _, code := range walked.Code {
-		found, known := set.known[code.Mapping]
-		if !known {
-			found = set.recognize(code)
+	s.Context, s.Labels, s.Notes, s.drops, s.insertions = sample, nil, s.Notes[:0], s.drops[:0], s.insertions[:0]
+	set.attached = nil
+	if s.View.Process != nil {
+		set.walker.Complete(s.Input)
+		if s.Fetcher.Pending() {
+			return nil
 		}
-		set.apply(found, code.Mapping)
+		set.attached = set.attachedTo(s.Input)
 	}
-	// The kernel has read a runtime's state, though the native stack broke off before that runtime's code.
-	// A program is mapped first and its libraries last, so both ends of the list are tried.
-	if walked.End != unwind.Complete && len(walked.Native) > 0 && len(sample.Python)+len(sample.Labels) > 0 {
-		mappings := walked.Process.Mappings()
-		for i := range min(len(mappings), 128) {
-			for _, m := range [...]*process.Mapping{mappings[i], mappings[len(mappings)-1-i]} {
-				set.apply(set.known[m], m)
-			}
-		}
+	s.Stack = set.walker.Walk(s.Input)
+	if len(s.Native) > 0 && !s.Fetcher.Pending() {
+		set.updateHints()
+		set.extend()
 	}
-	s.Merge()
+	if s.Fetcher.Pending() {
+		return nil
+	}
+	s.Finish()
 	return s
 }
 
-func (set *Set) apply(found programs, m *process.Mapping) {
-	for _, p := range found {
-		if !slices.Contains(set.read, p) {
-			set.read = append(set.read, p)
-			p.Read(&set.stack, m)
+func (set *Set) extend() {
+	if set.attached == nil {
+		return
+	}
+	s := &set.stack
+	for _, in := range set.attached.instances {
+		if s.Fetcher.Pending() {
+			return
+		}
+		record, copied := in.record(s.Sample)
+		noted := len(s.Notes)
+		in.Extend(s, Record{Copied: copied, Words: record.Words})
+		if in.failure != nil && len(s.Notes) > noted {
+			s.Notes[noted].Lack = "the kernel has refused the BPF program that reads it: the log has the cause"
 		}
 	}
 }
 
-func (set *Set) recognize(code unwind.Code) programs {
-	ask := func() (found programs, err error) {
-		for _, l := range set.languages {
-			p, err := l.Recognize(code.Mapping.Source, code.File)
-			if err != nil && !errors.Is(err, objfile.ErrMalformed) {
-				return nil, err
-			} else if p != nil {
-				found = append(found, p)
+// participants is the Set as the walker sees it.
+type participants Set
+
+// Enter implements unwind.Runtimes.
+func (p *participants) Enter(code unwind.Code) (unwind.RuleOpener, unwind.Stepper) {
+	found := p.recognizer.of(p.stack.Fetcher, code)
+	for _, program := range found.programs {
+		(*Set)(p).attach(program, code)
+	}
+	if p.attached == nil || p.attached.steppers == 0 {
+		return found.rules, nil
+	}
+	return found.rules, p
+}
+
+// Step implements unwind.Stepper.
+func (p *participants) Step(c *unwind.Cursor) unwind.Outcome {
+	for _, in := range p.attached.instances {
+		if stepper, ok := in.Instance.(Stepper); ok {
+			if outcome := stepper.Step(&p.stack.Context, c); outcome != unwind.Declined {
+				return outcome
 			}
 		}
-		return found, nil
 	}
-	var found programs
-	var err error
-	if code.File == nil || len(set.languages) == 0 {
-		found, err = ask()
-	} else if key := (filecache.Key{File: code.File.ID, Kind: "languages"}); set.cache.Get(key) != nil {
-		found, _ = set.cache.Get(key).(programs)
-	} else if found, err = guard.Call(set.guard, code.File.Resource, objfile.CallTimeout, ask, func(late programs) { set.cache.Put(key, late) }); err == nil {
-		set.cache.Put(key, found)
-	}
-	if len(set.known) >= maxKnownMappings {
-		clear(set.known)
-	}
-	if !errors.Is(err, guard.ErrStuck) { // that may pass, and the guard makes asking again cheap
-		set.known[code.Mapping] = found
-	}
-	return found
+	return unwind.Declined
 }
 
-// EndInterval returns what was dropped in it, and the bytes that the languages hold.
-func (set *Set) EndInterval() (dropped map[Drop]uint64, bytes int) {
-	clear(set.known)
-	for _, l := range set.languages {
-		bytes += l.EndInterval()
+// Drops returns a count of zero for each kind of thing that the runtimes may leave out.
+func (set *Set) Drops() map[Drop]uint64 {
+	drops := map[Drop]uint64{}
+	for _, r := range set.recognizer.runtimes {
+		for _, kind := range r.Drops() {
+			drops[kind] = 0
+		}
 	}
-	dropped, set.stack.Dropped = set.stack.Dropped, map[Drop]uint64{}
-	return dropped, bytes
+	return drops
+}
+
+// Sweep releases what is held for the processes that have ended.
+func (set *Set) Sweep() {
+	clear(set.recognizer.known)
+	set.hints.releaseGone()
+	set.detachers = slices.DeleteFunc(set.detachers, func(d detacher) bool {
+		if d.process.Gone() {
+			d.Detach()
+		}
+		return d.process.Gone()
+	})
 }

@@ -5,23 +5,39 @@ package language
 import (
 	"slices"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/aggregate"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/unwind"
 )
 
+// Context is a sample that is being walked.
+type Context struct {
+	*unwind.Input
+	// Interval is the same for the samples of one table, and for no others.
+	Interval uint64
+	// Dropped covers the whole interval. Add to it what is dropped once, and use Stack.Drop for what a sample lacks.
+	Dropped map[Drop]uint64
+	// OpenMemory is how Read reaches a thread's memory.
+	OpenMemory func(tid, pid uint32) Memory
+}
+
+// Tenant is whose the sample is, for the cache.
+func (s *Context) Tenant() uint64 { return s.Fetcher.Tenant() }
+
 // Stack is a walked sample, which runtimes add to.
 type Stack struct {
+	Context
 	*unwind.Stack
-	Sample *bpf.Sample
-	Table  *aggregate.Table
 	Labels *aggregate.Labels
 	Notes  []Note
-	// Dropped covers the whole interval.
-	Dropped map[Drop]uint64
 
+	drops      []dropped
 	insertions []insertion
 	merged     []uint32
+}
+
+type dropped struct {
+	kind  Drop
+	count int
 }
 
 type insertion struct {
@@ -38,14 +54,19 @@ func (s *Stack) Insert(native int, frame uint32) {
 // Frame is the place in Frames of a native one.
 func (s *Stack) Frame(native int) *uint32 { return &s.Frames[s.FirstUser+native] }
 
-// Mark returns a frame that only has a name.
-func (s *Stack) Mark(name string) uint32 {
-	module := s.Table.Modules.Index(aggregate.Module{Kind: aggregate.UserOther, Name: name})
-	return s.Table.Frames.Index(aggregate.Frame{Module: uint64(module)})
+// Drop counts what this sample lacks. It is counted once, however often the sample is walked.
+func (s *Stack) Drop(kind Drop, count int) {
+	if count > 0 {
+		s.drops = append(s.drops, dropped{kind, count})
+	}
 }
 
-// Merge puts what was inserted into Frames, after which Native no longer describes them.
-func (s *Stack) Merge() {
+// Finish counts the drops, and puts what was inserted into Frames, after which Native no longer describes them.
+func (s *Stack) Finish() {
+	for _, d := range s.drops {
+		s.Dropped[d.kind] += uint64(d.count)
+	}
+	s.drops = s.drops[:0]
 	if len(s.insertions) == 0 {
 		return
 	}

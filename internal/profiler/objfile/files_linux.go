@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/fetch"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/perf"
 	"github.com/otelcol-perf/otelcol-perf/internal/support/guard"
 )
@@ -48,78 +49,122 @@ type held struct {
 	file             *File
 	key              key
 	owner            Owner
+	tenant           uint64
 	verifiedAt, used uint64
 }
+
+// usage is what open files take.
+type usage struct{ files, bytes int }
 
 // Files holds mapped files open from their first sample until their names have
 // been read. An open file pins its mount, so it is held longer only while the
 // process, which pins the mount anyway, lives. Not safe for concurrent use.
 type Files struct {
-	proc    string
-	guard   guard.Guard
-	current map[key]*held
-	all     []*held
-
-	bytes, maxBytes int
+	proc     string
+	maxBytes int
+	current  map[key]*held
+	// all lacks those that are being closed, which still count towards the usage.
+	all      []*held
+	total    usage
+	byTenant map[uint64]usage
 }
 
 // NewFiles returns an empty set that reaches processes through the given /proc.
 func NewFiles(proc string, maxBytes int) *Files {
-	return &Files{proc: proc, maxBytes: maxBytes, guard: guard.Guard{Patience: CallTimeout}, current: map[key]*held{}}
+	return &Files{proc: proc, maxBytes: maxBytes, current: map[key]*held{}, byTenant: map[uint64]usage{}}
 }
 
-// Guard is for any other reads that the caller waits for, so that they share one limit.
-func (fs *Files) Guard() *guard.Guard { return &fs.guard }
+// The keys of the reads.
+type (
+	opening   struct{ source Source }
+	verifying struct{ file *File }
+	closing   struct{}
+)
 
 // Open returns the file behind a mapping. It stays open until a Sweep with a later time.
-func (fs *Files) Open(m Mapped) (*File, error) {
-	now := perf.Now()
+func (fs *Files) Open(f *fetch.Fetcher, m Mapped) (*File, error) {
 	for _, k := range []key{{m.Source, m.Scope}, {source: m.Source}} {
-		// While the file is open its inode cannot be used again, but it can be overwritten.
-		if h := fs.current[k]; h != nil && (m.Time <= h.verifiedAt || fs.verify(h, now)) {
-			h.used = now
-			return h.file, nil
+		h := fs.current[k]
+		if h == nil {
+			continue
 		}
+		// While the file is open its inode cannot be used again, but it can be overwritten.
+		if m.Time > h.verifiedAt {
+			if err := fs.verify(f, h); fetch.Passing(err) {
+				return nil, err
+			} else if err != nil {
+				continue
+			}
+		}
+		h.used = perf.Now()
+		return h.file, nil
 	}
-	if len(fs.all) >= MaxOpen || fs.bytes >= fs.maxBytes {
+	return fs.open(f, m)
+}
+
+func (fs *Files) open(f *fetch.Fetcher, m Mapped) (*File, error) {
+	if !fs.hasRoom(f.Tenant()) {
 		return nil, ErrTooMany
 	}
-	mappedAt, resource := perf.WallTime(m.Time), guard.Resource{Group: m.Source.Device, Item: m.Source.Inode}
-	found, err := guard.Call(&fs.guard, resource, CallTimeout,
-		func() (located, error) { return locate(fs.proc, m, mappedAt) },
-		func(late located) { _ = late.file.Close() })
+	resource := guard.Resource{Group: m.Source.Device, Item: m.Source.Inode}
+	h, err := fetch.Get(f, fetch.Read[*held]{
+		Key: opening{m.Source}, Resource: resource, Timeout: CallTimeout,
+		Do: func() (*held, error) {
+			h := &held{key: key{source: m.Source}, verifiedAt: perf.Now()}
+			found, err := locate(fs.proc, m, perf.WallTime(m.Time))
+			if found.ambiguous {
+				h.key.scope = m.Scope
+			}
+			h.file = found.file
+			return h, err
+		},
+		Discard: func(late *held) { _ = late.file.Close() },
+	})
 	if err != nil {
 		return nil, err
 	}
-	found.file.Resource = resource
-	h := &held{file: found.file, key: key{source: m.Source}, owner: m.Owner, verifiedAt: now, used: now}
-	if found.ambiguous {
-		h.key.scope = m.Scope
-	}
+	h.file.Resource = resource
+	h.owner, h.tenant, h.used = m.Owner, f.Tenant(), perf.Now()
 	fs.current[h.key] = h
-	fs.all, fs.bytes = append(fs.all, h), fs.bytes+h.file.bytes()
+	fs.all = append(fs.all, h)
+	fs.account(h, 1)
 	return h.file, nil
 }
 
-func (fs *Files) verify(h *held, now uint64) bool {
-	if fs.call(h, h.file.Verify) != nil {
-		delete(fs.current, h.key)
-		return false
+// hasRoom keeps the last quarter for the tenants that hold little.
+func (fs *Files) hasRoom(tenant uint64) bool {
+	within := func(u usage, numerator, denominator int) bool {
+		return u.files < MaxOpen*numerator/denominator && u.bytes < fs.maxBytes*numerator/denominator
 	}
-	h.verifiedAt = now
-	return true
+	return within(fs.total, 3, 4) || within(fs.total, 1, 1) && within(fs.byTenant[tenant], 1, 32)
 }
 
-func (fs *Files) call(h *held, fn func() error) error {
-	_, err := guard.Call(&fs.guard, h.file.Resource, CallTimeout, func() (struct{}, error) { return struct{}{}, fn() }, nil)
+func (fs *Files) account(h *held, sign int) {
+	add := func(u usage) usage { return usage{u.files + sign, u.bytes + sign*h.file.bytes()} }
+	fs.total, fs.byTenant[h.tenant] = add(fs.total), add(fs.byTenant[h.tenant])
+	if fs.byTenant[h.tenant].files == 0 {
+		delete(fs.byTenant, h.tenant)
+	}
+}
+
+func (fs *Files) verify(f *fetch.Fetcher, h *held) error {
+	file := h.file
+	verifiedAt, err := fetch.Get(f, fetch.Read[uint64]{
+		Key: verifying{file}, Resource: file.Resource, Timeout: CallTimeout,
+		Do: func() (uint64, error) { return perf.Now(), file.Verify() },
+	})
+	if err == nil {
+		h.verifiedAt = max(h.verifiedAt, verifiedAt)
+	} else if !fetch.Passing(err) {
+		delete(fs.current, h.key)
+	}
 	return err
 }
 
-// Sweep closes what is no longer worth holding, among the files that Open has
-// not returned since the given time.
-func (fs *Files) Sweep(since uint64) {
-	crowded := len(fs.all) > MaxOpen/2 || fs.bytes > fs.maxBytes/2
-	fs.closeIf(func(h *held) bool {
+// Sweep has a backlog close what is no longer worth holding, among the files that Open has not returned since the given time.
+func (fs *Files) Sweep(since uint64, backlog *fetch.Backlog) {
+	crowded := fs.total.files > MaxOpen/2 || fs.total.bytes > fs.maxBytes/2
+	fs.closeIf(backlog, func(h *held) bool {
 		if h.owner.Gone() && fs.current[h.key] == h {
 			// Other containers' samples must not keep this one's mount pinned: they open the file anew.
 			delete(fs.current, h.key)
@@ -128,21 +173,41 @@ func (fs *Files) Sweep(since uint64) {
 	})
 }
 
-// Close closes every file.
-func (fs *Files) Close() { fs.closeIf(func(*held) bool { return true }) }
+// Close has a backlog close every file.
+func (fs *Files) Close(backlog *fetch.Backlog) { fs.closeIf(backlog, func(*held) bool { return true }) }
 
-func (fs *Files) closeIf(unwanted func(*held) bool) {
+func (fs *Files) closeIf(backlog *fetch.Backlog, unwanted func(*held) bool) {
+	var swept []*held
 	fs.all = slices.DeleteFunc(fs.all, func(h *held) bool {
 		if !unwanted(h) {
 			return false
 		}
+		swept = append(swept, h)
+		return true
+	})
+	for _, h := range swept {
 		if fs.current[h.key] == h {
 			delete(fs.current, h.key)
 		}
-		if errors.Is(fs.call(h, h.file.Close), guard.ErrStuck) {
-			return false // it is on a hung mount, and the next sweep tries again
-		}
-		fs.bytes -= h.file.bytes()
-		return true
+		backlog.Add(h.tenant, closer{fs, h}, 0)
+	}
+}
+
+// closer is the job of closing a file, which can hang as reading does.
+type closer struct {
+	files *Files
+	*held
+}
+
+// Try implements fetch.Job.
+func (c closer) Try(f *fetch.Fetcher) {
+	_, err := fetch.Get(f, fetch.Read[struct{}]{
+		Key: closing{}, Resource: c.file.Resource, Timeout: CallTimeout,
+		Do: func() (struct{}, error) { return struct{}{}, c.file.Close() },
 	})
+	if errors.Is(err, guard.ErrStuck) {
+		c.files.all = append(c.files.all, c.held) // the next sweep tries again
+	} else if !f.Pending() {
+		c.files.account(c.held, -1)
+	}
 }

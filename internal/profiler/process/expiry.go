@@ -41,7 +41,7 @@ func (t *Table) forget(p *Process) {
 		return
 	}
 	t.setMappings(p, nil)
-	p.gone, p.origin = true, nil
+	p.gone, p.origin, p.Runtimes = true, nil, nil
 	delete(t.processes, p.PID)
 }
 

@@ -13,6 +13,10 @@ type Process struct {
 	Executable string
 	// Ancestors are the pids of the parent and its forebears, where known.
 	Ancestors [3]uint32
+	// Runtimes belongs to package language. A fork starts with its parent's.
+	Runtimes any
+	// Surveyed is set once its files have been searched for runtimes, until it maps another.
+	Surveyed bool
 
 	space *space
 	// image is set by the first sample, since side-band records do not carry it.
@@ -24,18 +28,17 @@ type Process struct {
 	// origin is the ancestor that it shares unknown mappings with.
 	origin *Process
 
+	// awaited is where its next read from /proc goes, if samples wait for that.
+	awaited *snapshotSlot
+
 	lastRead, lastSample uint64
-	awaitsExecutable     bool
-	threaded, gone       bool
+	// vouched is set once its mappings are known to be none but those of image.
+	vouched          bool
+	awaitsExecutable bool
+	threaded, gone   bool
 	// tooLong is set once its mappings have been turned away for their number, which leaves it holding few.
 	tooLong bool
 }
-
-// Find returns the mapping that holds an address, or nil.
-func (p *Process) Find(address uint64) *Mapping { return p.space.find(address) }
-
-// Mappings lists the mappings in address order. The caller must not change the list.
-func (p *Process) Mappings() []*Mapping { return p.space.mappings }
 
 // Gone reports whether the process has ended, or runs another program.
 func (p *Process) Gone() bool { return p.gone }

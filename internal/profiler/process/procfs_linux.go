@@ -6,10 +6,14 @@ import (
 	"math"
 	"os"
 	"path"
+	"runtime"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/budget"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/fetch"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/objfile"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/perf"
 	"github.com/otelcol-perf/otelcol-perf/internal/support/guard"
@@ -28,30 +32,56 @@ type ProcFS struct {
 	Dir string
 	// Limit is the most bytes that one snapshot may hold.
 	Limit int
-	// Replaced reports whether records not yet applied give a pid another program.
-	Replaced func(pid uint32) bool
-	// Guard bounds the waiting for processes that hold their own memory lock.
-	Guard *guard.Guard
-	// ShortOnly gives up on a process with thousands of mappings.
-	ShortOnly bool
+	// Unrecorded reports whether side-band records are being ignored. An exec then shows only in the thread's name.
+	Unrecorded func() bool
+	// Replaced reports whether a snapshot may be of another program than the sample in hand.
+	Replaced func(pid uint32, snapshot Snapshot) bool
+	// LongReads rations the reading of processes with thousands of mappings.
+	LongReads budget.LongReads
 }
 
+type snapshotKey struct{ pid uint32 }
+
 // Snapshot implements System.
-func (fs *ProcFS) Snapshot(pid, tid uint32) (Snapshot, error) {
-	mostLines := math.MaxInt
-	if fs.ShortOnly {
-		mostLines = shortList
+func (fs *ProcFS) Snapshot(f *fetch.Fetcher, pid, tid uint32) (Snapshot, error) {
+	type timed struct {
+		Snapshot
+		// cost is zero for a read that was kept short.
+		cost time.Duration
 	}
-	snapshot, err := guard.Call(fs.Guard, guard.Resource{Group: uint64(pid)}, readTimeout, func() (Snapshot, error) {
-		// The main thread shows no mappings once it has exited, so ask the sampled one first.
-		snapshot, err := fs.read(fmt.Sprintf("%s/%d/task/%d", fs.Dir, pid, tid), mostLines)
-		if err != nil && tid != pid && !errors.Is(err, errTooLong) {
-			return fs.read(fmt.Sprintf("%s/%d", fs.Dir, pid), mostLines)
-		}
-		return snapshot, err
-	}, nil)
-	if err == nil && fs.Replaced(pid) {
+	shortOnly, withName := fs.LongReads.Exhausted(perf.Now()), fs.Unrecorded()
+	read, err := fetch.Get(f, fetch.Read[timed]{
+		Key: snapshotKey{pid}, Resource: guard.Resource{Group: uint64(pid)}, Timeout: readTimeout,
+		Do: func() (read timed, err error) {
+			if shortOnly {
+				read.Snapshot, err = fs.readThread(pid, tid, shortList, withName)
+				return read, err
+			}
+			runtime.LockOSThread()
+			defer runtime.UnlockOSThread()
+			before := perf.ThreadTime()
+			read.Snapshot, err = fs.readThread(pid, tid, math.MaxInt, withName)
+			read.cost = perf.ThreadTime() - before
+			return read, err
+		},
+	})
+	fs.LongReads.Spent(read.cost)
+	if err == nil && fs.Replaced(pid, read.Snapshot) {
 		return Snapshot{}, fmt.Errorf("process %d runs another program by now", pid)
+	}
+	return read.Snapshot, err
+}
+
+func (fs *ProcFS) readThread(pid, tid uint32, mostLines int, withName bool) (Snapshot, error) {
+	// The main thread shows no mappings once it has exited, so ask the sampled one first.
+	thread := fmt.Sprintf("%s/%d/task/%d", fs.Dir, pid, tid)
+	snapshot, err := fs.read(thread, mostLines)
+	if err != nil && tid != pid && !errors.Is(err, errTooLong) {
+		snapshot, err = fs.read(fmt.Sprintf("%s/%d", fs.Dir, pid), mostLines)
+	}
+	if withName {
+		name, _ := os.ReadFile(thread + "/comm") // one that has gone has none
+		snapshot.ThreadName = strings.TrimSuffix(string(name), "\n")
 	}
 	return snapshot, err
 }

@@ -27,6 +27,21 @@ type space struct {
 	room  []*Mapping
 	users int
 	bytes int
+	// frozen is set if a view keeps it, so that it too may not change.
+	frozen bool
+}
+
+// with returns a frozen space that has more mappings.
+func (s *space) with(more []*Mapping) *space {
+	if len(more) == 0 {
+		s.frozen = true
+		return s
+	}
+	sum := &space{mappings: slices.Clone(s.mappings), frozen: true}
+	for _, m := range more {
+		sum.insert(m)
+	}
+	return sum
 }
 
 func bytesOf(mappings ...*Mapping) (total int) {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/fetch"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/objfile"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/perf"
 )
@@ -25,12 +26,14 @@ type Snapshot struct {
 	Time       uint64
 	Executable string
 	Mappings   []*Mapping
+	// ThreadName is that of the thread that was asked for, if ProcFS.Unrecorded was true.
+	ThreadName string
 }
 
 // System is what the table asks about live processes.
 type System interface {
 	// Snapshot must fail if the pid has run another program since the last record applied.
-	Snapshot(pid, tid uint32) (Snapshot, error)
+	Snapshot(f *fetch.Fetcher, pid, tid uint32) (Snapshot, error)
 	Exists(pid uint32) bool
 }
 
@@ -157,6 +160,7 @@ func (t *Table) fork(parent *Process, pid uint32) {
 	if t.complete(parent) || parent.followedSince > t.gapEnd {
 		child.space = parent.space
 		child.space.users++
+		child.Runtimes, child.Surveyed = parent.Runtimes, parent.Surveyed
 	}
 }
 
@@ -168,6 +172,7 @@ func (t *Table) mapCode(p *Process, m *Mapping) {
 	if m.End <= m.Start || p.gone {
 		return
 	}
+	p.Surveyed = p.Surveyed && m.Source.Inode == 0
 	needed := bytesOf(m)
 	if split := p.space.find(m.Start); split != nil {
 		needed += bytesOf(split)
@@ -182,7 +187,7 @@ func (t *Table) mapCode(p *Process, m *Mapping) {
 		p.completeSince = 0
 		return
 	}
-	if p.space.users > 1 {
+	if p.space.users > 1 || p.space.frozen {
 		t.setMappings(p, slices.Clone(p.space.mappings))
 	}
 	t.mapped -= p.space.bytes

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/fetch"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/objfile"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/perf"
 )
@@ -32,7 +33,7 @@ func newMachine(limit int) *machine {
 
 func (m *machine) tick() uint64 { m.time++; return m.time }
 
-func (m *machine) Snapshot(pid, _ uint32) (Snapshot, error) {
+func (m *machine) Snapshot(_ *fetch.Fetcher, pid, _ uint32) (Snapshot, error) {
 	if !m.Exists(pid) {
 		return Snapshot{}, errors.New("gone")
 	} else if m.live[pid] == "too long" {
@@ -63,7 +64,13 @@ func (m *machine) pass(d time.Duration) { m.time += uint64(d); m.Expire(m.time) 
 
 // at is the file at an address when a process is sampled.
 func (m *machine) at(pid, execs uint32, address uint64) string {
-	if mapping := m.Sampled(pid, pid, Image{StartTime: 1, ExecCount: execs}, m.tick()).Find(address); mapping != nil {
+	view := m.Sampled(pid, Image{StartTime: 1, ExecCount: execs}, m.tick())
+	return m.in(&view, address)
+}
+
+func (m *machine) in(view *View, address uint64) string {
+	m.Complete(view, view.Process.PID, nil)
+	if mapping := view.Find(address); mapping != nil {
 		return mapping.Source.Path
 	}
 	return ""
@@ -267,4 +274,42 @@ func TestKernelCodeIsKnownWhileItIsLoaded(t *testing.T) {
 	assert.Nil(t, m.KernelCode(110))
 	m.apply(perf.Record{Kind: perf.KernelCodeRemoved, Start: 100, Length: 10})
 	assert.Nil(t, m.KernelCode(100))
+}
+
+func TestAFrozenViewKeepsTheMappingsOfItsSample(t *testing.T) {
+	m := newMachine(1 << 20)
+	m.exec(1, "first")
+	view := m.Sampled(1, Image{StartTime: 1}, m.tick())
+	view.Freeze()
+	m.load(1, text, "plugin")
+	assert.Equal(t, "first", m.in(&view, text))
+	m.exec(1, "second")
+	assert.Equal(t, "first", m.in(&view, text))
+}
+
+func TestSamplesThatWaitForOneReadAllGetItsMappings(t *testing.T) {
+	m := newMachine(1 << 20)
+	m.live[1] = "old"
+	first, second := m.Sampled(1, Image{StartTime: 1}, m.tick()), m.Sampled(1, Image{StartTime: 1}, m.tick())
+	assert.Equal(t, "old", m.in(&first, text))
+	m.live[1] = "new"
+	m.exec(1, "new")
+	assert.Equal(t, "old", m.in(&second, text))
+	assert.EqualValues(t, 1, m.Stats().Reads)
+}
+
+func TestAProcessThatExecsWhileItsSampleWaitsLendsItNothing(t *testing.T) {
+	m := newMachine(1 << 20)
+	view := m.Sampled(1, Image{StartTime: 1}, m.tick())
+	m.live[1] = "new"
+	m.exec(1, "new")
+	assert.Empty(t, m.in(&view, text))
+}
+
+func TestCodeThatIsMappedDuringAReadIsKept(t *testing.T) {
+	m := newMachine(1 << 20)
+	m.live[1] = "server"
+	view := m.Sampled(1, Image{StartTime: 1}, m.tick())
+	m.Apply(&perf.Record{Kind: perf.Map, Time: m.time + 10, PID: 1, Start: 4 * text, Length: text, Inode: 1, Name: "plugin"})
+	assert.Equal(t, []string{"server", "plugin"}, []string{m.in(&view, text), m.at(1, 0, 4*text)})
 }

@@ -18,10 +18,11 @@ import (
 
 	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/aggregate"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/budget"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/cache"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/language"
-	"github.com/otelcol-perf/otelcol-perf/internal/profiler/language/golabels"
-	"github.com/otelcol-perf/otelcol-perf/internal/profiler/objfile/filecache"
-	"github.com/otelcol-perf/otelcol-perf/internal/profiler/process"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/language/golang"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/stacks"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/unwind"
 	"github.com/otelcol-perf/otelcol-perf/internal/testbed"
 )
@@ -29,7 +30,7 @@ import (
 // intercept returns at least so many samples of a busy process, which the pool has not taken in.
 func (p *Pool) intercept(t *testing.T, of *testbed.Process, count int) (samples []bpf.Sample) {
 	p.stalled(func() {
-		p.drain() // or the report of its cgroup could be lost
+		p.reader.drain() // or the report of its cgroup could be lost
 		testbed.WaitFor(t, "samples", func() bool {
 			samples = append(samples, p.waiting(t, of)...)
 			return len(samples) >= count
@@ -56,7 +57,7 @@ func TestTheSmallestTableInventsNoneOf50000PathsAndCountsTheRest(t *testing.T) {
 			for rest := path; len(s.Kernel) < depth; rest /= base {
 				s.Kernel = append(s.Kernel, uint64(rest%base*function+8))
 			}
-			p.take(&s)
+			p.reader.take(&s)
 		}
 		interval := p.Collect()
 		for _, stack := range interval.Table.Stacks {
@@ -75,28 +76,32 @@ func TestTheSmallestTableInventsNoneOf50000PathsAndCountsTheRest(t *testing.T) {
 }
 
 // replay describes what a cache makes of samples. Each has a table to itself, so that nothing else remembers.
-func (p *Pool) replay(samples []bpf.Sample, limits filecache.Limits) (stacks []string) {
-	cache, table := filecache.New(limits), p.current.Table
-	p.files.Guard().Patience = 0 // on a slow machine, reading again and again would use it up
-	p.walker, p.languages = unwind.NewWalker(p.processes, p.files, cache), language.NewSet(p.options.Languages, cache, p.files.Guard())
-	for i := range samples {
+func (p *Pool) replay(t *testing.T, samples []bpf.Sample, limits cache.Limits) (described []string) {
+	r, shared := p.reader, cache.New(limits)
+	r.unwinder.Close()
+	r.unwinder = stacks.New(stacks.Options{
+		Lock: &r.mu, Program: r.program, Processes: r.processes, Proc: "/proc", Cache: shared, Meter: &budget.Meter{},
+		Memory:   budget.Plan{OpenFiles: 1 << 20, Backlog: 1 << 20},
+		Runtimes: []language.Runtime{golang.New(language.Host{Cache: shared}, golang.Labels{Enabled: true})},
+	})
+	table := r.current.batch.Table
+	for _, s := range samples {
 		table.Reset()
-		p.walker.Use(table)
-		p.languages.EndInterval()
-		p.take(&samples[i])
+		p.stalled(func() { r.unwinder.Sweep(0) })
+		p.retake(t, s)
 		words := []any{table.Tasks.Items[0].Labels}
 		for _, index := range table.FramesOf(table.Stacks[0]) {
 			frame := table.Frames.Items[index]
 			words = append(words, table.Modules.Items[frame.Module].Name, frame.Address)
 		}
-		stacks = append(stacks, fmt.Sprintln(words...))
+		described = append(described, fmt.Sprintln(words...))
 	}
-	return stacks
+	return described
 }
 
 func TestACacheOfTwoEntriesGivesTheSameStacksAndLabels(t *testing.T) {
 	top, labeller, native := testbed.NewCgroup(t), testbed.Labeller(t), testbed.Stacks(t, "gcc")
-	p := start(t, top, func(o *Options) { o.Languages = []language.Language{golabels.New(nil, o.Memory.GoLabels, false)} })
+	p := start(t, top)
 	const each = 50
 	// Neither ends, so that its files can be read again.
 	sample := func(worker *testbed.Process, ready func() bool) []bpf.Sample {
@@ -109,7 +114,7 @@ func TestACacheOfTwoEntriesGivesTheSameStacksAndLabels(t *testing.T) {
 		return p.intercept(t, worker, each)
 	}
 	has := func(wanted func(aggregate.Task) bool) func() bool {
-		return func() bool { return slices.ContainsFunc(p.current.Table.Tasks.Items, wanted) }
+		return func() bool { return slices.ContainsFunc(p.reader.current.Table.Tasks.Items, wanted) }
 	}
 	inGo := sample(top.Start(labeller, "1000000").Waiting().Resume(), has(func(task aggregate.Task) bool { return task.Labels != nil }))
 	inC := sample(top.Start(native, "libc", "600000"), has(func(task aggregate.Task) bool { return task.Executable == "stacks" }))
@@ -120,10 +125,10 @@ func TestACacheOfTwoEntriesGivesTheSameStacksAndLabels(t *testing.T) {
 		samples = append(samples, inGo[i], inC[i])
 	}
 
-	want := p.replay(samples, filecache.Within(p.options.Memory.UnwindRules))
-	assert.Greater(t, p.current.Ends[unwind.Complete], uint64(each), "some of each program")
+	want := p.replay(t, samples, cache.Within(64<<20))
+	assert.Greater(t, p.reader.current.Ends[unwind.Complete], uint64(each), "some of each program")
 	assert.Contains(t, strings.Join(want, ""), "[tenant large]")
-	assert.Equal(t, want, p.replay(samples, filecache.Limits{Entries: 2, Bytes: p.options.Memory.UnwindRules}))
+	assert.Equal(t, want, p.replay(t, samples, cache.Limits{Entries: 2, Bytes: 64 << 20}))
 }
 
 // descriptorOf finds the BPF map of this name that the test's own pool holds, and returns a copy too.
@@ -181,36 +186,35 @@ func keysOf(t *testing.T, m *ebpf.Map) (keys []uint64) {
 	return keys
 }
 
-func TestProgramsAndCgroupsThatHaveGoneLeaveNothingInTheKernelsMaps(t *testing.T) {
-	top, workload := testbed.NewCgroup(t), testbed.GoWorkload(t)
+func TestProcessesAndCgroupsThatHaveGoneLeaveNothingInTheKernelsMaps(t *testing.T) {
+	top := testbed.NewCgroup(t)
 	p := start(t, top)
 	_, hinted := descriptorOf(t, "process_hints")
 	_, decided := descriptorOf(t, "policies")
-	var processes []*process.Process
-	var policies []uint64
+	program, err := os.ReadFile(testbed.GoWorkload(t))
+	require.NoError(t, err)
+	var programs, policies []uint64
 	for i := range 5 {
-		c := top.Child(strconv.Itoa(i))
+		// Only a program's first process needs an entry of its own.
+		c, workload := top.Child(strconv.Itoa(i)), filepath.Join(t.TempDir(), "workload")
+		require.NoError(t, os.WriteFile(workload, program, 0o700))
 		worker := c.Start(workload, "wait", "alpha", "600000").Waiting().Resume()
 		s := p.intercept(t, worker, 1)[0]
 		testbed.WaitFor(t, "its entries", func() bool {
 			p.CatchUp()
 			return slices.Contains(keysOf(t, hinted), s.ProcessKey) && slices.Contains(keysOf(t, decided), s.PolicyKey)
 		})
-		p.stalled(func() {
-			processes, policies = append(processes, p.hints.set[s.ProcessKey].process), append(policies, s.PolicyKey)
-		})
+		programs, policies = append(programs, s.ProgramKey), append(policies, s.PolicyKey)
 		worker.Kill()
 		c.Remove()
 	}
 	testbed.WaitFor(t, "the entries to go", func() bool {
 		p.Release(p.Collect())
-		p.Sync(p.options.Discovery.Targets())
+		p.Sync(p.reader.cgroups.discovery.Targets())
 		return len(keysOf(t, hinted)) == 0 && !slices.ContainsFunc(keysOf(t, decided), func(key uint64) bool { return slices.Contains(policies, key) })
 	})
-	p.stalled(func() {
-		assert.Empty(t, p.hints.set)
-		for _, ended := range processes {
-			assert.True(t, ended.Gone())
-		}
-	})
+	_, bindings := descriptorOf(t, "bindings")
+	_, known := descriptorOf(t, "program_hints")
+	assert.Subset(t, keysOf(t, known), programs, "they stay known for their next processes")
+	assert.ElementsMatch(t, keysOf(t, known), keysOf(t, bindings))
 }

@@ -42,7 +42,7 @@ func TestASuspensionIsAGapAndWhatCameBeforeItKeepsItsTime(t *testing.T) {
 	p.CatchUp()
 	p.stalled(func() {
 		top.Run(workload, "alpha", "100")
-		p.clock.suspended -= time.Hour
+		p.reader.clock.suspended -= time.Hour
 	})
 	p.CatchUp()
 	resumed := time.Now()
@@ -69,10 +69,10 @@ func TestOffCPUTimeOnEitherSideOfAGapFitsItsSpan(t *testing.T) {
 	worker.Resume()
 	awaitSamples := func() {
 		var before uint64
-		p.stalled(func() { before = p.current.Counted })
+		p.stalled(func() { before = p.reader.current.Counted })
 		testbed.WaitFor(t, "samples", func() (enough bool) {
 			p.CatchUp()
-			p.stalled(func() { enough = p.current.Counted > before+100 })
+			p.stalled(func() { enough = p.reader.current.Counted > before+100 })
 			return enough
 		})
 	}
@@ -81,12 +81,12 @@ func TestOffCPUTimeOnEitherSideOfAGapFitsItsSpan(t *testing.T) {
 	p.stalled(func() {
 		var full time.Time
 		testbed.WaitFor(t, "a long overflow", func() bool {
-			if tally, _ := p.program.Tally(); full.IsZero() && tally.SamplesLost > p.tally.SamplesLost {
+			if tally, _ := p.reader.program.Tally(); full.IsZero() && tally.SamplesLost > p.reader.tally.SamplesLost {
 				full = time.Now()
 			}
 			return !full.IsZero() && time.Since(full) > 2*time.Duration(longGap)
 		})
-		p.drain()
+		p.reader.drain()
 	})
 	awaitSamples()
 	interval := p.Collect()

@@ -5,10 +5,12 @@ package sampler
 import (
 	"time"
 
+	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/aggregate"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/language"
-	"github.com/otelcol-perf/otelcol-perf/internal/profiler/perf"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/stacks"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/unwind"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/target"
 )
 
 // Interval is what the pool gathered between two calls of Collect.
@@ -35,12 +37,22 @@ type Interval struct {
 	Stride int
 	// LanguageDrops is what runtimes left out of samples that are in the table.
 	LanguageDrops map[language.Drop]uint64
-	// These are the memory that unwind rules, processes, sampled sleeps and languages held at the end.
-	RuleBytes, ProcessBytes, SleeperBytes, LanguageBytes int
+	// These are the memory that processes, sampled sleeps and waiting samples held at the end.
+	ProcessBytes, SleeperBytes, BacklogBytes int
 	// Err is the first reason why sampling was not whole.
 	Err error
 
-	ended uint64
+	batch     *stacks.Batch
+	roster    *roster
+	timeline  timeline
+	lifetimes lifetimes
+	unsampled unsampled
+
+	// These are set at its end. Its samples are those up to reached, on the monotonic clock, whose zero was at wallZero.
+	reached, ended uint64
+	wallZero       time.Time
+	// resolutions has the time that one sample stands for, by sampler.
+	resolutions []time.Duration
 }
 
 // Lost counts the samples of targets that are not in the table, by reason.
@@ -73,69 +85,45 @@ func (i *Interval) fail(err error) {
 	}
 }
 
-// Collect ends the interval and starts the next. It also restores sampling on
-// CPUs that have come online. The interval's files stay open until Release.
-func (p *Pool) Collect() *Interval {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.drainWithinBudget()
-	p.creditOngoing()
-	p.settleLedgers()
-	interval := p.current
-	// What the kernel has reported since the drain is the next interval's.
-	interval.Times = p.times(p.reached)
-	interval.End, interval.ended = time.Now(), perf.Now()
-	interval.Stride = p.restraint.stride
-
-	p.rescanAfterLoss()
-	tally, err := p.program.Tally()
-	if interval.fail(err); err == nil {
-		interval.Lost.RingFull += tally.SamplesLost - p.tally.SamplesLost
-		interval.Lost.TooManySleepers = tally.SleepersRefused - p.tally.SleepersRefused
-		interval.LedgersRefused = tally.LedgersRefused - p.tally.LedgersRefused
-		interval.SleepEndsLost, interval.Throttles = tally.ResumptionsLost-p.tally.ResumptionsLost, tally.Throttles-p.tally.Throttles
-		tally.CgroupEventsLost = p.tally.CgroupEventsLost // those are caught up with by a scan
-		p.tally = tally
-	}
-	stats := p.processes.Stats()
-	interval.SideBandGaps = stats.Gaps - p.processStats.Gaps
-	interval.ProcessRecordsDropped = stats.Dropped - p.processStats.Dropped
-	p.processStats = stats
-	interval.RuleBytes, interval.ProcessBytes, interval.SleeperBytes = p.rules.Trim(interval.End), p.processes.Bytes(), p.sleeperBytes+len(p.ledgers)*ledgerBytes
-	interval.LanguageDrops, interval.LanguageBytes = p.languages.EndInterval()
-
-	working := p.followCPUs()
-	p.startInterval(interval.End)
-	p.timeline = p.timeline.next(p.reached)
-	p.lifetimes.restart(p.reached)
-	if !working && !p.stopped {
-		p.timeline.skip(gap{to: untilCollected, cause: notSampling})
-	}
-	return interval
+// Receive implements stacks.Receiver, for samples of events.
+func (i *Interval) Receive(task aggregate.Task, stack *language.Stack) {
+	i.roster.note(task.Target, stack.Notes, stack.Time)
+	i.Table.Add(task, stack.Frames, 1, stack.Weight)
+	i.count(stack.End)
 }
 
-// Release closes the files that only this interval needed, and takes its table back.
-func (p *Pool) Release(interval *Interval) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.files.Sweep(interval.ended)
-	// A table that grew in a burst is let go, since it never shrinks.
-	if interval.Table.Load() < 0.25 {
-		interval.Table.Reset()
-		p.spare = interval.Table
-	}
-	interval.Table = nil
+func (i *Interval) halfFull() bool {
+	return i.Table.Load() >= 0.5 || len(i.timeline.gaps) >= maxGaps/2 || len(i.lifetimes) >= maxLifetimes/2
 }
 
-func (p *Pool) startInterval(start time.Time) {
-	table := p.spare
-	if p.spare = nil; table == nil {
-		table = aggregate.NewTable(aggregate.Within(p.options.Memory.Table))
-	}
-	p.current = &Interval{Start: start, Table: table}
-	p.walker.Use(table)
-	select {
-	case <-p.filling:
+// notePopulation takes in a change of the cgroup that is a target's root. The target is nil for any other.
+func (i *Interval) notePopulation(t *target.Target, change bpf.Population) {
+	_, known := i.lifetimes[t]
+	switch {
+	case t == nil:
+	case !known && len(i.lifetimes) >= maxLifetimes:
+		i.CgroupEventsLost++
+	case change.Populated:
+		i.lifetimes.populated(t, change.Time, i.timeline.start)
 	default:
+		i.lifetimes.emptied(t, change.Time)
 	}
+}
+
+// times says what the samples of an interval that has ended stand for.
+func (i *Interval) times() aggregate.Times {
+	times := aggregate.Times{Spans: i.timeline.spans(i.reached, i.wallZero), Partial: map[aggregate.TargetSpan]aggregate.Span{}}
+	for _, task := range i.Table.Tasks.Items {
+		l := i.lifetimes[task.Target]
+		if l == (lifetime{}) {
+			continue
+		}
+		if l.to == 0 || l.to > i.reached {
+			l.to = i.reached
+		}
+		ran := i.timeline.place(task.Span, l.from, l.to, i.wallZero)
+		key := aggregate.TargetSpan{Target: task.Target, Sampler: task.Sampler, Span: task.Span}
+		times.Partial[key] = ran.Widened(i.resolutions[task.Sampler], times.Spans[task.Span])
+	}
+	return times
 }

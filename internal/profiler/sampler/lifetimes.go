@@ -1,7 +1,6 @@
 package sampler
 
 import (
-	"maps"
 	"time"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/workload/target"
@@ -55,7 +54,13 @@ func (ls lifetimes) sampled(t *target.Target, at uint64) {
 	ls[t] = l
 }
 
-// restart begins an interval. It keeps the targets that have only just ended, so that a last sample does not bring one back.
-func (ls lifetimes) restart(start uint64) {
-	maps.DeleteFunc(ls, func(_ *target.Target, l lifetime) bool { return l.to == 0 || l.to+exitLasts < start })
+// next returns those of the interval that begins at a time. It keeps the targets that have only just ended, so that a last sample does not bring one back.
+func (ls lifetimes) next(start uint64) lifetimes {
+	next := lifetimes{}
+	for t, l := range ls {
+		if l.to != 0 && l.to+exitLasts >= start {
+			next[t] = l
+		}
+	}
+	return next
 }

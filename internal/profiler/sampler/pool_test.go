@@ -19,6 +19,9 @@ import (
 	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/aggregate"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/budget"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/cache"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/language"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/language/golang"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/perf"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/perf/event"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/unwind"
@@ -38,10 +41,12 @@ func start(t *testing.T, top *testbed.Cgroup, changes ...func(*Options)) *Pool {
 	filter := target.Filter{Include: target.Globs{top.Path + "/**"}, Exclude: target.Globs{"/*/secret"}}
 	plan, err := budget.Divide(200, budget.Needs{CPUs: 2, Frequency: fast.Frequency, OffCPU: true})
 	require.NoError(t, err)
-	options := Options{Root: "/", Proc: "/proc", Rules: Rules{{Sampler: fast}}, Memory: plan, Discovery: target.NewDiscovery(mounts, filter, target.Host{}, plan.Cgroups)}
+	options := Options{Root: "/", Proc: "/proc", Kernel: bpf.DetectKernel(), Cache: cache.New(cache.Within(plan.Cache)), Rules: Rules{{Sampler: fast}}, Memory: plan, Discovery: target.NewDiscovery(mounts, filter, target.Host{}, plan.Cgroups)}
 	for _, change := range changes {
 		change(&options)
 	}
+	host := language.Host{Proc: "/proc", Cache: options.Cache, SafeMode: !options.Kernel.ReadsUserMemory}
+	options.Runtimes = append(options.Runtimes, golang.New(host, golang.Labels{Enabled: true}))
 	p, err := Start(options)
 	require.NoError(t, err)
 	t.Cleanup(p.Close)
@@ -50,8 +55,8 @@ func start(t *testing.T, top *testbed.Cgroup, changes ...func(*Options)) *Pool {
 
 // stalled runs a function while the pool reads nothing.
 func (p *Pool) stalled(fn func()) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
+	p.reader.mu.Lock()
+	defer p.reader.mu.Unlock()
 	fn()
 }
 
@@ -86,7 +91,7 @@ func TestAFullRingCountsItsLossesAndLostCgroupsAreFoundAgain(t *testing.T) {
 		}
 		unseen = top.Child("unseen")
 	})
-	p.stalled(p.drain)
+	p.stalled(p.reader.drain)
 	unseen.Run(workload, "alpha", "200")
 	interval := p.Collect()
 
@@ -133,7 +138,7 @@ func TestTheKernelDropsSamplesBelowAnExcludedCgroup(t *testing.T) {
 		excluded = secret.Child("second").Run(workload, "alpha", "100")
 		included = top.Child("public").Run(workload, "alpha", "100")
 		var record bpf.Record
-		for ok, err := true, error(nil); ok; ok, err = p.program.Read(&record) {
+		for ok, err := true, error(nil); ok; ok, err = p.reader.program.Read(&record) {
 			require.NoError(t, err)
 			pids[record.Sample.PID] = true
 		}
@@ -147,7 +152,7 @@ func TestSyncStartsNewTargetsReleasesVanishedOnesAndLeavesTheRest(t *testing.T) 
 	p := start(t, top)
 	sync := func() *Interval {
 		interval := p.Collect()
-		p.Sync(p.options.Discovery.Targets())
+		p.Sync(p.reader.cgroups.discovery.Targets())
 		return interval
 	}
 	staying, leaving := top.Child("a-staying"), top.Child("b-leaving")
@@ -182,7 +187,7 @@ func TestAProcessWith60000MappingsIsNotReadAgainAndAgain(t *testing.T) {
 	top.Run(program, "map", "60000", "spin", "1000")
 	interval := p.Collect()
 
-	p.stalled(func() { assert.LessOrEqual(t, p.processes.Stats().Reads, uint64(4)) })
+	p.stalled(func() { assert.LessOrEqual(t, p.reader.processes.Stats().Reads, uint64(4)) })
 	assert.Greater(t, interval.Counted, uint64(800))
 	assert.Empty(t, interval.Table.Unopened)
 }
@@ -191,24 +196,41 @@ func TestAProcessWith60000MappingsIsNotReadAgainAndAgain(t *testing.T) {
 func (p *Pool) waiting(t *testing.T, of *testbed.Process) (samples []bpf.Sample) {
 	for {
 		var record bpf.Record
-		ok, err := p.program.Read(&record)
+		ok, err := p.reader.program.Read(&record)
 		if require.NoError(t, err); !ok {
 			return samples
 		}
-		if s := record.Sample; record.Kind == bpf.Sampled && int(s.PID) == of.PID {
-			s.Cgroups, s.Kernel, s.User, s.Labels = slices.Clone(s.Cgroups), slices.Clone(s.Kernel), slices.Clone(s.User), slices.Clone(s.Labels)
-			s.Registers, s.Stacks[0].Data, s.Stacks[1].Data = slices.Clone(s.Registers), slices.Clone(s.Stacks[0].Data), slices.Clone(s.Stacks[1].Data)
-			samples = append(samples, s)
+		if record.Kind == bpf.Sampled && int(record.Sample.PID) == of.PID {
+			samples = append(samples, bpf.Sample{})
+			record.Sample.CopyTo(&samples[len(samples)-1])
 		}
 	}
+}
+
+// retake gives samples to a pool that has stopped, and waits until they are in its table.
+func (p *Pool) retake(t *testing.T, samples ...bpf.Sample) {
+	p.stalled(func() {
+		for i := range samples {
+			p.reader.take(&samples[i])
+		}
+		p.reader.unwinder.Start()
+	})
+	testbed.WaitFor(t, "the backlog to empty", func() (empty bool) {
+		p.stalled(func() { empty = p.reader.unwinder.BacklogBytes() == 0 })
+		return empty
+	})
 }
 
 func TestTakingASampleAllocatesNothing(t *testing.T) {
 	top := testbed.NewCgroup(t)
 	// A stalled ring holds few samples, and fewer if another test's new cgroup adds to it. So it is emptied between rounds.
 	const rounds = 5
-	worker := top.Start(testbed.GoWorkload(t), append(slices.Repeat([]string{"wait", "varied", "100"}, rounds), "wait")...).Waiting()
 	p := start(t, top)
+	workload := testbed.GoWorkload(t)
+	top.Run(workload, "varied", "100")
+	p.Collect() // the kernel now knows the program
+	worker := top.Start(workload, append(slices.Repeat([]string{"wait", "varied", "100"}, rounds), "wait")...).Waiting()
+	p.CatchUp()
 	var samples []bpf.Sample
 	p.stalled(func() {
 		for range rounds {
@@ -218,15 +240,15 @@ func TestTakingASampleAllocatesNothing(t *testing.T) {
 	})
 	require.Greater(t, len(samples), 100)
 	p.Stop()
+	p.retake(t, samples...)
 	// Every stack is new to the table in each run.
 	allocations := testing.AllocsPerRun(20, func() {
-		p.current.Table.Reset()
-		p.walker.Use(p.current.Table)
+		p.reader.current.batch.Table.Reset()
 		for i := range samples {
-			p.take(&samples[i])
+			p.reader.take(&samples[i])
 		}
 	})
-	assert.Greater(t, len(p.current.Table.Stacks), 50)
+	assert.Greater(t, len(p.reader.current.Table.Stacks), 50)
 	assert.Zero(t, allocations)
 }
 
@@ -241,7 +263,7 @@ func ends(t *testing.T, change func(*Options), program string, arguments ...stri
 
 func TestSafeModeCopiesNoStackAndFollowsFramePointers(t *testing.T) {
 	testbed.NeedSafeMode(t)
-	interval, total := ends(t, func(o *Options) { o.SafeMode = true }, testbed.GoWorkload(t), "alpha", "300")
+	interval, total := ends(t, func(o *Options) { o.Kernel.ReadsUserMemory = false }, testbed.GoWorkload(t), "alpha", "300")
 	assert.Greater(t, float64(interval.Ends[unwind.Complete])/total, 0.8)
 	assert.EqualValues(t, total, interval.Ends[unwind.Complete]+interval.Ends[unwind.Unchecked])
 	assert.True(t, slices.ContainsFunc(interval.Table.Stacks, func(s aggregate.Stack) bool { return len(interval.Table.FramesOf(s)) >= 20 }))
@@ -250,9 +272,14 @@ func TestSafeModeCopiesNoStackAndFollowsFramePointers(t *testing.T) {
 func TestAKernelStackThatWasCutIsMarked(t *testing.T) {
 	top := testbed.NewCgroup(t)
 	p := start(t, top)
+	worker := top.Start(testbed.GoWorkload(t), "wait", "alpha", "600000").Waiting().Resume()
+	model := p.intercept(t, worker, 1)[0]
 	p.Stop()
 	for depth, mark := range map[int]string{bpf.MaxListedFrames - 1: "", bpf.MaxListedFrames: unwind.TruncatedMark} {
-		table, frames := p.current.Table, p.walker.Walk(&bpf.Sample{Kernel: slices.Repeat([]uint64{0x1000}, depth)}).Frames
+		p.Collect()
+		p.retake(t, bpf.Sample{Time: model.Time, Cgroups: model.Cgroups, PolicyKey: model.PolicyKey, Kernel: slices.Repeat([]uint64{0x1000}, depth)})
+		table := p.Collect().Table
+		frames := table.FramesOf(table.Stacks[0])
 		assert.Equal(t, mark, table.Modules.Items[table.Frames.Items[frames[len(frames)-1]].Module].Name)
 	}
 }
@@ -261,14 +288,15 @@ func TestRegistersAreFoundWithoutTheHelpersOfNewerKernels(t *testing.T) {
 	if symbols, _ := os.ReadFile("/proc/kallsyms"); bytes.Contains(symbols, []byte(" fred_entry_from_user")) {
 		t.Skip("FRED pads the kernel's stack, and every kernel that has it has the helpers")
 	}
-	interval, total := ends(t, func(o *Options) { o.OldKernel = true }, testbed.Stacks(t, "gcc"), "kernel", "1000")
+	interval, total := ends(t, func(o *Options) { o.Kernel.HasTaskRegisters = false }, testbed.Stacks(t, "gcc"), "kernel", "1000")
 	assert.Greater(t, float64(interval.Ends[unwind.Complete])/total, 0.98)
 }
 
 func TestACacheOfRulesThatHoldsAlmostNothingGivesWholeStacks(t *testing.T) {
-	interval, total := ends(t, func(o *Options) { o.Memory.UnwindRules = 2 << 10 }, testbed.Stacks(t, "gcc", "-Wl,--eh-frame-hdr"), "libc", "1000")
+	tiny := cache.New(cache.Within(2 << 10))
+	interval, total := ends(t, func(o *Options) { o.Cache = tiny }, testbed.Stacks(t, "gcc", "-Wl,--eh-frame-hdr"), "libc", "1000")
 	assert.Greater(t, float64(interval.Ends[unwind.Complete])/total, 0.98)
-	assert.LessOrEqual(t, interval.RuleBytes, 2<<10)
+	assert.LessOrEqual(t, tiny.Trim(time.Now())[cache.UnwindRules], 2<<10)
 }
 
 func TestARecordThatWakesNobodyIsStillRead(t *testing.T) {
@@ -277,8 +305,8 @@ func TestARecordThatWakesNobodyIsStillRead(t *testing.T) {
 	var st unix.Stat_t
 	require.NoError(t, unix.Stat(top.Child("quiet").Dir, &st))
 	p.Collect()
-	mounts := p.options.Discovery.Mounts()
+	mounts := p.reader.cgroups.discovery.Mounts()
 	assert.True(t, slices.ContainsFunc(mounts.Hierarchies, func(h cgroup.Hierarchy) bool {
-		return p.options.Discovery.Lookup(cgroup.NewID(h.Number, st.Ino)) != nil
+		return p.reader.cgroups.discovery.Lookup(cgroup.NewID(h.Number, st.Ino)) != nil
 	}))
 }

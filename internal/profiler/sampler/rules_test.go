@@ -27,7 +27,7 @@ func TestATargetsSamplersChangeWithItsAttributes(t *testing.T) {
 	})
 	top.Run(workload, "alpha", "50")
 	assert.Zero(t, p.Collect().Taken())
-	only := p.options.Discovery.Targets()
+	only := p.reader.cgroups.discovery.Targets()
 	require.Len(t, only, 1)
 
 	for _, step := range []struct {

@@ -8,6 +8,8 @@ import (
 
 	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/aggregate"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/language"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/stacks"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/unwind"
 	"github.com/otelcol-perf/otelcol-perf/internal/workload/target"
 )
@@ -15,12 +17,44 @@ import (
 // sleeperBytes is a sleeper besides its stack. It includes its two entries in an interval's table.
 const sleeperBytes = 768
 
+// sleeperLimits divide the memory for off-CPU sampling.
+type sleeperLimits struct{ ledgers, claims, bytes int }
+
+// sleeperLimitsWithin gives an eighth to ledgers, an eighth to claims, and the rest to sleepers.
+func sleeperLimitsWithin(bytes int) sleeperLimits {
+	return sleeperLimits{ledgers: min(bytes/8/ledgerBytes, bpf.MaxLedgers), claims: bytes / 8 / claimBytes, bytes: bytes / 8 * 6}
+}
+
+// sleepers follows the off-CPU samples until their threads run again, and credits their time to intervals.
+type sleepers struct {
+	program  *bpf.Program
+	roster   *roster
+	unwinder *stacks.Unwinder
+	limits   sleeperLimits
+
+	// These are by the kernel's name for a thread.
+	followed      map[uint64]*sleeper
+	ledgers       map[uint64]*ledger
+	followedBytes int
+}
+
+func newSleepers(program *bpf.Program, roster *roster, unwinder *stacks.Unwinder, limits sleeperLimits) *sleepers {
+	return &sleepers{program: program, roster: roster, unwinder: unwinder, limits: limits, followed: map[uint64]*sleeper{}, ledgers: map[uint64]*ledger{}}
+}
+
+func (ss *sleepers) bytes() int { return ss.followedBytes + len(ss.ledgers)*ledgerBytes }
+
 // sleeper is an off-CPU sample whose thread has yet to run again.
 type sleeper struct {
-	task   aggregate.Task
-	cgroup *target.Cgroup
+	sleepers *sleepers
+	id       uint64
+	task     aggregate.Task
+	cgroup   *target.Cgroup
+	// stack and end are set once it has been walked. Until then its time is kept in owed.
+	walked bool
 	stack  unwind.Kept
 	end    unwind.End
+	owed   []credit
 	// weight is how many sleeps it stands for throughout.
 	weight float64
 	// ledger is its thread's, or nil. With one, the sleep claims a share of the ledger's
@@ -40,141 +74,130 @@ type sleeper struct {
 
 func (s *sleeper) bytes() int { return sleeperBytes + s.stack.Bytes() }
 
-func (p *Pool) follow(s *bpf.Sample, task aggregate.Task, c *target.Cgroup, end unwind.End) {
-	if earlier := p.sleepers[s.Sleeper]; earlier != nil {
-		p.loseSleeper(s.Sleeper, earlier)
+func (ss *sleepers) follow(interval *Interval, s *bpf.Sample, task aggregate.Task, c *target.Cgroup) {
+	if earlier := ss.followed[s.Sleeper]; earlier != nil {
+		ss.lose(interval, earlier)
 	}
 	followed := &sleeper{
-		task: task, cgroup: c, stack: p.walker.Keep(s), end: end,
+		sleepers: ss, id: s.Sleeper, task: task, cgroup: c, ledger: ss.ledgerFor(s, task, c),
 		weight: float64(s.Weight) / bpf.SleepWeightUnit, start: s.Time, credited: s.Time,
 	}
-	followed.ledger = p.ledgerFor(s, task, c)
 	// The sample that opens a ledger stands for sleeps that are in none.
 	if followed.ledger != nil && s.Ledger != s.Time {
 		followed.weight, followed.others = 1, followed.weight-1
 		followed.cutoff = s.Time + s.Cutoff
 	}
-	p.sleepers[s.Sleeper], p.sleeperBytes = followed, p.sleeperBytes+followed.bytes()
+	ss.followed[s.Sleeper] = followed
+	ss.followedBytes += followed.bytes()
+	ss.unwinder.Unwind(interval.batch, s, task, followed)
 	// The other half of the kernel's map is for the sleeps that have yet to be read.
-	if len(p.sleepers) > bpf.MaxSleepers/2 || p.sleeperBytes > p.maxSleeperBytes() {
-		p.thinSleepers()
+	if len(ss.followed) > bpf.MaxSleepers/2 || ss.followedBytes > ss.limits.bytes {
+		ss.thin(interval)
 	}
 }
 
-// thinSleepers lets some of the lightest stand for the rest, which keeps the estimate
+// Receive implements stacks.Receiver. The sleep may have ended by now.
+func (s *sleeper) Receive(task aggregate.Task, stack *language.Stack) {
+	ss := s.sleepers
+	ss.roster.note(task.Target, stack.Notes, stack.Time)
+	s.task, s.stack, s.end, s.walked = task, unwind.Keep(stack.Input, stack.Stack), stack.End, true
+	if ss.followed[s.id] == s {
+		ss.followedBytes += s.stack.Bytes()
+	}
+	if s.ledger != nil {
+		s.ledger.task = task
+	}
+	s.pay()
+}
+
+// thin lets some of the lightest stand for the rest, which keeps the estimate
 // unbiased. Those that stand for many already are spared, or the longest sleeps would go first.
-func (p *Pool) thinSleepers() {
+func (ss *sleepers) thin(interval *Interval) {
 	least := 1.0
-	for kept := math.Inf(1); kept > 0.75*float64(len(p.sleepers)); {
+	for kept := math.Inf(1); kept > 0.75*float64(len(ss.followed)); {
 		least, kept = 2*least, 0
-		for _, s := range p.sleepers {
+		for _, s := range ss.followed {
 			kept += min(s.weight/least, 1)
 		}
 	}
-	for id, s := range p.sleepers {
+	for _, s := range ss.followed {
 		if rand.Float64()*least < s.weight {
 			s.weight = max(s.weight, least)
 		} else {
-			p.unfollow(id, s)
-			p.current.SleepersThinned++
+			ss.unfollow(s)
+			interval.SleepersThinned++
 		}
 	}
 }
 
-func (p *Pool) resume(sleep bpf.Sleep) {
-	if s := p.sleepers[sleep.Sleeper]; s != nil && s.start == sleep.Start {
-		if p.current.Table.Load() < 1 {
-			s.woke = sleep.Woke
-			p.credit(s, sleep.End)
-		} else {
-			p.timeline.skip(gap{from: max(sleep.End, p.reached), to: untilCollected, cause: tableFull})
-			p.current.Lost.TableFull++
-		}
-		p.forgetSleeper(sleep.Sleeper, s)
+// resume takes in the end of a sleep. Records have been taken in up to reached.
+func (ss *sleepers) resume(interval *Interval, sleep bpf.Sleep, reached uint64) {
+	s := ss.followed[sleep.Sleeper]
+	if s == nil || s.start != sleep.Start {
+		return
 	}
+	if interval.Table.Load() < 1 {
+		s.woke = sleep.Woke
+		s.credit(interval, sleep.End)
+	} else {
+		interval.timeline.skip(gap{from: max(sleep.End, reached), to: untilCollected, cause: tableFull})
+		interval.Lost.TableFull++
+	}
+	ss.forget(s)
 }
 
-// creditOngoing puts the sleeps that have not ended into the interval, so that a thread that never wakes shows too.
-func (p *Pool) creditOngoing() {
-	anyMissing := false
-	for id, s := range p.sleepers {
-		sleep, ongoing := p.program.Ongoing(id)
+// findEnded asks the kernel about each sleep, and reports whether any has ended that has not been heard of.
+func (ss *sleepers) findEnded() (found bool) {
+	for id, s := range ss.followed {
+		sleep, ongoing := ss.program.Ongoing(id)
 		if ongoing && sleep.Start == s.start {
 			s.woke = sleep.Woke
 		} else {
-			s.missing, anyMissing = true, true
+			s.missing, found = true, true
 		}
 	}
-	if anyMissing {
-		p.drain() // they have just ended, and their time belongs in this interval
-	}
-	for id, s := range p.sleepers {
+	return found
+}
+
+// creditOngoing puts the sleeps that have not ended into the interval, so that a thread that never wakes shows too.
+func (ss *sleepers) creditOngoing(interval *Interval, until uint64) {
+	for _, s := range ss.followed {
 		if s.missing {
-			p.loseSleeper(id, s)
+			ss.lose(interval, s)
 			continue
 		}
-		p.credit(s, p.reached)
+		s.credit(interval, until)
 		// A cgroup can be removed once its sleeper has been moved out.
-		if s.cgroup.Removed() || !p.member(s.task.Target).takes(int(s.task.Sampler)) {
-			p.unfollow(id, s)
+		if s.cgroup.Removed() || !ss.roster.takes(s.task) {
+			ss.unfollow(s)
 		}
 	}
 }
 
-// credit adds what the interval has observed of a sleep, up to a time.
-func (p *Pool) credit(s *sleeper, until uint64) {
-	if until <= s.credited {
-		return
-	}
-	woke := s.credited + bpf.Sleep{Woke: s.woke}.Between(s.credited, until).Blocked
-	frames := p.walker.Restore(&s.stack)
-	for span := p.timeline.spanAt(s.credited); span <= p.timeline.spanAt(until); span++ {
-		p.creditState(s, frames, span, aggregate.Blocked, s.credited, woke)
-		p.creditState(s, frames, span, aggregate.Runnable, woke, until)
-	}
-	p.lifetimes.sampled(s.task.Target, until)
-	s.credited = until
-}
-
-func (p *Pool) creditState(s *sleeper, frames []uint32, span uint16, state aggregate.State, from, to uint64) {
-	length := p.timeline.observed(span, from, to)
-	if length == 0 {
-		return
-	}
-	var samples uint32
-	if !s.counted {
-		samples, s.counted = 1, true
-		p.current.count(s.end)
-	}
-	task := s.task
-	task.Span, task.State = span, state
-	stack := p.current.Table.Add(task, frames, samples, uint64(float64(length)*s.weight))
-	if s.ledger == nil {
-		return
-	}
-	*s.ledger.sampledIn(span) += length
-	if estimate := float64(p.timeline.observed(span, from, min(to, s.cutoff))) * s.others * s.weight; estimate > 0 {
-		p.unsampled.claim(task, claim{stack, float32(estimate)})
+// reopenFiles readies the sleepers' stacks for the next interval, once the files of the last have been swept.
+func (ss *sleepers) reopenFiles() {
+	for _, s := range ss.followed {
+		ss.unwinder.Reopen(&s.stack, s.task.Target.Tenant())
 	}
 }
 
-// loseSleeper gives up on a sleep whose end found the ring full. It lasted at least until that gap began.
-func (p *Pool) loseSleeper(id uint64, s *sleeper) {
-	if g := p.timeline.gapAfter(s.credited); g != nil && p.current.Table.Load() < 1 {
-		p.credit(s, g.from)
+// lose gives up on a sleep whose end found the ring full. It lasted at least until that gap began.
+func (ss *sleepers) lose(interval *Interval, s *sleeper) {
+	if g := interval.timeline.gapAfter(s.credited); g != nil && interval.Table.Load() < 1 {
+		s.credit(interval, g.from)
 	}
 	if !s.counted {
-		p.current.Lost.RingFull++
+		interval.Lost.RingFull++
 	}
-	p.forgetSleeper(id, s)
+	ss.forget(s)
 }
 
-func (p *Pool) unfollow(id uint64, s *sleeper) {
-	p.program.Unfollow(id, s.start)
-	p.forgetSleeper(id, s)
+func (ss *sleepers) unfollow(s *sleeper) {
+	ss.program.Unfollow(s.id, s.start)
+	ss.forget(s)
 }
 
-func (p *Pool) forgetSleeper(id uint64, s *sleeper) {
-	delete(p.sleepers, id)
-	p.sleeperBytes -= s.bytes()
+func (ss *sleepers) forget(s *sleeper) {
+	delete(ss.followed, s.id)
+	ss.followedBytes -= s.bytes()
 }

@@ -91,7 +91,7 @@ func TestALifetimeRunsFromTheFirstTaskToTheLast(t *testing.T) {
 	populated := func(at uint64) step { return func(ls lifetimes) { ls.populated(who, at*ms, start) } }
 	emptied := func(at uint64) step { return func(ls lifetimes) { ls.emptied(who, at*ms) } }
 	sampled := func(at uint64) step { return func(ls lifetimes) { ls.sampled(who, at*ms) } }
-	restart := func(ls lifetimes) { ls.restart(start) }
+	restart := func(ls lifetimes) { ls = ls.next(start) }
 	for name, c := range map[string]struct {
 		steps    []step
 		from, to uint64

@@ -85,8 +85,7 @@ func (u *unsampled) divide(table *aggregate.Table) {
 			table.Stacks[c.stack].Value += uint64(claimed * float64(c.estimate) / estimate)
 		}
 		if rest := uint64(g.usual - claimed + g.overrun); rest > 0 {
-			mark := table.Modules.Index(aggregate.Module{Kind: aggregate.UserOther, Name: notSampledMark})
-			table.Add(task, []uint32{table.Frames.Index(aggregate.Frame{Module: uint64(mark)})}, 0, rest)
+			table.Add(task, []uint32{table.Mark(notSampledMark)}, 0, rest)
 		}
 	}
 	u.groups, u.claims = nil, 0

@@ -3,11 +3,13 @@
 package unwind
 
 import (
+	"errors"
 	"slices"
 	"unsafe"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/aggregate"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/fetch"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/process"
 )
 
@@ -27,6 +29,8 @@ type keptModule struct {
 	// mapping is nil for code that is in no file.
 	mapping *process.Mapping
 	module  aggregate.Module
+	// unopened is why its file could not be opened the last time, if so.
+	unopened error
 }
 
 // Bytes is the memory that it holds.
@@ -34,18 +38,19 @@ func (k *Kept) Bytes() int {
 	return cap(k.frames)*int(unsafe.Sizeof(aggregate.Frame{})) + cap(k.modules)*int(unsafe.Sizeof(keptModule{}))
 }
 
-// Keep returns the stack of the last Walk, which was of this sample.
-func (w *Walker) Keep(s *bpf.Sample) Kept {
-	k := Kept{frames: make([]aggregate.Frame, len(w.stack.Frames)), process: w.stack.Process, pid: s.PID, tid: s.TID, policyKey: s.PolicyKey}
+// Keep returns a copy of a sample's stack.
+func Keep(s *Input, stack *Stack) Kept {
+	k := Kept{frames: make([]aggregate.Frame, len(stack.Frames)), process: s.View.Process, pid: s.PID, tid: s.TID, policyKey: s.PolicyKey}
 	var inTable []uint64
-	for i, index := range w.stack.Frames {
-		frame := w.table.Frames.Items[index]
+	for i, index := range stack.Frames {
+		frame := s.Table.Frames.Items[index]
 		own := slices.Index(inTable, frame.Module)
 		if own < 0 {
-			module := w.table.Modules.Items[frame.Module]
-			kept := keptModule{module: aggregate.Module{Kind: module.Kind, Name: module.Name, Function: module.Function}}
-			if e := slices.IndexFunc(w.stack.Code, func(c Code) bool { return uint64(c.module) == frame.Module }); e >= 0 {
-				kept.mapping = w.stack.Code[e].Mapping
+			module := s.Table.Modules.Items[frame.Module]
+			module.File = nil
+			kept := keptModule{module: module, unopened: s.Table.Unopened[uint32(frame.Module)]}
+			if e := slices.IndexFunc(stack.Code, func(c Code) bool { return uint64(c.module) == frame.Module }); e >= 0 {
+				kept.mapping = stack.Code[e].Mapping
 			}
 			own, inTable, k.modules = len(inTable), append(inTable, frame.Module), append(k.modules, kept)
 		}
@@ -54,20 +59,42 @@ func (w *Walker) Keep(s *bpf.Sample) Kept {
 	return k
 }
 
-// Restore adds a kept stack's frames to the current table. They are valid until the next Walk or Restore.
-func (w *Walker) Restore(k *Kept) []uint32 {
-	sample := bpf.Sample{PID: k.pid, TID: k.tid, PolicyKey: k.policyKey}
+func (k *Kept) sample(table *Table, f *fetch.Fetcher) *Input {
+	return &Input{Sample: &bpf.Sample{PID: k.pid, TID: k.tid, PolicyKey: k.policyKey}, View: process.View{Process: k.process}, Table: table, Fetcher: f}
+}
+
+// Reopen opens those of a kept stack's files that have been closed, so that Restore finds them. It may leave reads pending.
+func (w *Walker) Reopen(k *Kept, f *fetch.Fetcher) {
+	s := k.sample(nil, f)
+	for i := range k.modules {
+		if m := &k.modules[i]; m.mapping != nil && m.mapping.Source.Inode != 0 {
+			if _, err := w.Open(s, m.mapping); !errors.Is(err, fetch.ErrPending) {
+				m.unopened = err
+			}
+		}
+	}
+}
+
+// Restore adds a kept stack's frames to a table, with the files that are open. They are valid until the next Walk or Restore.
+func (w *Walker) Restore(k *Kept, table *Table) []uint32 {
+	var noReads fetch.Fetcher
+	noReads.GiveUp()
+	s := k.sample(table, &noReads)
 	inTable := make([]uint32, 0, 16)
 	for _, m := range k.modules {
-		if m.mapping != nil {
-			inTable = append(inTable, w.moduleOf(m.mapping, &sample, k.process).index)
-		} else {
-			inTable = append(inTable, w.table.Modules.Index(m.module))
+		if m.mapping == nil {
+			inTable = append(inTable, table.Modules.Index(m.module))
+			continue
 		}
+		found := w.moduleOf(s, m.mapping)
+		if found.file == nil && m.unopened != nil {
+			table.Unopened[found.index] = m.unopened
+		}
+		inTable = append(inTable, found.index)
 	}
 	w.stack.Frames = w.stack.Frames[:0]
 	for _, frame := range k.frames {
-		w.add(uint64(inTable[frame.Module]), frame.Address)
+		w.add(table, uint64(inTable[frame.Module]), frame.Address)
 	}
 	return w.stack.Frames
 }

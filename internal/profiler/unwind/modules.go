@@ -6,20 +6,16 @@ import (
 	"errors"
 	"math"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/aggregate"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/fetch"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/objfile"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/process"
-	"github.com/otelcol-perf/otelcol-perf/internal/support/guard"
 )
 
-const (
-	// maxKnownMappings bounds the memo of which module each mapping is.
-	maxKnownMappings = 4096
-	maxOpenedAhead   = 64
-)
+// maxSurveyed is how many of a process's mappings are opened with no sample in them.
+const maxSurveyed = 64
 
-// module is a mapping as the current table knows it.
+// module is a mapping as one table knows it.
 type module struct {
 	index uint32
 	// hasOffsets is false for code with no file, which is one frame wherever it is.
@@ -28,46 +24,60 @@ type module struct {
 	file *objfile.File
 }
 
-func (w *Walker) moduleOf(m *process.Mapping, s *bpf.Sample, p *process.Process) module {
-	if known, ok := w.known[m]; ok {
+func (w *Walker) moduleOf(s *Input, m *process.Mapping) module {
+	table := s.Table
+	if known, ok := table.known[m]; ok {
 		return known
 	}
 	found := aggregate.Module{Kind: aggregate.UserFile, Name: m.Source.Path}
 	var err error
 	switch {
 	case m.Source.Inode != 0:
-		found.File, err = w.open(m, s, p)
+		found.File, err = w.Open(s, m)
 	case m.Source.Path != vdso:
 		found = aggregate.Module{Kind: aggregate.UserOther, Name: Anonymous}
 	case m.Start > math.MaxUint32: // a 32-bit process has a vDSO of its own kind
 		found.File, err = objfile.VDSO()
 	}
-	index := w.table.Modules.Index(found)
-	if err != nil {
-		w.table.Unopened[index] = err
+	if errors.Is(err, fetch.ErrPending) {
+		return module{}
 	}
-	if len(w.known) >= maxKnownMappings {
-		clear(w.known)
+	index := table.Modules.Index(found)
+	if err != nil {
+		table.Unopened[index] = err
+	}
+	if len(table.known) >= maxKnownMappings {
+		clear(table.known)
 	}
 	known := module{index: index, hasOffsets: found.Kind == aggregate.UserFile, file: found.File}
-	if !errors.Is(err, guard.ErrStuck) { // that may pass, and the guard makes asking again cheap
-		w.known[m] = known
+	if !fetch.Passing(err) {
+		table.known[m] = known
 	}
 	return known
 }
 
-// openAhead holds a young process's files while they can still be reached.
-func (w *Walker) openAhead(s *bpf.Sample, p *process.Process) {
-	mappings := p.Mappings()
-	for i, m := range mappings[:min(len(mappings), maxOpenedAhead)] {
-		if m.Source.Inode != 0 && (i == 0 || m.Source != mappings[i-1].Source) {
-			_, _ = w.open(m, s, p) // a failure matters only once a sample is in the file
+// survey opens a process's files, and shows them to the runtimes. That holds a young process's files while they
+// can still be reached, and finds a runtime whose own file the stack has not come to.
+func (w *Walker) survey(s *Input) {
+	mappings := s.View.Mappings()
+	for i, m := range mappings[:min(len(mappings), maxSurveyed)] {
+		if m.Source.Inode == 0 || i > 0 && m.Source == mappings[i-1].Source {
+			continue
 		}
+		// A failure matters only once a sample is in the file.
+		if file, err := w.Open(s, m); err == nil {
+			w.runtimes.Enter(Code{Mapping: m, File: file})
+		}
+	}
+	if !s.Fetcher.Pending() {
+		s.View.Process.Surveyed = true
 	}
 }
 
-func (w *Walker) open(m *process.Mapping, s *bpf.Sample, p *process.Process) (*objfile.File, error) {
-	return w.files.Open(objfile.Mapped{
+// Open returns the file of one of the sampled process's mappings.
+func (w *Walker) Open(s *Input, m *process.Mapping) (*objfile.File, error) {
+	p := s.View.Process
+	return w.files.Open(s.Fetcher, objfile.Mapped{
 		Source: m.Source, Start: m.Start, End: m.End, Time: m.Time, Scope: s.PolicyKey, Owner: p,
 		PIDs: [5]uint32{s.TID, s.PID, p.Ancestors[0], p.Ancestors[1], p.Ancestors[2]},
 	})

@@ -1,3 +1,5 @@
+//go:build linux && (amd64 || arm64)
+
 package unwind
 
 import (
@@ -6,54 +8,38 @@ import (
 	"slices"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/objfile"
-	"github.com/otelcol-perf/otelcol-perf/internal/profiler/objfile/pclntab"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/unwind/cfi"
 )
 
 // source reads one file's steps, a function at a time. Only its set of steps changes.
 type source struct {
-	machine         *machine
-	native          *cfi.Index
-	golang          pclntab.Table
-	goroutineOffset int32
-	steps           *stepSet
+	machine *machine
+	native  *cfi.Index
+	// own is the rules of the file's runtime, or nil.
+	own   Rules
+	steps *stepSet
 }
-
-// span is the steps of a range of virtual addresses.
-type span struct {
-	start, end uint64
-	rows       []row
-}
-
-// row holds from its start up to the next row's.
-type row struct {
-	start uint64
-	step  *step
-}
-
-func (s *span) add(start uint64, step *step) { s.rows = append(s.rows, row{start, step}) }
 
 // newSource fails only if reading does. What is malformed, or does not fit in
-// limit bytes, is left out, and its code is then walked by frame pointer.
-func newSource(m *machine, file *objfile.File, limit int) (*source, error) {
+// limit bytes, is left out, and its code is then walked by frame pointer. The opener may be nil.
+func newSource(m *machine, file *objfile.File, opener RuleOpener, limit int) (*source, error) {
 	s := &source{machine: m, native: &cfi.Index{}, steps: &stepSet{}}
 	if file.Machine != m.elf || file.WordSize != 8 {
 		return s, nil
 	}
-	var goErr, nativeErr error
-	if s.golang, goErr = pclntab.Read(file); s.golang.Bytes() > limit/2 {
-		s.golang = pclntab.Table{}
+	var ownErr, nativeErr error
+	if opener != nil {
+		s.own, ownErr = opener.OpenRules(file, limit/2)
 	}
 	e := file.ELF
-	if s.golang.Bytes() > 0 {
-		s.goroutineOffset = m.goroutineOffset(e)
-		// Go's .debug_frame is large, and says no more than pclntab does.
+	if s.own != nil {
+		// Such a file's .debug_frame is large, and says no more than the runtime's rules do.
 		withoutDebug := *e
 		withoutDebug.Sections = slices.DeleteFunc(slices.Clone(e.Sections), func(s objfile.Section) bool { return s.Name != ".eh_frame" })
 		e = &withoutDebug
 	}
 	s.native, nativeErr = cfi.NewIndex(e, uint64(limit/4))
-	for _, err := range []error{goErr, nativeErr} {
+	for _, err := range []error{ownErr, nativeErr} {
 		if err != nil && !errors.Is(err, objfile.ErrMalformed) {
 			return nil, err
 		}
@@ -61,7 +47,13 @@ func newSource(m *machine, file *objfile.File, limit int) (*source, error) {
 	return s, nil
 }
 
-func (s *source) bytes() int { return s.native.Bytes() + s.golang.Bytes() + s.steps.size() }
+func (s *source) bytes() int {
+	bytes := s.native.Bytes() + s.steps.size()
+	if s.own != nil {
+		bytes += s.own.Bytes()
+	}
+	return bytes
+}
 
 // anew is the same source, with no steps held.
 func (s source) anew() *source {
@@ -75,22 +67,22 @@ type site struct {
 	inCall  bool
 }
 
-func only(at site, s *step) *span { return &span{at.address, at.address + 1, []row{{at.address, s}}} }
+func only(at site, s *step) *Span { return &Span{at.address, at.address + 1, []Row{{at.address, s}}} }
 
 // read returns a span that holds a site.
-func (s *source) read(e *objfile.ELF, at site) (found *span, err error) {
-	if s.golang.Covers(at.address) {
-		found, err = s.readGo(e, at.address)
+func (s *source) read(e *objfile.ELF, at site) (found *Span, err error) {
+	if s.own != nil && s.own.Covers(at.address) {
+		found, err = s.own.Read(e, at.address)
 	} else {
 		found, err = s.readNative(e, at)
 	}
-	if errors.Is(err, objfile.ErrMalformed) || err == nil && (len(found.rows) == 0 || found.rows[0].start > at.address || at.address >= found.end) {
+	if errors.Is(err, objfile.ErrMalformed) || err == nil && (len(found.Rows) == 0 || found.Rows[0].Start > at.address || at.address >= found.End) {
 		return only(at, framePointerStep), nil
 	}
 	return found, err
 }
 
-func (s *source) readNative(e *objfile.ELF, at site) (*span, error) {
+func (s *source) readNative(e *objfile.ELF, at site) (*Span, error) {
 	f, covered, err := s.native.Find(e, at.address)
 	if err != nil {
 		return nil, err
@@ -102,9 +94,9 @@ func (s *source) readNative(e *objfile.ELF, at site) (*span, error) {
 		}
 		return only(at, s.steps.shared(inferred)), err
 	}
-	rows := make([]row, 0, 64)
-	err = f.Rows(func(start uint64, rule *cfi.Rule) { rows = append(rows, row{start, s.steps.ofRule(rule)}) })
-	return &span{f.Start, f.End, append([]row(nil), rows...)}, err
+	rows := make([]Row, 0, 64)
+	err = f.Rows(func(start uint64, rule *cfi.Rule) { rows = append(rows, Row{start, s.steps.ofRule(rule)}) })
+	return &Span{f.Start, f.End, append([]Row(nil), rows...)}, err
 }
 
 // infer makes do where there are no rules. Linkers' stubs and the signal

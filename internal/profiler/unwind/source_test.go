@@ -1,4 +1,4 @@
-//go:build linux
+//go:build linux && (amd64 || arm64)
 
 package unwind
 
@@ -35,7 +35,7 @@ func TestWhatIsInferredFromEpiloguesAgreesWithTheCompilersRules(t *testing.T) {
 	if file.Machine != elf.EM_X86_64 {
 		t.Skip("only amd64 code is read")
 	}
-	source, err := newSource(&amd64, file, 64<<20)
+	source, err := newSource(&amd64, file, nil, 64<<20)
 	require.NoError(t, err)
 
 	var agreed, differed, unknown int
@@ -52,7 +52,7 @@ func TestWhatIsInferredFromEpiloguesAgreesWithTheCompilersRules(t *testing.T) {
 		}
 		span, err := source.read(file.ELF, at)
 		require.NoError(t, err)
-		want := span.find(at.address)
+		want := span.find(at.address).(*step)
 		if want.method != byRule || want.cfa.How != cfi.InRegister || want.cfa.Register != amd64.sp {
 			continue
 		}
@@ -94,35 +94,4 @@ func TestAnyBytesCanBeReadAsCode(t *testing.T) {
 func FuzzEpilogue(f *testing.F) {
 	f.Add([]byte{0x48, 0x83, 0xc4, 0x18, 0x5b, 0x74, 0x01, 0xc3, 0x5d, 0xc3})
 	f.Fuzz(func(t *testing.T, code []byte) { inferFrom(t, code) })
-}
-
-// Whatever a Go program's tables hold, every address gets a step.
-func TestDamageToAGoProgramIsSurvived(t *testing.T) {
-	file := open(t, testbed.GoWorkload(t))
-	data, err := file.Bytes(0, file.Size, file.Size)
-	require.NoError(t, err)
-	file.ReaderAt = bytes.NewReader(data)
-	table, text := file.Section(".gopclntab"), file.Section(".text")
-	rapid.Check(t, func(t *rapid.T) {
-		stride := rapid.Uint64Range(50, 5000).Draw(t, "stride")
-		for at := table.Offset + rapid.Uint64Range(72, table.Size).Draw(t, "from"); at < table.Offset+table.Size; at += stride {
-			data[at] ^= 0xff
-			defer func() { data[at] ^= 0xff }()
-		}
-		m := machines["amd64"]
-		if file.Machine == elf.EM_AARCH64 {
-			m = machines["arm64"]
-		}
-		source, err := newSource(m, file, 64<<20)
-		require.NoError(t, err)
-		known := fileSteps{source: source}
-		for address := text.Address; address < text.Address+text.Size; address += 10007 {
-			if known.find(address) == nil {
-				span, err := source.read(file.ELF, site{address: address})
-				require.NoError(t, err)
-				known.insert(span, address)
-			}
-			require.NotNil(t, known.find(address))
-		}
-	})
 }

@@ -1,3 +1,5 @@
+//go:build linux && (amd64 || arm64)
+
 package unwind
 
 import (
@@ -12,26 +14,15 @@ const (
 	byFramePointer method = iota
 	byRule
 	bySignalFrame
-	// byCgoCall is byFramePointer for the function through which Go calls C.
-	byCgoCall
-	// byGoHandler is byRule, and then bySignalFrame, for the function in which Go takes signals.
-	byGoHandler
-	// outermost is the first function of a thread or a goroutine.
+	// outermost is the first function of a thread.
 	outermost
-	// deadEnd has a caller, and no way to it.
-	deadEnd
 )
 
-// step is how to get from an address to its caller. It never changes once made.
+// step is the Stepper of native code. It never changes once made.
 type step struct {
 	method method
 	// signal means that the caller was interrupted, and did not call.
 	signal bool
-	// inGo marks Go code. Its rule is needed only where it was interrupted:
-	// once it has made a call, its frame pointer is set.
-	inGo bool
-	// goroutineOffset is the hint that finds this Go program's running goroutine.
-	goroutineOffset int32
 
 	link  uint8
 	cfa   cfi.Recipe
@@ -64,8 +55,11 @@ func stepOf(rule *cfi.Rule, room []saved) step {
 }
 
 // fixedFrame is a frame of a known size, with the return address where the call left it.
-func (m *machine) fixedFrame(size int32) *step {
-	s := &step{method: byRule, link: m.link, cfa: cfi.Recipe{How: cfi.InRegister, Register: m.sp, Offset: size}}
+func (m *machine) fixedFrame(size int32) *step { return new(m.fixedFrameIn(size, nil)) }
+
+// fixedFrameIn puts the saved registers in room, if they fit.
+func (m *machine) fixedFrameIn(size int32, room []saved) step {
+	s := step{method: byRule, link: m.link, saved: room[:0], cfa: cfi.Recipe{How: cfi.InRegister, Register: m.sp, Offset: size}}
 	if !m.hasLinkRegister() {
 		s.cfa.Offset += 8
 		s.save(m.link, -8)
@@ -83,12 +77,11 @@ func (s *step) appendKey(key []byte) []byte {
 		key = binary.AppendVarint(append(key, register, byte(r.How), r.Register), int64(r.Offset))
 		key = append(binary.AppendUvarint(key, uint64(len(r.Expression))), r.Expression...)
 	}
-	key = append(key, byte(s.method))
-	for _, flag := range []bool{s.signal, s.inGo} {
-		if key = append(key, 0); flag {
-			key[len(key)-1] = 1
-		}
+	var signal byte
+	if s.signal {
+		signal = 1
 	}
+	key = append(key, byte(s.method), signal)
 	recipe(s.link, s.cfa)
 	for _, r := range s.saved {
 		recipe(r.register, r.Recipe)

@@ -3,155 +3,94 @@
 package unwind
 
 import (
-	"cmp"
 	"runtime"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/aggregate"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/cache"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/objfile"
-	"github.com/otelcol-perf/otelcol-perf/internal/profiler/objfile/filecache"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/process"
 )
 
-// The names of code that has no file, and of the marks that end a stack early.
-const (
-	Anonymous      = "[anonymous]"
-	Unknown        = "[unknown]"
-	OtherNamespace = "[other pid namespace]"
-	TruncatedMark  = "[truncated]"
-	IncompleteMark = "[incomplete]"
-	vdso           = "[vdso]"
-)
-
-// MaxFrames is the depth at which a user stack is cut.
-const MaxFrames = 512
-
-// End says how a user stack ends.
-type End uint8
-
-const (
-	// NoUserStack is a sample of a kernel thread, or of a process in exec or exit.
-	NoUserStack End = iota
-	// Complete reaches the entry point of its thread or goroutine.
-	Complete
-	// Truncated passed the limit of frames or of bytes.
-	Truncated
-	// Incomplete has a frame whose caller could not be found.
-	Incomplete
-	// Unchecked was walked by the kernel, and is not known to reach its entry point.
-	Unchecked
-	// Ends is how many there are.
-	Ends
-)
-
-// Stack is one sample, walked.
-type Stack struct {
-	// Frames lists the leaf first, and is valid until the next Walk.
-	Frames     []uint32
-	Executable string
-	End        End
-	// Process is nil if there is no user stack, or it is outside the pid namespace.
-	Process *process.Process
-	// Hints is what later samples of the process should be taken with.
-	Hints bpf.Hints
-	// Native describes the user frames, which begin at Frames[FirstUser]. Code lists their mappings, again each time that one is entered.
-	Native    []Native
-	FirstUser int
-	Code      []Code
+// Runtimes is how runtimes take part in a walk.
+type Runtimes interface {
+	// Enter is told of each mapping that the walk comes to, before its first frame. It returns the runtime that has
+	// rules in its file, and what to ask before any rule. Either may be nil. It may leave a read pending.
+	Enter(Code) (RuleOpener, Stepper)
 }
 
-// Native is where a user frame was in its process.
-type Native struct {
-	// SP is zero where the kernel walked the stack.
-	Address, SP uint64
-	// Code is an index into Stack.Code.
-	Code int
-}
-
-// Code is a mapping that a stack goes through.
-type Code struct {
-	Mapping *process.Mapping
-	// File is nil if there is none, or it could not be opened.
-	File   *objfile.File
-	module uint32
-}
-
-// Walker adds samples' frames to one table at a time.
+// Walker walks one sample at a time.
 type Walker struct {
 	processes *process.Table
 	files     *objfile.Files
+	runtimes  Runtimes
 	steps     steps
-	thread    thread
+	cursor    Cursor
 	stack     Stack
-
-	table  *aggregate.Table
-	kernel uint64
-	known  map[*process.Mapping]module
-	// stepOf holds the steps of the table's frames, so that a frame costs one look-up.
-	stepOf []*step
 }
 
-// NewWalker returns a Walker that needs a call of Use before it walks.
-func NewWalker(processes *process.Table, files *objfile.Files, cache *filecache.Cache) *Walker {
+// NewWalker returns a Walker that keeps the rules that it has read in a cache.
+func NewWalker(processes *process.Table, files *objfile.Files, rules *cache.Cache, runtimes Runtimes) *Walker {
 	m := machines[runtime.GOARCH]
-	return &Walker{
-		processes: processes, files: files, known: map[*process.Mapping]module{},
-		steps: steps{machine: m, cache: cache, guard: files.Guard()}, thread: thread{machine: m},
+	return &Walker{processes: processes, files: files, runtimes: runtimes, steps: steps{machine: m, cache: rules}, cursor: Cursor{machine: m}}
+}
+
+// View returns what a sample's process has mapped. Samples must be given to it in time order with the side-band records.
+func (w *Walker) View(s *bpf.Sample) process.View {
+	if !s.HasUserStack() || s.PID == 0 {
+		return process.View{Executable: w.processes.Executable(s.PID, s.StartTime)}
 	}
+	if s.NewProgram {
+		w.processes.Loading(s.PID)
+	}
+	return w.processes.Sampled(s.PID, process.Image{StartTime: s.StartTime, ExecCount: s.ExecCount}, s.Time)
 }
 
-// Use directs later frames to an empty table.
-func (w *Walker) Use(table *aggregate.Table) {
-	w.table = table
-	w.kernel = uint64(table.Modules.Index(aggregate.Module{Kind: aggregate.Kernel}))
-	clear(w.known)
-	clear(w.stepOf)
-	w.stepOf = w.stepOf[:0]
-}
+// Complete reads what a sample's view lacks from /proc. It may leave that read pending.
+func (w *Walker) Complete(s *Input) { w.processes.Complete(&s.View, s.TID, s.Fetcher) }
 
-// Walk returns a sample's stack, which is valid until the next call.
-func (w *Walker) Walk(s *bpf.Sample) *Stack {
+// Walk returns the stack of a sample whose view is complete.
+func (w *Walker) Walk(s *Input) *Stack {
 	stack := &w.stack
-	*stack = Stack{Frames: stack.Frames[:0], Hints: s.Hints, Native: stack.Native[:0], Code: stack.Code[:0]}
-	w.walkKernel(s.Kernel)
+	*stack = Stack{Frames: stack.Frames[:0], Native: stack.Native[:0], Code: stack.Code[:0]}
+	w.walkKernel(s)
 	stack.FirstUser = len(stack.Frames)
 	switch {
 	case !s.HasUserStack():
-		stack.Executable = w.processes.Executable(s.PID, s.StartTime)
 	case s.PID == 0:
-		w.addNamed(OtherNamespace)
+		w.addMark(s.Table, OtherNamespace)
 		stack.End = Unchecked
 	default:
 		w.walkUser(s)
 	}
-	if len(stack.Frames) == 0 {
-		w.addNamed(Unknown)
+	if len(stack.Frames) == 0 && !s.Fetcher.Pending() {
+		w.addMark(s.Table, Unknown)
 	}
 	return stack
 }
 
-func (w *Walker) walkUser(s *bpf.Sample) {
+func (w *Walker) walkUser(s *Input) {
 	if s.NewProgram {
-		w.processes.Loading(s.PID)
+		w.survey(s)
 	}
-	p := w.processes.Sampled(s.PID, s.TID, process.Image{StartTime: s.StartTime, ExecCount: s.ExecCount}, s.Time)
-	w.stack.Process, w.stack.Executable = p, p.Executable
-	if s.NewProgram {
-		w.openAhead(s, p)
-	}
-	place := place{sample: s, process: p}
+	at := position{Input: s}
 	if len(s.User) > 0 {
-		w.stack.End = w.walkListed(&place)
+		w.stack.End = w.walkListed(&at)
 	} else {
-		w.stack.End = w.walkCopy(&place)
+		w.stack.End = w.walkCopy(&at)
+	}
+	// The kernel has read a runtime's state, though the stack broke off, perhaps before that runtime's code.
+	if w.stack.End != Complete && len(s.Runtimes) > 0 && !s.View.Process.Surveyed && !s.Fetcher.Pending() {
+		w.survey(s)
 	}
 	switch {
+	case s.Fetcher.Pending():
 	case w.stack.End == Truncated:
-		w.addNamed(TruncatedMark)
-	case place.frames == 0:
-		w.addNamed(Unknown)
+		w.addMark(s.Table, TruncatedMark)
+	case len(w.stack.Native) == 0:
+		w.addMark(s.Table, Unknown)
 	case w.stack.End != Complete:
-		w.addNamed(IncompleteMark)
+		w.addMark(s.Table, IncompleteMark)
 	}
 }
 
@@ -163,120 +102,168 @@ func callSite(stack []uint64, i int) uint64 {
 	return stack[i] - 1
 }
 
-func (w *Walker) walkKernel(stack []uint64) {
-	for i := range stack {
-		address := callSite(stack, i)
+func (w *Walker) walkKernel(s *Input) {
+	for i := range s.Kernel {
+		address := callSite(s.Kernel, i)
 		if m := w.processes.KernelCode(address); m != nil {
-			program := w.table.Modules.Index(aggregate.Module{Kind: aggregate.KernelProgram, Name: m.Source.Path})
-			w.add(uint64(program), address-m.Start)
+			program := s.Table.Modules.Index(aggregate.Module{Kind: aggregate.KernelProgram, Name: m.Source.Path})
+			w.add(s.Table, uint64(program), address-m.Start)
 		} else {
-			w.add(w.kernel, address)
+			w.add(s.Table, s.Table.kernel, address)
 		}
 	}
-	if len(stack) == bpf.MaxListedFrames {
-		w.addNamed(TruncatedMark)
+	if len(s.Kernel) == bpf.MaxListedFrames {
+		w.addMark(s.Table, TruncatedMark)
 	}
 }
 
-// place is how far the walk of a user stack has come.
-type place struct {
-	sample  *bpf.Sample
-	process *process.Process
+// position is the mapping that the walk of a user stack is in.
+type position struct {
+	*Input
 	mapping *process.Mapping
 	module  module
-	frames  int
+	// These are the runtimes', or nil.
+	opener  RuleOpener
+	stepper Stepper
 }
 
-// enter adds the frame at an address, unless no code is mapped there. Then the
-// address was not a return address, and nothing further can be trusted.
-func (w *Walker) enter(at *place, address, sp uint64) (frame uint32, ok bool) {
-	if m := at.mapping; m == nil || address < m.Start || address >= m.End {
-		if at.mapping = at.process.Find(address); at.mapping == nil {
+// enter adds a frame, unless a read is pending or no code is mapped at its address.
+// Then that was not a return address, and nothing further can be trusted.
+func (w *Walker) enter(at *position, native Native) (frame uint32, ok bool) {
+	if m := at.mapping; m == nil || native.Address < m.Start || native.Address >= m.End {
+		at.mapping = at.View.Find(native.Address)
+		if at.mapping == nil || !w.enterMapping(at) {
 			return 0, false
 		}
-		at.module = w.moduleOf(at.mapping, at.sample, at.process)
-		w.stack.Code = append(w.stack.Code, Code{at.mapping, at.module.file, at.module.index})
 	}
-	w.stack.Native = append(w.stack.Native, Native{address, sp, len(w.stack.Code) - 1})
+	native.Code = len(w.stack.Code) - 1
+	w.stack.Native = append(w.stack.Native, native)
 	var offset uint64
-	if at.frames++; at.module.hasOffsets {
-		offset = address - at.mapping.Start + at.mapping.Offset
+	if at.module.hasOffsets {
+		offset = native.Address - at.mapping.Start + at.mapping.Offset
 	}
-	return w.add(uint64(at.module.index), offset), true
+	return w.add(at.Table, uint64(at.module.index), offset), true
+}
+
+func (w *Walker) enterMapping(at *position) bool {
+	if at.Fetcher.Pending() {
+		return false
+	}
+	at.module = w.moduleOf(at.Input, at.mapping)
+	if at.Fetcher.Pending() {
+		return false
+	}
+	// Whatever generated this code is in one of the process's files.
+	if at.module.file == nil && at.mapping.Source.Inode == 0 && !at.View.Process.Surveyed {
+		w.survey(at.Input)
+	}
+	code := Code{at.mapping, at.module.file, at.module.index}
+	w.stack.Code = append(w.stack.Code, code)
+	at.opener, at.stepper = w.runtimes.Enter(code)
+	return !at.Fetcher.Pending()
 }
 
 // walkListed takes the frames that the kernel found. It does not say why it stopped, so only the last frame's own rule can.
-func (w *Walker) walkListed(at *place) End {
+func (w *Walker) walkListed(at *position) End {
 	var last uint32
-	for i := range at.sample.User {
-		frame, ok := w.enter(at, callSite(at.sample.User, i), 0)
+	for i := range at.User {
+		frame, ok := w.enter(at, Native{Address: callSite(at.User, i)})
 		if !ok {
 			return Unchecked
 		}
 		last = frame
 	}
+	w.cursor.startBlind()
 	switch {
-	case w.stepAt(last, at.module.file, at.frames > 1).method == outermost:
+	case w.ruleAt(at, last, len(at.User) > 1).Step(&w.cursor) == Outermost:
 		return Complete
-	case at.frames == bpf.MaxListedFrames:
+	case len(at.User) == bpf.MaxListedFrames:
 		return Truncated
 	default:
 		return Unchecked
 	}
 }
 
-func (w *Walker) walkCopy(at *place) End {
-	t, hints := &w.thread, &w.stack.Hints
-	t.start(at.sample)
-	for at.frames < MaxFrames {
-		frame, ok := w.enter(at, t.address(), t.registers[t.sp])
-		if !ok && at.frames > 0 && t.atStartOfProcess() {
+func (w *Walker) walkCopy(at *position) End {
+	c := &w.cursor
+	c.start(at.Sample)
+	for len(w.stack.Native) < MaxFrames {
+		frame, ok := w.enter(at, Native{Address: c.Address(), SP: c.SP(), FP: c.FP()})
+		if !ok && len(w.stack.Native) > 0 && c.atStartOfProcess() {
 			return Complete
 		} else if !ok {
 			return Incomplete
 		}
-		s := w.stepAt(frame, at.module.file, !t.interrupted)
-		if s.inGo && !hints.RunsGo {
-			hints.RunsGo, hints.GoroutineOffset = true, s.goroutineOffset
-		}
-		if s == framePointerStep && t.interrupted && w.leftVDSO(at.mapping) {
-			continue
-		}
-		if end, more := t.unwind(s); !more {
-			// Go's stacks are found exactly once it is known to be Go.
-			hints.DeepStacks = hints.DeepStacks || end == Truncated && hints.RunsGo == at.sample.Hints.RunsGo
-			return end
+		outcome := w.step(at, frame)
+		switch {
+		case at.Fetcher.Pending() || outcome == DeadEnd:
+			return Incomplete
+		case outcome == Outermost:
+			return Complete
+		case outcome != Stepped:
+			return w.endOfFailure()
 		}
 	}
+	return Truncated
+}
+
+func (w *Walker) step(at *position, frame uint32) Outcome {
+	c := &w.cursor
+	c.missed, c.guessing = 0, false
+	if at.stepper != nil {
+		if outcome := at.stepper.Step(c); outcome != Declined {
+			return outcome
+		}
+	}
+	rule := w.ruleAt(at, frame, !c.interrupted)
+	if c.interrupted && rule == Stepper(framePointerStep) && w.leftVDSO(at.mapping) {
+		return Stepped
+	}
+	return rule.Step(c)
+}
+
+func (w *Walker) endOfFailure() End {
+	if w.cursor.atStartOfProcess() {
+		return Complete
+	}
+	short := w.cursor.missedCopy()
+	if short == nil {
+		return Incomplete
+	}
+	w.stack.Deep = short.End == bpf.Guessed
 	return Truncated
 }
 
 // leftVDSO keeps the caller of a frameless leaf in arm64's vDSO, which has no
 // rules. It calls nothing outside itself, so a link to there is a true one.
 func (w *Walker) leftVDSO(m *process.Mapping) bool {
-	t := &w.thread
-	return t.hasLinkRegister() && m.Source.Path == vdso && t.registers[t.link]&t.addressMask-m.Start >= m.End-m.Start && t.leaveByLink()
+	c := &w.cursor
+	return c.hasLinkRegister() && m.Source.Path == vdso && c.registers[c.link]&c.addressMask-m.Start >= m.End-m.Start && c.leaveByLink()
 }
 
-func (w *Walker) stepAt(frame uint32, file *objfile.File, inCall bool) *step {
-	if file == nil {
+func (w *Walker) ruleAt(at *position, frame uint32, inCall bool) Stepper {
+	if at.module.file == nil {
 		return framePointerStep
 	}
-	for len(w.stepOf) <= int(frame) {
-		w.stepOf = append(w.stepOf, nil)
+	table := at.Table
+	for len(table.ruleOf) <= int(frame) {
+		table.ruleOf = append(table.ruleOf, nil)
 	}
-	if w.stepOf[frame] == nil {
-		w.stepOf[frame] = w.steps.at(file, w.table.Frames.Items[frame].Address, inCall)
+	if table.ruleOf[frame] == nil {
+		table.ruleOf[frame] = w.steps.at(at.Fetcher, at.module.file, at.opener, table.Frames.Items[frame].Address, inCall)
 	}
-	return cmp.Or(w.stepOf[frame], framePointerStep)
+	if table.ruleOf[frame] == nil {
+		return framePointerStep
+	}
+	return table.ruleOf[frame]
 }
 
-func (w *Walker) addNamed(name string) {
-	w.add(uint64(w.table.Modules.Index(aggregate.Module{Kind: aggregate.UserOther, Name: name})), 0)
+func (w *Walker) addMark(table *Table, name string) {
+	w.stack.Frames = append(w.stack.Frames, table.Mark(name))
 }
 
-func (w *Walker) add(module, address uint64) uint32 {
-	frame := w.table.Frames.Index(aggregate.Frame{Module: module, Address: address})
+func (w *Walker) add(table *Table, module, address uint64) uint32 {
+	frame := table.Frames.Index(aggregate.Frame{Module: module, Address: address})
 	w.stack.Frames = append(w.stack.Frames, frame)
 	return frame
 }

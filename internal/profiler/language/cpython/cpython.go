@@ -15,28 +15,33 @@ import (
 
 const frameType = "cpython"
 
-// Language is CPython.
-type Language struct {
-	functions functions
-	// safeMode is set where the kernel reads no user memory.
-	safeMode bool
+// DropFrames counts the stacks that lack some or all of their Python frames.
+const DropFrames language.Drop = "python_frames"
+
+// maxFrames is where the kernel cuts a chain of frames.
+const maxFrames = int(kernelPythonLimitMAX_PYTHON_FRAMES)
+
+var object = &bpf.Runtime{Object: loadKernel}
+
+// Runtime is CPython.
+type Runtime struct {
+	host language.Host
+	// found is used again from sample to sample.
+	found []*function
 }
 
-// New returns a Language whose names take up to so many bytes.
-func New(bytes int, safeMode bool) *Language {
-	return &Language{functions: newFunctions(bytes), safeMode: safeMode}
-}
+// New returns the runtime.
+func New(host language.Host) *Runtime { return &Runtime{host: host} }
 
-// EndInterval implements language.Language.
-func (l *Language) EndInterval() int { return l.functions.age() }
+// Drops implements language.Runtime.
+func (*Runtime) Drops() []language.Drop { return []language.Drop{DropFrames} }
 
 // interpreter is one file that holds CPython. Addresses are the file's own.
 type interpreter struct {
-	language *Language
+	owner *Runtime
 	// Nothing is read if the note has a lack.
 	note   language.Note
 	layout layout
-	kernel bpf.PythonLayout
 
 	// code is the executable segment, which tells where a process has the file.
 	code                            objfile.Segment
@@ -44,8 +49,8 @@ type interpreter struct {
 	runtime, codeType, functionType uint64
 }
 
-// Recognize implements language.Language. It goes by the symbols that extensions link to, which stripping keeps.
-func (l *Language) Recognize(_ objfile.Source, file *objfile.File) (language.Program, error) {
+// Recognize implements language.Runtime. It goes by the symbols that extensions link to, which stripping keeps.
+func (r *Runtime) Recognize(_ objfile.Source, file *objfile.File) (language.Program, error) {
 	if file == nil {
 		return nil, nil
 	}
@@ -57,7 +62,7 @@ func (l *Language) Recognize(_ objfile.Source, file *objfile.File) (language.Pro
 		}
 		return symbol
 	}
-	in := &interpreter{language: l, eval: find("_PyEval_EvalFrameDefault")}
+	in := &interpreter{owner: r, eval: find("_PyEval_EvalFrameDefault")}
 	offset, mapped := file.OffsetOf(in.eval.Address)
 	if in.eval.Address == 0 || !mapped || file.CodeAt(offset) == nil {
 		return nil, failure
@@ -82,9 +87,29 @@ func (l *Language) Recognize(_ objfile.Source, file *objfile.File) (language.Pro
 	if in.note.Lack != "" {
 		in.note.Lack += ", so its stacks are native"
 	}
-	in.kernel = in.layout.forKernel()
+
 	return in, failure
 }
+
+// Kernel implements language.Sampled.
+func (in *interpreter) Kernel() (*bpf.Runtime, bpf.Settings) {
+	if in.note.Lack != "" {
+		return nil, bpf.Settings{}
+	}
+	settings := in.layout.forKernel()
+	settings.Interpreters, settings.CodeType = in.layout.at(runtimeInterpreters, in.runtime), in.codeType
+	return object, bpf.SettingsOf(settings)
+}
+
+// instance is an interpreter in one process.
+type instance struct {
+	*interpreter
+	// bias is added to the file's addresses to give the process's.
+	bias uint64
+}
+
+// Attach implements language.Program.
+func (in *interpreter) Attach(bias uint64) language.Instance { return &instance{in, bias} }
 
 // chooseLayout returns why there is none, if so.
 func (in *interpreter) chooseLayout(file *objfile.File, minor int) (lack string) {
@@ -94,7 +119,7 @@ func (in *interpreter) chooseLayout(file *objfile.File, minor int) (lack string)
 		return fmt.Sprintf("only versions 3.%d to 3.%d are read", layouts[0][minorVersion], layouts[len(layouts)-1][minorVersion])
 	case file.WordSize != 8:
 		return "a 32-bit build is not read"
-	case in.language.safeMode:
+	case in.owner.host.SafeMode:
 		return "this kernel can deadlock on reading a process's memory"
 	case minor < 13:
 		return ""

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -20,9 +21,9 @@ import (
 
 	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/aggregate"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/cache"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/language"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/objfile"
-	"github.com/otelcol-perf/otelcol-perf/internal/profiler/process"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/unwind"
 	"github.com/otelcol-perf/otelcol-perf/internal/testbed"
 )
@@ -95,7 +96,7 @@ print(json.dumps(dict(Minor=sys.version_info[1], Codes=[c for m in (argparse, ty
 				f.lines = append(f.lines, byte(b))
 			}
 			for i, line := range code.Lines {
-				frame := bpf.PythonFrame{Instruction: uint64(2 * i)}
+				frame := kernelFrame{Instruction: uint64(2 * i)}
 				if want.Minor == 10 {
 					frame.Instruction = uint64(i)
 				}
@@ -109,28 +110,31 @@ print(json.dumps(dict(Minor=sys.version_info[1], Codes=[c for m in (argparse, ty
 type forgery struct {
 	*interpreter
 	memory []byte
-	frames []bpf.PythonFrame
+	frames []kernelFrame
 }
 
 const (
 	forgedCodeType = 0xc0de
 	stackTop       = 0x7000
+	notCopied      = -1
 )
 
 func newForgery(minor int) *forgery {
-	f := &forgery{interpreter: &interpreter{language: New(1<<20, false), runtime: 1, codeType: forgedCodeType, eval: objfile.Symbol{Address: 0x1000, Size: 0x1000}}, memory: make([]byte, 8)}
+	f := &forgery{interpreter: &interpreter{owner: New(language.Host{Cache: cache.New(cache.Within(cacheShare << 20))}), runtime: 1, codeType: forgedCodeType, eval: objfile.Symbol{Address: 0x1000, Size: 0x1000}}, memory: make([]byte, 8)}
 	f.layout, _ = layoutOf(minor)
-	f.kernel = f.layout.forKernel()
-	f.language.functions.open = func(_, _ uint32) readMemory {
-		return func(address uint64, into []byte) error {
-			if address >= uint64(len(f.memory)) || copy(into, f.memory[address:]) < len(into) {
-				return io.EOF
-			}
-			return nil
-		}
-	}
 	return f
 }
+
+func (f *forgery) open(_, _ uint32) language.Memory {
+	return func(address uint64, into []byte) error {
+		if address >= uint64(len(f.memory)) || copy(into, f.memory[address:]) < len(into) {
+			return io.EOF
+		}
+		return nil
+	}
+}
+
+func (f *forgery) held() int { return f.owner.host.Cache.Trim(time.Now())[cache.Languages] }
 
 func (f *forgery) object(size int, fields map[int]uint64) uint64 {
 	address := len(f.memory)
@@ -151,30 +155,38 @@ func (f *forgery) text(s string) uint64 {
 func (f *forgery) call(name string) uint64 {
 	text := f.text(name)
 	code := f.object(256, map[int]uint64{objectType: forgedCodeType, codeName: text, codeFile: f.text("app.py"), codeLines: f.object(64, nil)})
-	h := heap{layout: &f.layout, read: f.language.functions.open(0, 0), budget: sampleBudget}
+	h := heap{layout: &f.layout, read: f.open(0, 0), budget: sampleBudget}
 	read, _ := h.text(text)
-	f.frames = append(f.frames, bpf.PythonFrame{
+	f.frames = append(f.frames, kernelFrame{
 		Address: uint64(1000 + len(f.frames)), Code: code, Instruction: f.layout.at(codeInstructions, code), Fingerprint: h.fingerprint(code, f.memory[code:], read, read),
 	})
 	return f.layout.at(asciiData, text)
 }
 
 func (f *forgery) enter(native int) {
-	f.frames = append(f.frames, bpf.PythonFrame{Address: uint64(stackTop + 100*native + 8), Detail: 3})
+	f.frames = append(f.frames, kernelFrame{Address: uint64(stackTop + 100*native + 8), Detail: 3})
 }
 
 // read returns the stack from the leaf. A native frame is an eval frame if its name is e, and an extension's otherwise.
 func (f *forgery) read(natives string, missing int) string {
-	table := aggregate.NewTable(aggregate.Within(1 << 20))
-	s := &language.Stack{Stack: &unwind.Stack{End: unwind.Complete}, Table: table, Dropped: map[language.Drop]uint64{}, Sample: &bpf.Sample{}}
+	table := unwind.NewTable(aggregate.Within(1 << 20))
+	s := &language.Stack{
+		Stack:   &unwind.Stack{End: unwind.Complete},
+		Context: language.Context{Input: &unwind.Input{Table: table, Sample: &bpf.Sample{}}, Dropped: map[language.Drop]uint64{}, OpenMemory: f.open},
+	}
 	for i, name := range natives {
 		s.Native = append(s.Native, unwind.Native{Address: map[bool]uint64{true: 0x1800}[name == 'e'], SP: uint64(stackTop + 100*i)})
-		s.Frames = append(s.Frames, s.Mark(string(name)))
+		s.Frames = append(s.Frames, table.Mark(string(name)))
 	}
-	f.Read(s, &process.Mapping{})
-	s.Sample.Hints, s.Sample.Extras = s.Hints, bpf.Extras{Python: f.frames, Missing: missing}
-	f.Read(s, &process.Mapping{})
-	s.Merge()
+	record := language.Record{Copied: true, Words: []uint64{0, uint64(missing)}}
+	for _, frame := range f.frames {
+		record.Words = append(record.Words, frame.Address, frame.Code, frame.Fingerprint, frame.Instruction, frame.Detail)
+	}
+	if missing == notCopied {
+		record = language.Record{}
+	}
+	f.Attach(0).Extend(s, record)
+	s.Finish()
 	var names []string
 	for _, frame := range s.Frames {
 		if module := table.Modules.Items[table.Frames.Items[frame].Module]; module.Function != nil {
@@ -212,11 +224,17 @@ func TestABadFrameEndsTheStackWithAMark(t *testing.T) {
 	}
 }
 
+func TestAStackOfWhichTheKernelCopiedNothingIsMarkedIfItRunsPython(t *testing.T) {
+	f, _ := callback()
+	assert.Equal(t, "x "+IncompleteMark+" e x e x", f.read("xexex", notCopied))
+	assert.Equal(t, "x x", f.read("xx", notCopied))
+}
+
 func TestACycleIsNoRecursion(t *testing.T) {
 	f := newForgery(12)
 	f.call("a")
 	f.call("b")
-	f.frames = slices.Repeat(f.frames, bpf.MaxPythonFrames/2)
+	f.frames = slices.Repeat(f.frames, maxFrames/2)
 	assert.Equal(t, "x a b "+IncompleteMark+" e x", f.read("xex", 1))
 }
 
@@ -230,7 +248,7 @@ func TestAnEvalFrameThatIsStartingIsGivenNoFunction(t *testing.T) {
 
 func TestNamesStayWithinTheirLimits(t *testing.T) {
 	f := newForgery(12)
-	f.language.functions.limit = 4096
+	f.owner.host.Cache = cache.New(cache.Within(cacheShare * 3000))
 	f.call(strings.Repeat("a", 100000) + "z")
 	for i := range 100 {
 		f.call(fmt.Sprint("f", i))
@@ -239,7 +257,8 @@ func TestNamesStayWithinTheirLimits(t *testing.T) {
 	names := strings.Fields(f.read("ex", 0))
 	assert.Equal(t, "…"+strings.Repeat("a", maxText-1)+"z", names[0])
 	assert.Equal(t, "f99", names[100], "a cache that is too small changes only the cost")
-	assert.LessOrEqual(t, f.language.EndInterval(), 4096)
+	assert.Positive(t, f.held())
+	assert.LessOrEqual(t, f.held(), 4096)
 }
 
 // checkDamage overwrites memory after a sample. Whatever is named then must be what ran.
@@ -276,15 +295,15 @@ func FuzzForgedProcess(f *testing.F) {
 	f.Add(uint8(3), frames, seed.memory, "xexex")
 	f.Fuzz(func(t *testing.T, minor uint8, frames, memory []byte, natives string) {
 		forged := newForgery(9 + int(minor%4))
-		forged.memory, forged.frames = memory, make([]bpf.PythonFrame, min(len(frames)/binary.Size(bpf.PythonFrame{}), bpf.MaxPythonFrames))
+		forged.memory, forged.frames = memory, make([]kernelFrame, min(len(frames)/binary.Size(kernelFrame{}), maxFrames))
 		_, err := binary.Decode(frames, binary.LittleEndian, forged.frames)
 		require.NoError(t, err)
 		forged.read("x"+natives, int(minor>>7))
-		h := heap{layout: &forged.layout, read: forged.language.functions.open(0, 0), budget: sampleBudget}
+		h := heap{layout: &forged.layout, read: forged.open(0, 0), budget: sampleBudget}
 		for i := range forged.frames {
 			h.qualify(&forged.frames[i], "f")
 			forged.layout.line(&function{Function: &aggregate.Function{}, lines: memory}, &forged.frames[i], new(scanBudget))
 		}
-		require.LessOrEqual(t, forged.language.EndInterval(), 1<<20)
+		require.LessOrEqual(t, forged.held(), 1<<20)
 	})
 }

@@ -6,43 +6,45 @@ import (
 	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/aggregate"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/language"
-	"github.com/otelcol-perf/otelcol-perf/internal/profiler/process"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/unwind"
 )
 
-// The marks that end the Python frames of a stack early.
+// The marks that stand where Python frames are missing.
 const (
 	IncompleteMark = "[python incomplete]"
 	TruncatedMark  = "[python truncated]"
+	// UnreadMark is for an interpreter whose frames are never read. The status page says why.
+	UnreadMark = "[python not read]"
 )
 
 // prologue is the part of the eval function in which it may have linked a frame that it has yet to fill in.
 const prologue = 160
 
-// reading is one stack being given its Python frames.
-type reading struct {
-	*interpreter
+// placer gives one stack its Python frames.
+type placer struct {
+	*instance
 	stack *language.Stack
-	// bias is added to the file's addresses to give the process's.
-	bias uint64
+	head  kernelHead
 	// scans is what is left of scanBudget.
 	scans  int
 	denied bool
 }
 
-// Read implements language.Program.
-func (in *interpreter) Read(s *language.Stack, m *process.Mapping) {
-	if s.Notes = append(s.Notes, in.note); in.note.Lack != "" {
+// Extend implements language.Instance.
+func (in *instance) Extend(s *language.Stack, record language.Record) {
+	s.Notes = append(s.Notes, in.note)
+	r := placer{instance: in, stack: s, scans: scanBudget}
+	head, rest := bpf.Split[kernelHead](record.Words)
+	if head == nil {
+		r.markUnread()
 		return
 	}
-	r := reading{interpreter: in, stack: s, bias: m.Start - m.Offset + in.code.Offset - in.code.Address, scans: scanBudget}
-	wanted := in.kernel
-	wanted.Interpreters, wanted.CodeType = in.layout.at(runtimeInterpreters, in.runtime+r.bias), in.codeType+r.bias
-	if s.Hints.Python = wanted; s.Sample.Hints.Python != wanted {
+	r.head = *head
+	frames, mark := r.soundFrames(bpf.Items[kernelFrame](rest))
+	functions := r.lookUp(frames)
+	if s.Fetcher.Pending() {
 		return
 	}
-	frames, mark := r.soundFrames()
-	functions := in.language.functions.lookUp(&r, frames)
 	if len(functions) < len(frames) {
 		mark = IncompleteMark
 	}
@@ -62,15 +64,28 @@ func (in *interpreter) Read(s *language.Stack, m *process.Mapping) {
 		}
 	}
 	if mark != "" {
-		s.Insert(last, s.Mark(mark))
-		s.Dropped[language.DropPythonFrames]++
+		s.Insert(last, s.Table.Mark(mark))
+		s.Drop(DropFrames, 1)
 	}
 }
 
+// markUnread marks a stack that runs Python code, of which the kernel has copied nothing.
+func (r *placer) markUnread() {
+	evals := r.evalFrames(make([]int, 0, 8), 0)
+	if len(evals) == 0 {
+		return
+	}
+	mark := IncompleteMark
+	if r.note.Lack != "" {
+		mark = UnreadMark
+	}
+	r.stack.Insert(evals[0], r.stack.Table.Mark(mark))
+	r.stack.Drop(DropFrames, 1)
+}
+
 // soundFrames ends a chain that goes round in a circle before its first repeat.
-func (r *reading) soundFrames() (frames []bpf.PythonFrame, mark string) {
-	frames = r.stack.Sample.Python
-	if r.stack.Sample.Missing == 0 {
+func (r *placer) soundFrames(frames []kernelFrame) (sound []kernelFrame, mark string) {
+	if r.head.Cut == 0 {
 		return frames, ""
 	}
 	seen := make(map[uint64]bool, len(frames))
@@ -80,21 +95,21 @@ func (r *reading) soundFrames() (frames []bpf.PythonFrame, mark string) {
 		}
 		seen[f.Address] = true
 	}
-	if len(frames) < bpf.MaxPythonFrames {
+	if len(frames) < maxFrames {
 		return frames, IncompleteMark
 	}
 	return frames, TruncatedMark
 }
 
 // isEntry is true of a frame that is no function's, and stands for a call from C.
-func (l *layout) isEntry(f *bpf.PythonFrame) bool {
+func (l *layout) isEntry(f *kernelFrame) bool {
 	return l[leastEntryOwner] != 0 && uint16(uint8(f.Detail)) >= l[leastEntryOwner]
 }
 
 // placeByAddress serves versions in which one native frame runs a run of Python frames, and
 // has on its own stack a structure that says so. It returns where the last one went.
-func (r *reading) placeByAddress(frames []bpf.PythonFrame, functions []*function) (native int) {
-	cframe, first := r.stack.Sample.CFrame, 0
+func (r *placer) placeByAddress(frames []kernelFrame, functions []*function) (native int) {
+	cframe, first := r.head.Cframe, 0
 	for i := range frames {
 		var onStack uint64
 		switch {
@@ -127,7 +142,7 @@ func (r *reading) placeByAddress(frames []bpf.PythonFrame, functions []*function
 }
 
 // holderOf finds the native frame that an address on the stack is in, or else the place beyond them all.
-func (r *reading) holderOf(address uint64, from int) int {
+func (r *placer) holderOf(address uint64, from int) int {
 	natives := r.stack.Native
 	for i := from; i+1 < len(natives); i++ {
 		if natives[i].SP <= address && address < natives[i+1].SP {
@@ -138,13 +153,13 @@ func (r *reading) holderOf(address uint64, from int) int {
 }
 
 // placeByCount serves versions in which each Python frame has an eval frame.
-func (r *reading) placeByCount(frames []bpf.PythonFrame, functions []*function) (native int) {
+func (r *placer) placeByCount(frames []kernelFrame, functions []*function) (native int) {
 	evals := r.evalFrames(make([]int, 0, 64), 0)
 	if natives := r.stack.Native; len(evals) < len(frames) && len(evals) > 0 && evals[0]+1 < len(natives) {
 		evals = r.evalFrames(evals[:0], natives[evals[0]+1].SP-natives[evals[0]].SP)
 	}
 	// The innermost eval frame may be starting or ending, and so be without its Python frame.
-	if r.stack.End == unwind.Complete && r.stack.Sample.Missing == 0 && len(evals) == len(frames)+1 {
+	if r.stack.End == unwind.Complete && r.head.Cut == 0 && len(evals) == len(frames)+1 {
 		evals = evals[1:]
 	}
 	for i := range min(len(frames), len(functions)+1) {
@@ -159,7 +174,7 @@ func (r *reading) placeByCount(frames []bpf.PythonFrame, functions []*function) 
 }
 
 // evalFrames can also take the interpreter's frames of one size. That finds the cold part of the eval function, which has no symbol once stripped.
-func (r *reading) evalFrames(evals []int, size uint64) []int {
+func (r *placer) evalFrames(evals []int, size uint64) []int {
 	natives := r.stack.Native
 	for i, n := range natives {
 		if r.isEval(i) || size != 0 && i+1 < len(natives) && natives[i+1].SP-n.SP == size && n.Address-r.bias-r.code.Address < r.code.Size {
@@ -169,12 +184,12 @@ func (r *reading) evalFrames(evals []int, size uint64) []int {
 	return evals
 }
 
-func (r *reading) isEval(native int) bool {
+func (r *placer) isEval(native int) bool {
 	return r.stack.Native[native].Address-r.bias-r.eval.Address < r.eval.Size
 }
 
 // insert adds those of the frames from first up to end that have been named.
-func (r *reading) insert(native int, frames []bpf.PythonFrame, functions []*function, first, end int) {
+func (r *placer) insert(native int, frames []kernelFrame, functions []*function, first, end int) {
 	s := r.stack
 	for i := first; i < min(end, len(functions)); i++ {
 		if f := functions[i]; f != nil && !f.hidden {

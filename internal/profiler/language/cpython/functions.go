@@ -9,16 +9,16 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/aggregate"
-	"github.com/otelcol-perf/otelcol-perf/internal/support/guard"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/cache"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/language"
 )
 
 const (
-	// readTimeout bounds the reading of one sample's names. A page of the process may be on a mount that hangs.
-	readTimeout = 250 * time.Millisecond
-	// maxAge is how long a generation of the cache stays the young one.
-	maxAge = 5 * time.Minute
+	// A tenant's functions may take one part in this many of the cache.
+	cacheShare = 16
+	// maxAge is how long a generation stays the young one.
+	maxAge = uint64(5 * time.Minute)
 )
 
 // function is what was read of one code object.
@@ -35,103 +35,104 @@ type function struct {
 
 func (f *function) bytes() int { return f.Bytes() + len(f.lines) + 96 }
 
-// key has the cgroup, so that forked workers share names and no tenant can plant one for another.
-type key struct{ cgroup, fingerprint uint64 }
-
-// functions caches names in two generations. What is not used while it is in the old one goes with it.
+// functions has one tenant's, by fingerprint. So forked workers share names, and no tenant can plant one for another.
+// They are in two generations. What is not used while it is in the old one goes with it.
 type functions struct {
-	young, old           map[key]*function
+	young, old           map[uint64]*function
 	youngBytes, oldBytes int
 	limit                int
-	born                 time.Time
-
-	guard guard.Guard
-	// open gives the way to a thread's memory.
-	open  func(tid, pid uint32) readMemory
-	found []*function
+	// born is when the young generation was, on the clock of samples.
+	born uint64
 }
 
-func newFunctions(limit int) functions {
-	return functions{young: map[key]*function{}, limit: limit, born: time.Now(), guard: guard.Guard{Patience: readTimeout}, open: openProcess}
-}
+// Bytes implements cache.Sized.
+func (c *functions) Bytes() int { return 256 + c.youngBytes + c.oldBytes }
 
-func (c *functions) get(k key) *function {
-	f := c.young[k]
-	if f == nil {
-		if f = c.old[k]; f != nil {
-			c.put(k, f)
-		}
+func (c *functions) get(fingerprint, now uint64) *function {
+	f := c.young[fingerprint]
+	if f == nil && c.old[fingerprint] != nil {
+		f = c.old[fingerprint]
+		c.put(fingerprint, f, now)
 	}
 	return f
 }
 
-func (c *functions) put(k key, f *function) {
-	if c.youngBytes+f.bytes() > c.limit/2 {
-		c.turnOver()
+func (c *functions) put(fingerprint uint64, f *function, now uint64) {
+	if c.young == nil || c.youngBytes+f.bytes() > c.limit/2 || now > c.born+maxAge {
+		c.old, c.oldBytes = c.young, c.youngBytes
+		c.young, c.youngBytes, c.born = map[uint64]*function{}, 0, now
 	}
-	c.young[k], c.youngBytes = f, c.youngBytes+f.bytes()
-}
-
-func (c *functions) turnOver() {
-	c.old, c.oldBytes = c.young, c.youngBytes
-	c.young, c.youngBytes, c.born = map[key]*function{}, 0, time.Now()
-}
-
-func (c *functions) age() (bytes int) {
-	if time.Since(c.born) > maxAge {
-		c.turnOver()
-	}
-	return c.youngBytes + c.oldBytes
+	c.young[fingerprint] = f
+	c.youngBytes += f.bytes()
 }
 
 // lookUp names the frames up to the first that cannot be named. An entry frame's is nil. The result is valid until the next call.
-func (c *functions) lookUp(r *reading, frames []bpf.PythonFrame) []*function {
-	c.found = c.found[:0]
-	cgroup, tried := r.stack.Sample.PolicyKey, false
+func (r *placer) lookUp(frames []kernelFrame) []*function {
+	if len(frames) == 0 {
+		return nil
+	}
+	s, shared := r.stack, r.owner.host.Cache
+	key := cache.Key{Part: cache.Languages, Kind: "Python functions", Owner: s.Tenant()}
+	known, _ := shared.Get(s.Tenant(), key).(*functions)
+	if known == nil {
+		known = &functions{limit: shared.Limit() / cacheShare}
+	}
+	before := known.Bytes()
+	r.owner.found = r.appendFunctions(r.owner.found[:0], frames, known)
+	if known.Bytes() != before {
+		shared.Put(s.Tenant(), key, known)
+	}
+	return r.owner.found
+}
+
+func (r *placer) appendFunctions(found []*function, frames []kernelFrame, known *functions) []*function {
+	now, tried := r.stack.Time, false
 	var fresh map[uint64]*function
 	for i := range frames {
 		frame := &frames[i]
 		if r.layout.isEntry(frame) {
-			c.found = append(c.found, nil)
+			found = append(found, nil)
 			continue
 		}
-		f := c.get(key{cgroup, frame.Fingerprint})
-		if f == nil {
-			if !tried {
-				fresh, tried = c.read(r, frames[i:]), true
-			}
-			if f = fresh[frame.Fingerprint]; f != nil {
-				c.put(key{cgroup, frame.Fingerprint}, f)
-			}
+		f := known.get(frame.Fingerprint, now)
+		if f == nil && !tried {
+			fresh, tried = r.read(frames[i:], known), true
+		}
+		if f == nil && fresh[frame.Fingerprint] != nil {
+			f = fresh[frame.Fingerprint]
+			known.put(frame.Fingerprint, f, now)
 		}
 		if f == nil || !r.layout.isInside(frame) {
 			break
 		}
-		c.found = append(c.found, f)
+		found = append(found, f)
 	}
-	return c.found
+	return found
 }
 
+type namesKey struct{}
+
 // read returns those of the frames' unknown functions that are still as the kernel saw them, by fingerprint.
-func (c *functions) read(r *reading, frames []bpf.PythonFrame) map[uint64]*function {
-	s := r.stack.Sample
-	// A call that is given up on goes on, and so must share nothing. A frame with no fingerprint is read too,
-	// which brings in for later samples any page that the kernel found swapped out.
-	wanted := slices.DeleteFunc(slices.Clone(frames), func(f bpf.PythonFrame) bool {
-		return r.layout.isEntry(&f) || c.young[key{s.PolicyKey, f.Fingerprint}] != nil || c.old[key{s.PolicyKey, f.Fingerprint}] != nil
+func (r *placer) read(frames []kernelFrame, known *functions) map[uint64]*function {
+	// A frame with no fingerprint is read too, which brings in for later samples any page that the kernel found swapped out.
+	wanted := slices.DeleteFunc(slices.Clone(frames), func(f kernelFrame) bool {
+		return r.layout.isEntry(&f) || known.young[f.Fingerprint] != nil || known.old[f.Fingerprint] != nil
 	})
-	h := &heap{layout: &r.layout, read: c.open(s.TID, s.PID), codeType: r.codeType + r.bias, functionType: r.functionType + r.bias, budget: sampleBudget}
-	found, err := guard.Call(&c.guard, guard.Resource{Group: s.PolicyKey, Item: s.ProcessKey}, readTimeout, func() (map[uint64]*function, error) {
+	in := r.instance
+	found, err := language.Read(&r.stack.Context, namesKey{}, func(memory language.Memory) (map[uint64]*function, error) {
+		h := &heap{layout: &in.layout, read: memory, codeType: in.codeType + in.bias, functionType: in.functionType + in.bias, budget: sampleBudget}
 		found := map[uint64]*function{}
 		for i := range wanted {
-			if frame := &wanted[i]; found[frame.Fingerprint] == nil {
-				if found[frame.Fingerprint] = h.function(frame); found[frame.Fingerprint] == nil {
-					break
-				}
+			frame := &wanted[i]
+			if found[frame.Fingerprint] == nil {
+				found[frame.Fingerprint] = h.function(frame)
+			}
+			if found[frame.Fingerprint] == nil {
+				break
 			}
 		}
 		return found, h.denied
-	}, nil)
+	})
 	r.denied = errors.Is(err, unix.EPERM)
 	return found
 }

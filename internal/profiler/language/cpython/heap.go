@@ -9,8 +9,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/aggregate"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/language"
 )
 
 const (
@@ -21,32 +21,13 @@ const (
 	// sampleBudget is the bytes that may be read for one sample, where each read counts as readCost more.
 	sampleBudget, readCost = 2 << 20, 256
 	// fingerprintText is how much of a name's end the kernel hashes.
-	fingerprintText = 64
+	fingerprintText = int(kernelPythonLimitFINGERPRINT_TEXT)
 )
-
-// readMemory fills a buffer from a process.
-type readMemory func(address uint64, into []byte) error
-
-// openProcess tries the thread first, since a process whose first thread has ended has no memory under its pid.
-func openProcess(tid, pid uint32) readMemory {
-	return func(address uint64, into []byte) error {
-		local, remote := []unix.Iovec{{Base: &into[0], Len: uint64(len(into))}}, []unix.RemoteIovec{{Base: uintptr(address), Len: len(into)}}
-		n, err := unix.ProcessVMReadv(int(tid), local, remote, 0)
-		if errors.Is(err, unix.ESRCH) && tid != pid {
-			tid = pid
-			n, err = unix.ProcessVMReadv(int(tid), local, remote, 0)
-		}
-		if err == nil && n < len(into) {
-			return unix.EFAULT
-		}
-		return err
-	}
-}
 
 // heap reads a process's objects, which can change at any time and may be forged.
 type heap struct {
 	*layout
-	read                   readMemory
+	read                   language.Memory
 	codeType, functionType uint64
 	budget                 int
 	// denied is set if the agent may not read the process.
@@ -122,7 +103,7 @@ func (t text) String() string {
 	return b.String()
 }
 
-// fingerprint is that of c/python.h.
+// fingerprint is that of c/cpython.c.
 func (h *heap) fingerprint(address uint64, code []byte, name, file text) uint64 {
 	var hash uint64
 	mix := func(values ...uint64) {
@@ -148,7 +129,7 @@ func (h *heap) fingerprint(address uint64, code []byte, name, file text) uint64 
 }
 
 // function returns nil unless the frame's code object is still the one that the kernel saw.
-func (h *heap) function(frame *bpf.PythonFrame) *function {
+func (h *heap) function(frame *kernelFrame) *function {
 	code := h.bytes(frame.Code, uint64(h.codeSize()))
 	if code == nil || h.field(code, objectType) != h.codeType {
 		return nil

@@ -6,8 +6,6 @@ import (
 	"encoding/binary"
 	"math"
 	"slices"
-
-	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
 )
 
 // layout has each field's offset in its structure. One that a version lacks is zero.
@@ -86,10 +84,10 @@ func (l *layout) codeSize() uint16 {
 	return max(l[objectType], l[codeName], l[codeFile], l[codeLines], l[codeFirstLine]) + 8
 }
 
-// forKernel lacks the addresses, which differ by process.
-func (l *layout) forKernel() bpf.PythonLayout {
+// forKernel lacks the addresses.
+func (l *layout) forKernel() kernelSettings {
 	b := func(field int) uint8 { return uint8(l[field]) }
-	return bpf.PythonLayout{
+	return kernelSettings{
 		InterpreterNext: l[interpreterNext], InterpreterThreads: l[interpreterThreads],
 		ThreadNext: b(threadNext), ThreadId: b(threadID), ThreadFrame: b(threadFrame), CframeFrame: b(cframeFrame), HasCframe: min(b(cframeFrame)+b(cframePrevious), 1),
 		FrameSize:     max(b(framePrevious), b(frameCode), b(frameInstruction), b(frameDetail))&^7 + 8,

@@ -2,13 +2,11 @@
 
 package cpython
 
-import "github.com/otelcol-perf/otelcol-perf/internal/bpf"
-
 // maxCodeBytes is more than any function has. A frame whose instruction is further from its code is torn.
 const maxCodeBytes = 16 << 20
 
 // offset is that of a frame's instruction in its bytecode. It is negative before the first.
-func (l *layout) offset(frame *bpf.PythonFrame) int64 {
+func (l *layout) offset(frame *kernelFrame) int64 {
 	switch l[minorVersion] {
 	case 9:
 		return int64(int32(frame.Instruction))
@@ -18,7 +16,7 @@ func (l *layout) offset(frame *bpf.PythonFrame) int64 {
 	return int64(frame.Instruction - l.at(codeInstructions, frame.Code))
 }
 
-func (l *layout) isInside(frame *bpf.PythonFrame) bool {
+func (l *layout) isInside(frame *kernelFrame) bool {
 	offset := l.offset(frame)
 	return offset >= -2 && offset < maxCodeBytes
 }
@@ -27,7 +25,7 @@ func (l *layout) isInside(frame *bpf.PythonFrame) bool {
 const scanBudget = 256 << 10
 
 // line returns zero for an instruction that has none, and once the budget is spent.
-func (l *layout) line(f *function, frame *bpf.PythonFrame, budget *int) uint64 {
+func (l *layout) line(f *function, frame *kernelFrame, budget *int) uint64 {
 	offset, line := l.offset(frame), f.StartLine
 	if f.lastLine != 0 && f.lastOffset == offset {
 		return f.lastLine

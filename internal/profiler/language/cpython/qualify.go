@@ -5,8 +5,6 @@ package cpython
 import (
 	"encoding/binary"
 	"strings"
-
-	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
 )
 
 // Before 3.11 only a function object has a qualified name, and a frame does not lead to it. So it is looked for in the frame's module.
@@ -33,7 +31,7 @@ type search struct {
 }
 
 // qualify returns the plain name for a function that is not in its module or in a class there, such as one inside another.
-func (h *heap) qualify(frame *bpf.PythonFrame, name string) string {
+func (h *heap) qualify(frame *kernelFrame, name string) string {
 	if strings.HasPrefix(name, "<") {
 		return name
 	}

@@ -47,7 +47,7 @@ var (
 	unknownEngine = engine{name: "JIT", frameType: "jit", forCallers: noFramePointers}
 )
 
-func engineOf(p *process.Process) *engine {
+func engineOf(p *process.View) *engine {
 	for _, m := range p.Mappings() {
 		for i := range engines {
 			if m.Source.Inode != 0 && engines[i].files.MatchString(path.Base(m.Source.Path)) {

@@ -67,8 +67,8 @@ type cursor struct {
 	tail    []byte
 	tailEnd int64
 	isDump  bool
-	// behind is set while newer entries wait to be read, and hopeless once no more can be.
-	behind, hopeless bool
+	// behind is set while newer entries wait to be read, and unreadable once no more can be.
+	behind, unreadable bool
 }
 
 func (c *cursor) advance(data []byte, used int64) {
@@ -78,29 +78,28 @@ func (c *cursor) advance(data []byte, used int64) {
 	c.offset += used
 }
 
-// reading is the bytes at a cursor.
-type reading struct {
+// chunk is the bytes at a cursor.
+type chunk struct {
 	cursor
 	data []byte
 	// restarted means that what was known no longer holds, and cut that a part of the file was passed over.
 	restarted, cut bool
 }
 
-// search finds and reads one process's file. It shares nothing, since it may be given up on.
+// search finds and reads one process's file.
 type search struct {
 	dirs    []string
 	dump    string
 	started time.Time
-	cursor  cursor
 }
 
-func newSearch(proc string, s *language.Stack, c cursor) search {
-	found := search{started: perf.WallTime(s.Sample.StartTime), cursor: c}
-	for _, id := range []uint32{s.Sample.TID, s.Sample.PID} {
+func newSearch(proc string, s *language.Stack) search {
+	found := search{started: perf.WallTime(s.StartTime)}
+	for _, id := range []uint32{s.TID, s.PID} {
 		found.dirs = append(found.dirs, fmt.Sprintf("%s/%d/", proc, id))
 	}
 	// A process says where its jitdump is by mapping it.
-	for _, m := range s.Process.Mappings() {
+	for _, m := range s.View.Mappings() {
 		if path := m.Source.Path; strings.HasSuffix(path, ".dump") && strings.Contains(path, "/jit-") {
 			found.dump = path
 		}
@@ -126,10 +125,10 @@ func (s search) owner() (dir, pid string, users []string, err error) {
 	return "", "", nil, refusal(lackGone)
 }
 
-func (s search) read() (reading, error) {
+func (s search) read(from cursor) (chunk, error) {
 	dir, pid, users, err := s.owner()
 	if err != nil {
-		return reading{}, err
+		return chunk{}, err
 	}
 	var st unix.Stat_t
 	accept := func(found *unix.Stat_t) error {
@@ -149,25 +148,25 @@ func (s search) read() (reading, error) {
 		file, err = objfile.OpenPlain(dir+"root", s.dump, accept)
 	}
 	if err != nil {
-		return reading{}, err
+		return chunk{}, err
 	}
 	defer file.Close()
-	return s.cursor.readOn(file, &st, isDump)
+	return from.readOn(file, &st, isDump)
 }
 
-func (c cursor) readOn(file *os.File, st *unix.Stat_t, isDump bool) (r reading, err error) {
+func (c cursor) readOn(file *os.File, st *unix.Stat_t, isDump bool) (r chunk, err error) {
 	modified, tail := time.Unix(st.Mtim.Unix()), make([]byte, len(c.tail))
 	_, _ = file.ReadAt(tail, c.tailEnd-int64(len(tail))) // a failure shows as a difference
 	rewritten := st.Size < c.size || st.Size == c.size && !modified.Equal(c.modified) || !bytes.Equal(tail, c.tail)
 	if r.cursor = c; st.Ino != c.inode || isDump != c.isDump || rewritten {
-		r = reading{cursor: cursor{inode: st.Ino, isDump: isDump}, restarted: true}
+		r = chunk{cursor: cursor{inode: st.Ino, isDump: isDump}, restarted: true}
 	}
 	r.size, r.modified = st.Size, modified
 	switch {
-	case r.hopeless:
+	case r.unreadable:
 		return r, nil
 	case isDump && st.Size > maxDump:
-		r.hopeless, r.restarted, r.cut = true, true, true
+		r.unreadable, r.restarted, r.cut = true, true, true
 		return r, nil
 	case !isDump && st.Size-r.offset > maxRead:
 		r.offset, r.restarted, r.cut = st.Size-maxRead, true, true

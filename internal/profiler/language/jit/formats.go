@@ -13,7 +13,7 @@ const maxCode = 1 << 30
 
 // take parses what was read, as far as its entries are whole, and moves the cursor past them.
 // It returns how many entries it dropped, and whether the file turned out to be beyond reading.
-func (f *followed) take(got reading, limit int) (dropped uint64, damaged bool) {
+func (f *names) take(got chunk, limit int) (dropped uint64, damaged bool) {
 	keep := func(e entry) {
 		f.code.add(e)
 		if f.code.bytes > limit {
@@ -41,8 +41,9 @@ func (f *followed) take(got reading, limit int) (dropped uint64, damaged bool) {
 		used, malformed = parseMap(got.data, got.cut, add)
 		dropped += malformed
 	}
-	if f.file.advance(got.data, used); damaged {
-		f.file.hopeless, f.code = true, index{}
+	f.file.advance(got.data, used)
+	if damaged {
+		f.file.unreadable, f.code = true, index{}
 	}
 	return dropped, damaged
 }

@@ -3,6 +3,7 @@
 package jit
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"os"
@@ -19,6 +20,7 @@ import (
 
 	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/aggregate"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/cache"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/language"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/perf"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/process"
@@ -30,25 +32,21 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 // self is the test's own process, posing as a runtime.
 type self struct {
-	t        *testing.T
-	path     string
-	language *Language
-	followed *followed
-	stack    *language.Stack
+	t    *testing.T
+	path string
+	*instance
+	known *names
+	stack *language.Stack
 }
 
-type noMappings struct{}
-
-func (noMappings) Snapshot(_, _ uint32) (process.Snapshot, error) { return process.Snapshot{}, nil }
-func (noMappings) Exists(uint32) bool                             { return true }
-
+// newSelf gives a process's names half of a limit.
 func newSelf(t *testing.T, limit int) *self {
+	shared := cache.New(cache.Within(limit / 2 * cacheShare))
 	pid := uint32(os.Getpid())
-	s := &self{t: t, path: fmt.Sprintf("/tmp/perf-%d.map", pid), language: New("/proc", limit), followed: &followed{engine: &unknownEngine}}
-	s.stack = &language.Stack{
-		Stack: &unwind.Stack{Process: process.NewTable(noMappings{}, 1<<20).Sampled(pid, pid, process.Image{}, 1)}, Dropped: map[language.Drop]uint64{},
-		Sample: &bpf.Sample{PID: pid, TID: pid, StartTime: perf.Now()},
-	}
+	s := &self{t: t, path: fmt.Sprintf("/tmp/perf-%d.map", pid), instance: &instance{host: &language.Host{Proc: "/proc", Cache: shared}, engine: &unknownEngine}}
+	s.stack = &language.Stack{Context: language.Context{Dropped: map[language.Drop]uint64{}, Input: &unwind.Input{
+		View: process.NewTable(nil, 1<<20).Sampled(pid, process.Image{}, 1), Sample: &bpf.Sample{PID: pid, TID: pid, StartTime: perf.Now()},
+	}}}
 	t.Cleanup(func() { _ = os.Remove(s.path) })
 	return s
 }
@@ -63,30 +61,32 @@ func (s *self) write(flag int, text string) *self {
 }
 
 func (s *self) names(addresses ...uint64) string {
-	s.language.look(s.followed, s.stack)
-	return namesAt(&s.followed.code, addresses...)
+	s.stack.Time = s.nextLook
+	s.known = cmp.Or(s.instance.names(s.stack), &names{})
+	return namesAt(&s.known.code, addresses...)
 }
 
 func namesAt(x *index, addresses ...uint64) string {
-	var names []string
+	var all []string
 	for _, address := range addresses {
-		if names = append(names, "?"); x.find(address) != nil {
-			names[len(names)-1] = x.find(address).function.Name
+		all = append(all, "?")
+		if x.find(address) != nil {
+			all[len(all)-1] = x.find(address).function.Name
 		}
 	}
-	return strings.Join(names, " ")
+	return strings.Join(all, " ")
 }
 
 func TestAPerfMapIsReadAsItGrows(t *testing.T) {
 	s := newSelf(t, 1<<20)
 	assert.Equal(t, "?", s.names(0x100))
 	assert.Equal(t, "a a ? ?", s.write(os.O_APPEND, "100 20 a\n0x200 0x10 unfini").names(0x100, 0x11f, 0x120, 0x200))
-	first := s.followed.code.find(0x100).function
+	first := s.known.code.find(0x100).function
 	assert.Equal(t, "a unfinished", s.write(os.O_APPEND, "shed\r\nnonsense\nffffffffffffffff 9 wraps\n").names(0x100, 0x200))
-	assert.Same(t, first, s.followed.code.find(0x100).function, "what was read is not read again")
+	assert.Same(t, first, s.known.code.find(0x100).function, "what was read is not read again")
 	assert.Equal(t, "? newer", s.write(os.O_APPEND, "110 40 newer\n").names(0x100, 0x110), "an address goes to its newest entry")
 	assert.Equal(t, "anew ?", s.write(os.O_TRUNC, strings.Repeat("100 20 anew\n", 20)).names(0x100, 0x200), "as jcmd writes it")
-	assert.Equal(t, map[language.Drop]uint64{language.DropJITEntry: 2, language.DropJITFile: 0}, s.stack.Dropped)
+	assert.Equal(t, map[language.Drop]uint64{DropEntry: 2, DropFile: 0}, s.stack.Dropped)
 	require.NoError(t, os.Remove(s.path))
 	assert.Equal(t, "?", s.names(0x100), "names that cannot be kept up")
 }
@@ -108,8 +108,8 @@ func TestAPerfMapThatIsNotTheProcesssOwnIsSkippedAndCountedOnce(t *testing.T) {
 			s := newSelf(t, 1<<20)
 			require.NoError(t, spoil(s))
 			assert.Equal(t, "??", s.names(0x100)+s.names(0x100))
-			assert.Contains(t, s.followed.lack, lack)
-			assert.EqualValues(t, 1, s.stack.Dropped[language.DropJITFile])
+			assert.Contains(t, s.lack, lack)
+			assert.EqualValues(t, 1, s.stack.Dropped[DropFile])
 		})
 	}
 	s := newSelf(t, 1<<20)
@@ -125,10 +125,10 @@ func TestOfAHugePerfMapTheNewestEntriesAreKept(t *testing.T) {
 		fmt.Fprintf(&text, "\n%x 10 f%d", 0x1000+16*i, i)
 	}
 	assert.Equal(t, "? ? f49999", s.write(os.O_APPEND, text.String()+"\n").names(0x100, 0x1000, 0x1000+16*49999))
-	assert.InDelta(t, 7<<16, s.followed.code.bytes, 1<<16+200, "a quarter goes at a time")
-	assert.Equal(t, lackRoom, s.followed.lack)
-	assert.EqualValues(t, 1, s.stack.Dropped[language.DropJITFile])
-	assert.EqualValues(t, 50000-len(s.followed.code.settled)-len(s.followed.code.recent), s.stack.Dropped[language.DropJITEntry])
+	assert.InDelta(t, 7<<16, s.known.code.bytes, 1<<16+200, "a quarter goes at a time")
+	assert.Equal(t, lackRoom, s.lack)
+	assert.EqualValues(t, 1, s.stack.Dropped[DropFile])
+	assert.EqualValues(t, 50000-len(s.known.code.settled)-len(s.known.code.recent), s.stack.Dropped[DropEntry])
 }
 
 func TestTheIndexAgreesWithAListSearchedFromItsEnd(t *testing.T) {
@@ -170,21 +170,15 @@ func TestEntriesThatAreGoneAreNotPassedAgainAndAgain(t *testing.T) {
 }
 
 func TestAnEvictedProcessWaitsBeforeItsFileIsReadAgain(t *testing.T) {
-	s, other := newSelf(t, 1<<20).write(0, "100 20 a\n"), &followed{code: index{bytes: 1 << 20}}
-	s.language.processes[1], s.language.bytes = other, 1<<20
+	s := newSelf(t, 1<<20).write(0, "100 20 a\n")
+	s.nextLook = perf.Now()
 	assert.Equal(t, "a", s.names(0x100))
-	assert.Equal(t, lackRoom, other.lack)
-	assert.Greater(t, other.nextLook, perf.Now())
-	assert.Equal(t, s.followed.code.bytes, s.language.bytes)
-}
-
-func TestTheCgroupWithTheMostNamesLosesThemAndNotAQuietOne(t *testing.T) {
-	l := New("/proc", 1000)
-	quiet := &followed{cgroup: 1, lastSample: 1, code: index{bytes: 300}}
-	older, newer := &followed{cgroup: 2, lastSample: 2, code: index{bytes: 250}}, &followed{cgroup: 2, lastSample: 3, code: index{bytes: 500}}
-	l.processes, l.bytes = map[uint64]*followed{1: quiet, 2: older, 3: newer}, 1050
-	assert.EqualValues(t, 1, l.makeRoom(perf.Now()))
-	assert.Equal(t, []int{300, 0, 500}, []int{quiet.code.bytes, older.code.bytes, newer.code.bytes})
+	s.host.Cache.Delete(s.key)
+	assert.Equal(t, "?", s.names(0x100))
+	assert.Equal(t, lackRoom, s.lack)
+	assert.EqualValues(t, 1, s.stack.Dropped[DropFile])
+	assert.Equal(t, s.stack.Time+evictedFor, s.nextLook)
+	assert.Equal(t, "a", s.names(0x100))
 }
 
 func TestCodeThatMovesAgainAndAgainKeepsToItsProcessesLimit(t *testing.T) {
@@ -210,11 +204,11 @@ func dump() []byte {
 }
 
 // feed gives a file to a process in two pieces, as look would.
-func feed(data []byte, isDump bool, split int) *followed {
-	f := &followed{engine: &engines[0], file: cursor{isDump: isDump}}
+func feed(data []byte, isDump bool, split int) *names {
+	f := &names{engine: &engines[0], file: cursor{isDump: isDump}}
 	for _, end := range []int64{int64(min(split, len(data))), int64(len(data))} {
-		if !f.file.hopeless {
-			f.take(reading{data: data[min(f.file.offset, end):end]}, 1<<20)
+		if !f.file.unreadable {
+			f.take(chunk{data: data[min(f.file.offset, end):end]}, 1<<20)
 		}
 	}
 	return f
@@ -225,7 +219,7 @@ func TestAJitdumpReadsTheSameWhereverItIsCut(t *testing.T) {
 		require.Equal(t, "a a ? b", namesAt(&feed(dump(), true, split).code, 0x100, 0x11f, 0x120, 0x303), split)
 	}
 	damaged := feed(append(dump(), make([]byte, 16)...), true, 0)
-	assert.True(t, damaged.file.hopeless)
+	assert.True(t, damaged.file.unreadable)
 	assert.Equal(t, "?", namesAt(&damaged.code, 0x100), "a newer entry may be behind the damage")
 }
 

@@ -1,0 +1,3 @@
+package cpython
+
+//go:generate go tool bpf2go -cc clang-19 -strip llvm-strip-19 -target amd64,arm64 -tags linux -no-global-types -type settings -type head -type frame -type python_limit kernel c/cpython.c -- -Wall -Werror -mcpu=v2 -iquote ../../../bpf/c
