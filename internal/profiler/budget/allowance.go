@@ -9,13 +9,12 @@ import (
 )
 
 const (
-	// An allowance lends what it earns in creditSpan, and at least minCredit.
+	// An allowance lends what it earns in creditSpan.
 	creditSpan = time.Minute
-	minCredit  = 2 * time.Second
-	// overdraft is how many times that may be owed before new tenants are refused too. Those that have
-	// spent within rememberFor are refused only at twice as much, so a stream of brief tenants cannot starve them.
-	overdraft   = 3
-	rememberFor = 10 * time.Minute
+	// Once that is owed, tenants that owe little can go on until these many times as much is. A known
+	// tenant has spent within rememberFor, and its higher limit keeps a stream of brief ones from starving it.
+	newOverdraft, knownOverdraft = 1.5, 3
+	rememberFor                  = 10 * time.Minute
 )
 
 // Allowance is a share of the CPU budget for work that comes in bursts, and
@@ -26,6 +25,8 @@ const (
 type Allowance struct {
 	// Cores is the rate of repayment. With zero there is no limit, and debts are repaid at once.
 	Cores float64
+	// MinCredit is what it lends however low the rate is.
+	MinCredit time.Duration
 
 	mu    sync.Mutex
 	debts map[uint64]time.Duration
@@ -36,7 +37,7 @@ type Allowance struct {
 }
 
 func (a *Allowance) credit() time.Duration {
-	return max(time.Duration(a.Cores*float64(creditSpan)), minCredit)
+	return max(time.Duration(a.Cores*float64(creditSpan)), a.MinCredit)
 }
 
 // Exhausted reports whether a tenant's work should be put off. Once the credit
@@ -47,11 +48,11 @@ func (a *Allowance) Exhausted(tenant uint64) bool {
 	if a.Cores == 0 || a.owed < a.credit() {
 		return false
 	}
-	limit := overdraft * a.credit()
+	overdraft := newOverdraft
 	if _, known := a.lastSpent[tenant]; known {
-		limit *= 2
+		overdraft = knownOverdraft
 	}
-	return a.owed >= limit || a.debts[tenant] >= a.credit()/time.Duration(len(a.debts))
+	return float64(a.owed) >= overdraft*float64(a.credit()) || a.debts[tenant] >= a.credit()/time.Duration(len(a.debts))
 }
 
 // Spend adds the CPU time of a tenant's work to its debt.

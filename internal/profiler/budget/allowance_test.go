@@ -15,7 +15,7 @@ func TestAnAllowanceKeepsToItsRateAndIsFair(t *testing.T) {
 		"brief tenants": func(interval uint64) uint64 { return 2 + interval },
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			a := Allowance{Cores: cores}
+			a := Allowance{Cores: cores, MinCredit: 2 * time.Second}
 			var spent, paid time.Duration
 			refused := 0
 			try := func(tenant uint64, cost time.Duration) bool {
@@ -39,7 +39,7 @@ func TestAnAllowanceKeepsToItsRateAndIsFair(t *testing.T) {
 				paid += payment
 			}
 			assert.InEpsilon(t, cores*intervals*span.Seconds(), paid.Seconds(), 0.001, name)
-			assert.Less(t, spent-paid, (overdraft+1)*minCredit, name)
+			assert.Less(t, spent-paid, 2*a.MinCredit, name)
 			assert.Zero(t, refused, name)
 		})
 	}

@@ -56,12 +56,14 @@ func (m *memo) function(key functionKey) *Function {
 	return m.functions[key]
 }
 
-// add takes in the symbols at some indices.
-func (m *memo) add(addresses []uint64, symbols []Symbol, which []int, err error) {
+// add takes in the symbols that are final.
+func (m *memo) add(addresses []uint64, symbols []Symbol, final []bool, err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for _, i := range which {
-		m.insert(addresses[i], symbols[i])
+	for i, address := range addresses {
+		if final[i] {
+			m.insert(address, symbols[i])
+		}
 	}
 	m.err = cmp.Or(m.err, err)
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/cache"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/objfile"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/objfile/pclntab"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/symbolize/demangle"
@@ -33,8 +34,8 @@ type naming struct {
 	tenants []uint64
 	// sampled are all of the interval's addresses, new or not.
 	sampled []uint64
-	// hurried is set late in an interval's naming, when there is no time to index DWARF.
-	hurried bool
+	// second is set in the second round, and deferred if the first has left work to it.
+	second, deferred bool
 	// borrowed is the CPU time that allowances have taken on.
 	borrowed time.Duration
 
@@ -42,10 +43,12 @@ type naming struct {
 	err     error
 	passing bool
 
-	golang    goIndex
-	buffered  *objfile.ELF
-	source    *pclntab.Source
-	native    nativeNames
+	golang   goIndex
+	buffered *objfile.ELF
+	source   *pclntab.Source
+	native   nativeNames
+	// searches are of symbol tables, and last for both rounds.
+	searches  map[cache.Key]*search
 	functions map[functionKey]*Function
 	bytes     int
 }
@@ -63,8 +66,18 @@ func (n *naming) hasSpareRoom(bytes int) bool {
 	return bytes+n.cache.Share(n.tenant)/8 < n.cache.Room(n.tenant)
 }
 
-// name returns the symbols of addresses, and caches those that are final.
-func (n *naming) name(addresses []uint64) ([]Symbol, error) {
+// round is the outcome of one round of a job.
+type round struct {
+	symbols []Symbol
+	// final is false for a symbol that is less than the file has, and err then says why.
+	final []bool
+	err   error
+	// again is set if a second round has work to do.
+	again bool
+}
+
+// name does a round, and caches the symbols that are final.
+func (n *naming) name(addresses []uint64) (round, error) {
 	start := time.Now()
 	if n.download {
 		downloaded, err := n.Downloads.Open(n.file.BuildIDs.GNU)
@@ -75,52 +88,58 @@ func (n *naming) name(addresses []uint64) ([]Symbol, error) {
 		n.note(err)
 	}
 	n.functions = map[functionKey]*Function{}
+	n.bytes = 0
 	n.golang = n.goIndexOf(n.file)
 	n.buffered = n.file.Buffered()
-	n.openNative(addresses, !n.hurried)
+	n.openNative(addresses)
 
-	symbols := make([]Symbol, len(addresses))
-	final := make([]int, 0, len(addresses))
-	var putOff error
+	r := round{symbols: make([]Symbol, len(addresses)), final: make([]bool, len(addresses))}
 	for i, address := range addresses {
 		spent := time.Since(start)
 		if n.bytes > n.allowance() {
-			putOff = fmt.Errorf("%w: the new names of one interval are over %d bytes", ErrCacheTooSmall, n.allowance())
+			r.err = fmt.Errorf("%w: the new names of one interval are over %d bytes", ErrCacheTooSmall, n.allowance())
 			break
 		}
 		if spent > namingTime {
-			putOff = errLate
+			r.err = errLate
 			break
 		}
-		var err error
+		var putOff error
 		if n.golang.table.Covers(address) {
-			symbols[i] = Symbol{Lines: n.goLines(address), Go: true}
+			r.symbols[i] = Symbol{Lines: n.goLines(address), Go: true}
 		} else {
 			// The first is never late, so that each interval gets further.
-			symbols[i].Lines, err = n.nativeLines(address, i == 0 || spent < detailTime)
+			r.symbols[i].Lines, putOff = n.nativeLines(address, i == 0 || spent < detailTime)
 		}
-		n.bytes += symbolBytes(symbols[i])
-		putOff = cmp.Or(putOff, err)
-		if err == nil {
-			final = append(final, i)
-		}
+		n.bytes += symbolBytes(r.symbols[i])
+		r.final[i] = putOff == nil
+		r.err = cmp.Or(r.err, putOff)
+	}
+	if n.second {
+		n.buildIndexes()
 	}
 	// Checked last, so that it covers all that was read.
 	if err := verify(n.file, n.debug); err != nil {
-		return nil, err
+		return round{}, err
 	}
 	if !n.passing {
-		n.remember(addresses, symbols, final)
+		n.remember(addresses, r)
 	}
-	return symbols, cmp.Or(putOff, n.err)
+	r.err = cmp.Or(r.err, n.err)
+	r.again = n.deferred && !n.second
+	n.second = true
+	// Many jobs may wait for a second round, so none keeps more than the functions that it found.
+	n.functions, n.buffered, n.source = nil, nil, nil
+	n.native = nativeNames{}
+	return r, nil
 }
 
 // remember caches symbols. Where room is short, it first drops those that this interval has not sampled.
-func (n *naming) remember(addresses []uint64, symbols []Symbol, which []int) {
+func (n *naming) remember(addresses []uint64, r round) {
 	if !n.hasSpareRoom(n.bytes) || n.known.Bytes()+n.bytes > n.allowance() {
 		n.known.shrinkTo(n.sampled)
 	}
-	n.known.add(addresses, symbols, which, n.err)
+	n.known.add(addresses, r.symbols, r.final, n.err)
 	if n.known.Bytes() > n.allowance() {
 		n.known = newMemo() // and what is still being sampled comes back
 	}

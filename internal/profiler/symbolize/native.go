@@ -13,9 +13,9 @@ import (
 // nativeNames are the sources for code that is not Go. They are opened only
 // for such addresses, so a Go program's symbols and DWARF are seldom read.
 type nativeNames struct {
-	wanted *addressSet
+	wanted []uint64
 	// sources are in the order that they are asked.
-	sources []symbolSource
+	sources []*search
 	// The last symbol, which holds from start to end.
 	symbol     string
 	start, end uint64
@@ -31,15 +31,15 @@ type nativeNames struct {
 	unitNumber int
 }
 
-// openNative prepares to name those of the addresses that are not Go. With lines false, it leaves DWARF unread.
-func (n *naming) openNative(addresses []uint64, lines bool) {
+// openNative prepares to name those of the addresses that are not Go.
+func (n *naming) openNative(addresses []uint64) {
 	native := slices.DeleteFunc(slices.Clone(addresses), n.golang.table.Covers)
-	if len(native) == 0 {
+	if len(native) == 0 && len(n.searches) == 0 {
 		return
 	}
 	slices.Sort(native)
 	v := &n.native
-	v.wanted = newAddressSet(native)
+	v.wanted = native
 	v.described = n.file
 	n.addSource(n.file, "symbol table", n.file.ELF)
 	if n.debug != nil && n.debugMatches() {
@@ -54,10 +54,10 @@ func (n *naming) openNative(addresses []uint64, lines bool) {
 			n.addSource(n.file, "MiniDebugInfo's table", inner)
 		}
 	}
-	if !v.described.HasDWARF() {
+	if len(native) == 0 || !v.described.HasDWARF() {
 		return
 	}
-	err := n.openDWARF(lines)
+	err := n.openDWARF()
 	if errors.Is(err, ErrPutOff) {
 		v.linesErr = err
 	} else {
@@ -68,9 +68,19 @@ func (n *naming) openNative(addresses []uint64, lines bool) {
 func (n *naming) addSource(owner *objfile.File, kind string, e *objfile.ELF) {
 	table, err := openSymtab(e)
 	n.note(err)
-	if table != nil {
-		n.native.sources = append(n.native.sources, symbolSource{owner: owner, kind: kind, table: table})
+	if table == nil {
+		return
 	}
+	key := keyOf(owner, kind)
+	s := n.searches[key]
+	if s == nil {
+		s = &search{key: key}
+		n.searches[key] = s
+	}
+	// A download is opened anew for each round.
+	s.owner = owner
+	s.table = table
+	n.native.sources = append(n.native.sources, s)
 }
 
 func (n *naming) debugMatches() bool {
@@ -88,18 +98,18 @@ func (n *naming) debugMatches() bool {
 	return err == nil
 }
 
-func (n *naming) openDWARF(inTime bool) (err error) {
+func (n *naming) openDWARF() (err error) {
 	v := &n.native
 	var supplement dwarf.File
 	if link, id := v.described.SupplementLink(); id != "" {
 		if v.described.Supplement == nil {
 			return objfile.Malformed("the supplementary debug file %q is missing", link)
 		}
-		if supplement, err = n.dwarfOf(v.described.Supplement, inTime); err != nil {
+		if supplement, err = n.dwarfOf(v.described.Supplement); err != nil {
 			return err
 		}
 	}
-	main, err := n.dwarfOf(v.described, inTime)
+	main, err := n.dwarfOf(v.described)
 	if err != nil {
 		return err
 	}
@@ -108,11 +118,12 @@ func (n *naming) openDWARF(inTime bool) (err error) {
 	return nil
 }
 
-func (n *naming) dwarfOf(file *objfile.File, inTime bool) (dwarf.File, error) {
-	index, err := load(n, &n.lineTime, file, "DWARF", func(reserve dwarf.Reserve) (*dwarf.Index, int, error) {
-		if !inTime {
-			return nil, 0, errLate
-		}
+func (n *naming) dwarfOf(file *objfile.File) (dwarf.File, error) {
+	const kind = "DWARF"
+	if !n.second && n.get(keyOf(file, kind)) == nil {
+		return dwarf.File{}, n.deferLines()
+	}
+	index, err := load(n, &n.lineTime, file, kind, func(reserve dwarf.Reserve) (*dwarf.Index, int, error) {
 		index, err := dwarf.ReadIndex(file.ELF, reserve)
 		if err != nil {
 			return nil, 0, err
@@ -120,6 +131,15 @@ func (n *naming) dwarfOf(file *objfile.File, inTime bool) (dwarf.File, error) {
 		return index, index.Bytes(), nil
 	})
 	return dwarf.File{ELF: file.ELF, Index: index}, err
+}
+
+// deferLines leaves DWARF that is not cached to the second round, if the tenant can afford that.
+func (n *naming) deferLines() error {
+	if n.lineTime.Exhausted(n.tenant) {
+		return errNoTime
+	}
+	n.deferred = true
+	return errNotYet
 }
 
 // framesAt returns what DWARF says of an address. Its only error is an ErrPutOff.
@@ -162,6 +182,9 @@ func (n *naming) loadUnit(number int) *outcome[*dwarf.Unit] {
 	if o, ok := n.cache.Get(n.tenant, key).(*outcome[*dwarf.Unit]); ok {
 		return o
 	}
+	if !n.second {
+		return &outcome[*dwarf.Unit]{err: n.deferLines()}
+	}
 	o := readWithin(n, &n.lineTime, v.described, kind, func(reserve dwarf.Reserve) (*dwarf.Unit, int, error) {
 		unit, err := v.reader.ReadUnit(number, reserve)
 		if err != nil {
@@ -180,14 +203,13 @@ func (n *naming) symbolAt(address uint64) string {
 	if v.symbol != "" && v.start <= address && address < v.end {
 		return v.symbol
 	}
-	for i := range v.sources {
-		source := &v.sources[i]
-		if source.found == nil {
-			source.found = n.search(source)
+	for _, source := range v.sources {
+		if !source.done {
+			n.run(source)
 		}
 		var err error
 		v.start = address
-		v.symbol, v.end, err = source.found.lookup(address)
+		v.symbol, v.end, err = source.lookup(address)
 		n.note(err)
 		if v.symbol != "" {
 			break

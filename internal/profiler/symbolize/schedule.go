@@ -14,23 +14,31 @@ const (
 	// Files are read one after another, which takes the least memory. The next one starts early if
 	// the last has taken stallTime, or less where that is needed for all to start within startWindow.
 	stallTime   = 50 * time.Millisecond
-	startWindow = 2 * time.Second
+	startWindow = 3 * time.Second
+	// detailStall is stallTime for the second round, which is in no hurry.
+	detailStall = 250 * time.Millisecond
 	// These limit the files that are being waited for, each of which holds a thread.
 	maxRunningPerTenant = 4
 	maxRunning          = 512
 )
 
-// job is the reading of one file's new addresses.
+// job is the reading of one file's new addresses, in up to two rounds. The first
+// gives function names, and the lines that are at hand. The second reads DWARF
+// and builds indexes, in the time that the first rounds of all files leave.
 type job struct {
 	Request
 	result *Result
 	// missing are the indices in Addresses that the cache has no names for.
 	missing []int
 	names   namesOf
+	// knownErr came with the names that the cache had.
+	knownErr error
 
-	started bool
 	// queued is how many tenants have yet to come to it.
 	queued int
+	// lane has started it, and naming is what its first round has left for a second.
+	lane   *lane
+	naming *naming
 }
 
 // lane is the jobs of the files that one tenant has sampled. A shared file is in several lanes.
@@ -47,6 +55,8 @@ type schedule struct {
 	turn  int
 	// waiting counts the jobs that have not started.
 	waiting, running int
+	// again are the jobs that wait for their second round.
+	again []*job
 }
 
 func newSchedule(s *Symbolizer, jobs []*job) *schedule {
@@ -68,32 +78,43 @@ func newSchedule(s *Symbolizer, jobs []*job) *schedule {
 // run returns once every job has a result.
 func (s *schedule) run() {
 	start := time.Now()
-	finished := make(chan *lane)
+	finished := make(chan *job)
 	stalled := time.NewTimer(stallTime)
 	defer stalled.Stop()
 	for {
-		elapsed := time.Since(start)
-		stalled.Stop()
-		if l, j := s.next(); j != nil {
+		j := s.next()
+		stall := min(stallTime, (startWindow-time.Since(start))/time.Duration(s.waiting+1))
+		if j == nil {
+			j, stall = s.nextAgain(), detailStall
+		}
+		switch {
+		case j != nil:
+			j.lane.running++
+			s.running++
 			go func() {
-				s.read(j, l.tenant, start)
-				finished <- l
+				s.read(j, start.Add(MaxDelay))
+				finished <- j
 			}()
-			stalled.Reset(min(stallTime, (startWindow-elapsed)/time.Duration(s.waiting+1)))
-		} else if s.running == 0 {
+			stalled.Reset(stall)
+		case s.running == 0:
 			return
+		default:
+			stalled.Stop()
 		}
 		select {
-		case l := <-finished:
-			l.running--
+		case done := <-finished:
+			done.lane.running--
 			s.running--
+			if done.naming != nil {
+				s.again = append(s.again, done)
+			}
 		case <-stalled.C:
 		}
 	}
 }
 
 // next takes a job from the next lane that may start one. It returns nil if none may.
-func (s *schedule) next() (*lane, *job) {
+func (s *schedule) next() *job {
 	for full := 0; full < len(s.lanes) && s.running < maxRunning; {
 		s.turn %= len(s.lanes)
 		l := s.lanes[s.turn]
@@ -107,14 +128,23 @@ func (s *schedule) next() (*lane, *job) {
 			s.lanes = slices.Delete(s.lanes, s.turn, s.turn+1)
 			continue
 		}
-		j.started = true
-		l.running++
-		s.running++
+		j.lane = l
 		s.waiting--
 		s.turn++
-		return l, j
+		return j
 	}
-	return nil, nil
+	return nil
+}
+
+// nextAgain takes a job for its second round, or returns nil.
+func (s *schedule) nextAgain() *job {
+	i := slices.IndexFunc(s.again, func(j *job) bool { return j.lane.running < maxRunningPerTenant })
+	if i < 0 || s.running >= maxRunning {
+		return nil
+	}
+	j := s.again[i]
+	s.again = slices.Delete(s.again, i, i+1)
+	return j
 }
 
 // take returns a lane's next job. A tenant that is at one of its limits leaves a shared file to the others.
@@ -123,7 +153,7 @@ func (s *schedule) take(l *lane) *job {
 		j := l.jobs[0]
 		l.jobs = l.jobs[1:]
 		j.queued--
-		if !j.started && (j.queued == 0 || s.inGoodStanding(l.tenant, j)) {
+		if j.lane == nil && (j.queued == 0 || s.inGoodStanding(l.tenant, j)) {
 			return j
 		}
 	}

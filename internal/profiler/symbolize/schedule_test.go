@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/support/guard"
+	"github.com/otelcol-perf/otelcol-perf/internal/testbed"
 )
 
 // delayedReader calls wait before each read.
@@ -96,6 +97,33 @@ func TestAHungFileIsWaitedForOnceAndSparesItsTenantsOtherFiles(t *testing.T) {
 		assert.Equal(t, fileTimeout, v.name(s))
 		assert.Zero(t, v.name(s))
 	})
+}
+
+func TestDWARFThatHangsLeavesFunctionNames(t *testing.T) {
+	data := read(t, testbed.CWorkload(t, "loop", "-g"))
+	want, file := functions(t, data)[0], open(t, data)
+	synctest.Test(t, func(t *testing.T) {
+		release := make(chan struct{})
+		defer close(release)
+		file.ReaderAt = hangingReader{file.ReaderAt, int64(file.Section(".debug_info").Offset), release}
+		symbols, err := New("", roomy()).File(file, []uint64{want.Value})
+		assert.ErrorIs(t, err, guard.ErrStuck)
+		assert.Equal(t, want.Name, outermost(symbols[0]))
+	})
+}
+
+// hangingReader hangs at one offset.
+type hangingReader struct {
+	io.ReaderAt
+	offset  int64
+	release chan struct{}
+}
+
+func (r hangingReader) ReadAt(p []byte, offset int64) (int, error) {
+	if offset == r.offset {
+		<-r.release
+	}
+	return r.ReaderAt.ReadAt(p, offset)
 }
 
 func TestSlowFilesDoNotAddUp(t *testing.T) {

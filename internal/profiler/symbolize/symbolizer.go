@@ -24,6 +24,9 @@ const (
 	symbolShare = 0.3
 	// lineShare is for DWARF, and for the indexes of symbol tables.
 	lineShare = 0.4
+	// These are the least credit of each, which is what a small machine gets.
+	symbolCredit = 2 * time.Second
+	lineCredit   = time.Second
 )
 
 // ErrPutOff means that some names or lines are left to a later interval, to keep within a budget.
@@ -35,6 +38,7 @@ var ErrCacheTooSmall = fmt.Errorf("%w for the cache", objfile.ErrTooLarge)
 var (
 	errNoTime = fmt.Errorf("%w to keep within cpu_budget_percent", ErrPutOff)
 	errNoRoom = fmt.Errorf("%w to keep within memory_budget_mib", ErrPutOff)
+	errNotYet = fmt.Errorf("%w to the second round", ErrPutOff)
 	errLate   = fmt.Errorf("%w, since the file %w", ErrPutOff, guard.ErrStuck)
 )
 
@@ -100,8 +104,8 @@ func New(proc string, c *cache.Cache) *Symbolizer {
 // has the CPU time of every read added to a meter. It may be called before the first use of Files.
 func (s *Symbolizer) SetBudget(cores float64, meter *budget.Meter) {
 	s.meter = meter
-	s.symbolTime.Cores = symbolShare * cores
-	s.lineTime.Cores = lineShare * cores
+	s.symbolTime = budget.Allowance{Cores: symbolShare * cores, MinCredit: symbolCredit}
+	s.lineTime = budget.Allowance{Cores: lineShare * cores, MinCredit: lineCredit}
 }
 
 // Request asks for the names of virtual addresses in a file. It is fastest if they are in order.
@@ -133,7 +137,7 @@ func (s *Symbolizer) Files(requests []Request) []Result {
 		var missing []int
 		missing, result.Err = names.known.recall(request.Addresses, result.Symbols)
 		if len(missing) > 0 {
-			jobs = append(jobs, &job{Request: request, result: result, missing: missing, names: names})
+			jobs = append(jobs, &job{Request: request, result: result, missing: missing, knownErr: result.Err, names: names})
 		}
 	}
 	s.indexTime.Store(int64(s.lineTime.Cores * float64(time.Since(s.named))))
@@ -166,40 +170,63 @@ func resourceOf(file *objfile.File, tenant uint64) guard.Resource {
 	return resource
 }
 
-// read does a job on behalf of a tenant, and fills in its result. The interval's naming began at start.
-func (s *Symbolizer) read(j *job, tenant uint64, start time.Time) {
-	elapsed := time.Since(start)
-	timeout := min(fileTimeout, MaxDelay-elapsed)
-	if timeout < stallTime {
-		j.result.Err = errLate
-		return
-	}
-	// Otherwise each tenant that shares a hung file would wait for it in turn.
-	if _, stuck := s.reading.Load(j.File); stuck {
-		j.result.Err = guard.ErrStuck
-		return
-	}
-	// The call may outlive the request, so it has its own copies.
-	n := &naming{
-		Symbolizer: s, namesOf: j.names, file: j.File, debug: j.File.Debug,
-		tenant: tenant, tenants: slices.Clone(j.Tenants), sampled: slices.Clone(j.Addresses),
-		hurried: elapsed > MaxDelay/2,
+// read does a job's next round, and fills in its result. It leaves j.naming set if a second round is wanted.
+func (s *Symbolizer) read(j *job, deadline time.Time) {
+	n := j.naming
+	j.naming = nil
+	if n == nil {
+		// The call may outlive the request, so it has its own copies.
+		n = &naming{
+			Symbolizer: s, namesOf: j.names, file: j.File, debug: j.File.Debug,
+			tenant: j.lane.tenant, tenants: slices.Clone(j.Tenants), sampled: slices.Clone(j.Addresses),
+			searches: map[cache.Key]*search{},
+		}
 	}
 	wanted := make([]uint64, len(j.missing))
 	for i, at := range j.missing {
 		wanted[i] = j.Addresses[at]
 	}
-	found, err := guard.Call(&s.guard, resourceOf(j.File, tenant), timeout, func() (symbols []Symbol, err error) {
-		s.reading.Store(n.file, true)
-		defer s.reading.Delete(n.file)
-		cost := guard.CPUTime(func() { symbols, err = n.name(wanted) })
-		s.meter.Add(cost - n.borrowed)
-		return symbols, err
-	}, nil)
-	for i, symbol := range found {
-		j.result.Symbols[j.missing[i]] = symbol
+	r, err := n.guardedRound(wanted, min(fileTimeout, time.Until(deadline)))
+	if err != nil {
+		if len(wanted) > 0 { // or else only an index is lost
+			j.result.Err = err
+		}
+		return
 	}
-	j.result.Err = cmp.Or(err, j.result.Err)
+	var unfinished []int
+	for i, symbol := range r.symbols {
+		at := j.missing[i]
+		// A second round that was cut short takes no name away.
+		if len(symbol.Lines) > 0 || len(j.result.Symbols[at].Lines) == 0 {
+			j.result.Symbols[at] = symbol
+		}
+		if !r.final[i] {
+			unfinished = append(unfinished, at)
+		}
+	}
+	j.missing = unfinished
+	j.result.Err = cmp.Or(r.err, j.knownErr)
+	if r.again {
+		j.naming = n
+	}
+}
+
+func (n *naming) guardedRound(addresses []uint64, timeout time.Duration) (round, error) {
+	if timeout < stallTime {
+		return round{}, errLate
+	}
+	// Otherwise each tenant that shares a hung file would wait for it in turn.
+	if _, stuck := n.reading.Load(n.file); stuck {
+		return round{}, guard.ErrStuck
+	}
+	return guard.Call(&n.guard, resourceOf(n.file, n.tenant), timeout, func() (r round, err error) {
+		n.reading.Store(n.file, true)
+		defer n.reading.Delete(n.file)
+		n.borrowed = 0
+		cost := guard.CPUTime(func() { r, err = n.name(addresses) })
+		n.meter.Add(cost - n.borrowed)
+		return r, err
+	}, nil)
 }
 
 // namesKey says whose debug files gave the names, since those may be one tenant's own.

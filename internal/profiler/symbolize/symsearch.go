@@ -2,6 +2,7 @@ package symbolize
 
 import (
 	"cmp"
+	"unsafe"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/cache"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/objfile"
@@ -20,40 +21,56 @@ type searchedOnce struct{}
 
 func (searchedOnce) Bytes() int { return entryOverhead }
 
-// symbolSource is one of the symbol tables that may name a file's addresses.
-type symbolSource struct {
-	// owner and kind are its key in the cache.
+// search is the search of one of the symbol tables that may name a file's addresses.
+type search struct {
+	matches
+	// owner is the file that has the table.
 	owner *objfile.File
-	kind  string
-	table *symtab
-	// found is nil until the table has been searched.
-	found *matches
+	key   cache.Key
+	done  bool
+	// toIndex is set if the table is worth an index.
+	toIndex *extent
 }
 
-// search finds the functions around all the native addresses that are being named.
-func (n *naming) search(source *symbolSource) *matches {
-	m := &matches{table: source.table, wanted: n.native.wanted}
-	err := n.reserving(source.owner, source.kind+" matches", func(reserve dwarf.Reserve) error {
-		m.reserve = reserve
-		if source.table.count <= smallTable {
-			return m.table.each(0, m.table.count, m.consider)
-		}
-		return n.searchLarge(source, m)
+func (s *search) keyOf(what string) cache.Key {
+	key := s.key
+	key.Kind += " " + what
+	return key
+}
+
+// run finds the functions around all the native addresses that are being named.
+func (n *naming) run(s *search) {
+	s.done = true
+	wanted := newAddressSet(n.native.wanted)
+	err := n.reserving(s.owner, s.key.Kind, func(reserve dwarf.Reserve) error {
+		var refused error
+		err := n.eachCandidate(s, func(_ int, fn function) {
+			if !wanted.anyIn(fn) || refused != nil {
+				return
+			}
+			if len(s.functions) == cap(s.functions) {
+				refused = reserve(2 * len(s.functions) * int(unsafe.Sizeof(fn)))
+			}
+			s.functions = append(s.functions, fn)
+		})
+		return cmp.Or(err, refused)
 	})
-	if err = cmp.Or(err, m.err); err != nil {
+	if err != nil {
 		n.note(err)
-		m.functions = nil
+		s.functions = nil
 	}
-	m.sort()
-	return m
+	s.sort()
 }
 
-// searchLarge reads only what the table's index points to, or else all of the table.
-func (n *naming) searchLarge(source *symbolSource, m *matches) error {
-	index, indexed := n.get(source.indexKey()).(*symbolIndex)
+// eachCandidate visits the functions that the table's index points to, or else all of them.
+func (n *naming) eachCandidate(s *search, visit func(int, function)) error {
+	if s.table.count <= smallTable {
+		return s.table.each(0, s.table.count, visit)
+	}
+	index, indexed := n.get(s.keyOf("index")).(*symbolIndex)
 	if indexed && index.starts != nil {
-		for _, r := range index.rangesFor(m.table, m.wanted.sorted) {
-			if err := m.table.each(r.from, r.to, m.consider); err != nil {
+		for _, r := range index.rangesFor(s.table, n.native.wanted) {
+			if err := s.table.each(r.from, r.to, visit); err != nil {
 				return err
 			}
 		}
@@ -61,47 +78,52 @@ func (n *naming) searchLarge(source *symbolSource, m *matches) error {
 	}
 	var functions extent
 	err := n.spend(&n.symbolTime, func() error {
-		return m.table.each(0, m.table.count, func(entry int, fn function) {
+		return s.table.each(0, s.table.count, func(entry int, fn function) {
 			functions.add(fn)
-			m.consider(entry, fn)
+			visit(entry, fn)
 		})
 	})
-	if err == nil && !indexed {
-		n.indexIfWorthwhile(source, functions)
+	if err != nil || indexed {
+		return err
 	}
-	return err
+	if s.table.count > hugeTable && n.get(s.keyOf("searched")) == nil {
+		n.cache.Put(n.tenant, s.keyOf("searched"), searchedOnce{})
+	} else if n.mayIndex(s, functions) {
+		s.toIndex = &functions
+		n.deferred = true
+	}
+	return nil
 }
 
-func (s *symbolSource) indexKey() cache.Key { return keyOf(s.owner, s.kind+" index") }
-
-// indexIfWorthwhile may fail quietly, since another pass can stand in for the index.
-func (n *naming) indexIfWorthwhile(source *symbolSource, functions extent) {
-	searched := keyOf(source.owner, source.kind+" searched")
-	if source.table.count > hugeTable && n.get(searched) == nil {
-		n.cache.Put(n.tenant, searched, searchedOnce{})
-		return
-	}
-	// Many are needed at once when the agent starts, so they are spread over intervals.
-	if source.table.count > hugeTable && n.lineTime.Cores > 0 && n.indexTime.Load() <= 0 {
-		return
+func (n *naming) mayIndex(s *search, functions extent) bool {
+	// Many huge tables need an index at once when the agent starts, so those are spread over intervals.
+	if s.table.count > hugeTable && n.lineTime.Cores > 0 && n.indexTime.Load() <= 0 {
+		return false
 	}
 	// An index that displaced another would be displaced in turn, and building both costs more than passes do.
-	if functions.indexBytes() > n.cache.Room(n.tenant) {
-		return
-	}
-	// Passes give names, so their allowance is the last to pay for an index.
-	allowance := &n.lineTime
-	if allowance.Exhausted(n.tenant) {
-		allowance = &n.symbolTime
-	}
-	var index *symbolIndex
-	before := n.borrowed
-	err := n.spend(allowance, func() (err error) {
-		index, err = buildIndex(source.table, functions)
-		return err
-	})
-	n.indexTime.Add(int64(before - n.borrowed))
-	if err == nil && source.owner.Verify() == nil {
-		n.putIndex(source.indexKey(), index)
+	return functions.indexBytes() <= n.cache.Room(n.tenant)
+}
+
+// buildIndexes may fail quietly, since another pass can stand in for an index.
+func (n *naming) buildIndexes() {
+	for _, s := range n.native.sources {
+		if s.toIndex == nil || !n.mayIndex(s, *s.toIndex) {
+			continue
+		}
+		// Passes give names, so their allowance is the last to pay for an index.
+		allowance := &n.lineTime
+		if allowance.Exhausted(n.tenant) {
+			allowance = &n.symbolTime
+		}
+		var index *symbolIndex
+		before := n.borrowed
+		err := n.spend(allowance, func() (err error) {
+			index, err = buildIndex(s.table, *s.toIndex)
+			return err
+		})
+		n.indexTime.Add(int64(before - n.borrowed))
+		if err == nil && s.owner.Verify() == nil {
+			n.putIndex(s.keyOf("index"), index)
+		}
 	}
 }

@@ -9,10 +9,8 @@ import (
 	"sort"
 	"strings"
 	"sync"
-	"unsafe"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/objfile"
-	"github.com/otelcol-perf/otelcol-perf/internal/profiler/symbolize/dwarf"
 )
 
 const (
@@ -116,7 +114,7 @@ type addressSet struct {
 	sorted    []uint64
 	low, high uint64
 	// The range is cut into equal cells, and first has the index of the first address in or after each.
-	shift int
+	shift uint8
 	first []uint32
 }
 
@@ -124,7 +122,7 @@ type addressSet struct {
 func newAddressSet(sorted []uint64) *addressSet {
 	const cellsPerAddress, maxCells = 32, 1 << 15
 	s := &addressSet{sorted: sorted, low: sorted[0], high: sorted[len(sorted)-1]}
-	s.shift = bits.Len64((s.high - s.low) / uint64(min(cellsPerAddress*len(sorted), maxCells)))
+	s.shift = uint8(bits.Len64((s.high - s.low) / uint64(min(cellsPerAddress*len(sorted), maxCells))))
 	s.first = make([]uint32, (s.high-s.low)>>s.shift+1)
 	i := 0
 	for cell := range s.first {
@@ -148,23 +146,10 @@ func (s *addressSet) anyIn(fn function) bool {
 	return rest[i] <= fn.last()
 }
 
-// matches are the functions of a table that cover any of a set of addresses.
+// matches are the functions of a table that cover any of the wanted addresses.
 type matches struct {
 	table     *symtab
-	wanted    *addressSet
-	reserve   dwarf.Reserve
 	functions []function
-	err       error
-}
-
-func (m *matches) consider(_ int, fn function) {
-	if !m.wanted.anyIn(fn) || m.err != nil {
-		return
-	}
-	if len(m.functions) == cap(m.functions) {
-		m.err = m.reserve(2 * len(m.functions) * int(unsafe.Sizeof(fn)))
-	}
-	m.functions = append(m.functions, fn)
 }
 
 func (m *matches) sort() {
