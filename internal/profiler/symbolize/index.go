@@ -64,7 +64,14 @@ func (n *naming) reserving(file *objfile.File, kind string, read func(dwarf.Rese
 			n.cache.Delete(key)
 		}
 	}()
+	calls, clock := 0, guard.ThreadTime()
 	return read(func(bytes int) error {
+		calls++
+		if calls%4 == 0 {
+			now := guard.ThreadTime()
+			n.worked.Add(int64(now - clock))
+			clock = now
+		}
 		if bytes > n.allowance() {
 			return fmt.Errorf("%w: its %s needs over %d bytes", ErrCacheTooSmall, kind, n.allowance())
 		}

@@ -4,8 +4,6 @@ import (
 	"bufio"
 	"bytes"
 	"cmp"
-	"encoding/binary"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -22,7 +20,7 @@ const (
 	KernelBPF   = "[bpf]"
 )
 
-const maxKernelFunctions = 2 << 20
+const maxKernelSymbols = 4 << 20
 
 // ErrKernelHidden means that kallsyms shows no addresses.
 var ErrKernelHidden = errors.New("kernel addresses are hidden: grant CAP_SYSLOG, and set kernel.kptr_restrict to 0 or 1")
@@ -39,6 +37,8 @@ type KernelSymbol struct {
 }
 
 type kallsyms struct {
+	// packed has the functions of the image, and functions the rest.
+	packed    packedFunctions
 	functions []kernelFunction
 	names     []byte
 	owners    []string
@@ -59,21 +59,16 @@ type span struct{ start, end uint64 }
 func (s span) holds(address uint64) bool { return s.start <= address && address < s.end }
 
 func (k *kallsyms) Bytes() int {
-	return cap(k.functions)*int(unsafe.Sizeof(kernelFunction{})) + cap(k.names) + 32*len(k.programSizes)
+	return k.packed.bytes + cap(k.functions)*int(unsafe.Sizeof(kernelFunction{})) + cap(k.names) + 32*len(k.programSizes)
 }
 
 // parseKallsyms reads lines of "address type name", with a tab and "[owner]" outside the image.
 func parseKallsyms(r io.Reader, modules map[string]span) (*kallsyms, error) {
-	// Pages that are never touched cost nothing, and growing would touch each several times.
-	const usualFunctions, usualName = 128 << 10, 24
-	k := &kallsyms{
-		owners: []string{KernelImage}, modules: modules,
-		functions: make([]kernelFunction, 0, usualFunctions), names: make([]byte, 0, usualFunctions*usualName),
-	}
+	k := &kallsyms{owners: []string{KernelImage}, modules: modules}
 	owners := map[string]uint16{}
 	lines := bufio.NewScanner(r)
 	lines.Buffer(make([]byte, 64<<10), 64<<10)
-	for lines.Scan() && len(k.functions) < maxKernelFunctions {
+	for count := 0; count < maxKernelSymbols && lines.Scan(); count++ {
 		address, rest, ok := cutAddress(lines.Bytes())
 		if !ok || len(rest) < 3 {
 			return nil, fmt.Errorf("kallsyms has the line %q", lines.Text())
@@ -89,6 +84,9 @@ func parseKallsyms(r io.Reader, modules map[string]span) (*kallsyms, error) {
 			k.image.end = address
 		}
 		if kind := rest[0] | 0x20; kind != 't' && kind != 'w' || isKernelMarker(name) {
+			continue
+		}
+		if len(owner) == 0 && k.packed.add(address, name) {
 			continue
 		}
 		var number uint16
@@ -107,6 +105,7 @@ func parseKallsyms(r io.Reader, modules map[string]span) (*kallsyms, error) {
 	if k.image.start == 0 {
 		return nil, ErrKernelHidden
 	}
+	k.packed.flush()
 	// Of the symbols at one address, the kernel lists the best first.
 	slices.SortStableFunc(k.functions, func(a, b kernelFunction) int { return cmp.Compare(a.address, b.address) })
 	k.functions = slices.Clone(slices.CompactFunc(k.functions, func(a, b kernelFunction) bool { return a.address == b.address }))
@@ -114,16 +113,32 @@ func parseKallsyms(r io.Reader, modules map[string]span) (*kallsyms, error) {
 	return k, nil
 }
 
+// notHex is the value in hexDigits of a byte that is no digit.
+const notHex = 0x10
+
+var hexDigits = func() (values [256]byte) {
+	for c := range values {
+		values[c] = byte(min(uint(strings.IndexByte("0123456789abcdef", byte(c))), notHex))
+	}
+	return values
+}()
+
 // cutAddress takes the digits and the space that start a line. strconv takes several times as long over the usual sixteen.
 func cutAddress(line []byte) (address uint64, rest []byte, ok bool) {
-	digits, rest, _ := bytes.Cut(line, []byte(" "))
-	var raw [8]byte
-	if len(digits) != 2*len(raw) {
-		address, err := strconv.ParseUint(string(digits), 16, 64)
-		return address, rest, err == nil
+	const usual = 16
+	if len(line) > usual && line[usual] == ' ' {
+		var all byte
+		for _, c := range line[:usual] {
+			all |= hexDigits[c]
+			address = address<<4 | uint64(hexDigits[c])
+		}
+		if all < notHex {
+			return address, line[usual+1:], true
+		}
 	}
-	_, err := hex.Decode(raw[:], digits)
-	return binary.BigEndian.Uint64(raw[:]), rest, err == nil
+	digits, rest, _ := bytes.Cut(line, []byte(" "))
+	address, err := strconv.ParseUint(string(digits), 16, 64)
+	return address, rest, err == nil
 }
 
 // isKernelMarker is true for symbols that mark padding or the bounds of a section.
@@ -133,22 +148,23 @@ func isKernelMarker(name []byte) bool {
 }
 
 func (k *kallsyms) lookup(address uint64) KernelSymbol {
-	after := sort.Search(len(k.functions), func(i int) bool { return k.functions[i].address > address })
-	if after == 0 {
-		return KernelSymbol{Module: KernelImage}
+	start, name := k.packed.lookup(address)
+	owner := KernelImage
+	if after := sort.Search(len(k.functions), func(i int) bool { return k.functions[i].address > address }); after > 0 {
+		if fn := k.functions[after-1]; fn.address > start {
+			start, name, owner = fn.address, string(k.names[fn.name:][:fn.length]), k.owners[fn.owner]
+		}
 	}
-	fn := k.functions[after-1]
-	owner := k.owners[fn.owner]
 	extent, isModule := k.modules[owner]
 	if owner == KernelImage {
 		extent = k.image
 	} else if !isModule {
-		extent = span{fn.address, fn.address + k.programSizes[fn.address]}
+		extent = span{start, start + k.programSizes[start]}
 	}
-	if !extent.holds(address) {
+	if name == "" || !extent.holds(address) {
 		return KernelSymbol{Module: KernelImage}
 	}
-	return KernelSymbol{Name: string(k.names[fn.name:][:fn.length]), Module: owner, Offset: address - extent.start}
+	return KernelSymbol{Name: name, Module: owner, Offset: address - extent.start}
 }
 
 // parseModules reads /proc/modules, whose lines are "name size users dependants state address".

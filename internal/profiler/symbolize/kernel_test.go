@@ -3,6 +3,7 @@ package symbolize
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -69,11 +70,13 @@ func TestHiddenAddressesAreReported(t *testing.T) {
 func TestKernelSymbolsMayComeInAnyOrder(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		lines := []string{"1 D _stext", "ffff D _etext"}
-		starts := rapid.SliceOfNDistinct(rapid.Uint64Range(1, 1000), 1, 30, rapid.ID).Draw(t, "starts")
+		starts := rapid.SliceOfNDistinct(rapid.Uint64Range(1, 1000), 1, 300, rapid.ID).Draw(t, "starts")
 		for _, start := range starts {
-			lines = append(lines, fmt.Sprintf("%x t f%d", 16*start, start))
+			lines = append(lines, fmt.Sprintf("%016x t f%d", 16*start, start))
 		}
-		k, err := parseKallsyms(strings.NewReader(strings.Join(rapid.Permutation(lines).Draw(t, "order"), "\n")), nil)
+		lines = rapid.Permutation(lines).Draw(t, "order")
+		slices.Sort(lines[:rapid.IntRange(0, len(lines)).Draw(t, "in order")])
+		k, err := parseKallsyms(strings.NewReader(strings.Join(lines, "\n")), nil)
 		require.NoError(t, err)
 		for _, start := range starts {
 			require.Equal(t, fmt.Sprintf("f%d", start), k.lookup(16*start+15).Name)

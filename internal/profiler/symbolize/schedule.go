@@ -15,8 +15,9 @@ const (
 	// the last has taken stallTime, or less where that is needed for all to start within startWindow.
 	stallTime   = 50 * time.Millisecond
 	startWindow = 3 * time.Second
-	// detailStall is stallTime for the second round, which is in no hurry.
+	// Second rounds are in no hurry. The next starts early only if none has had detailWork of CPU time in detailStall.
 	detailStall = 250 * time.Millisecond
+	detailWork  = 2 * time.Millisecond
 	// These limit the files that are being waited for, each of which holds a thread.
 	maxRunningPerTenant = 4
 	maxRunning          = 512
@@ -57,6 +58,8 @@ type schedule struct {
 	waiting, running int
 	// again are the jobs that wait for their second round.
 	again []*job
+	// second is the latest job to have started that round, until it ends or stalls.
+	second *job
 }
 
 func newSchedule(s *Symbolizer, jobs []*job) *schedule {
@@ -79,37 +82,52 @@ func newSchedule(s *Symbolizer, jobs []*job) *schedule {
 func (s *schedule) run() {
 	start := time.Now()
 	finished := make(chan *job)
-	stalled := time.NewTimer(stallTime)
-	defer stalled.Stop()
+	launch := func(j *job) {
+		j.lane.running++
+		s.running++
+		go func() {
+			s.read(j, start.Add(MaxDelay))
+			finished <- j
+		}()
+	}
+	var worked int64
 	for {
-		j := s.next()
-		stall := min(stallTime, (startWindow-time.Since(start))/time.Duration(s.waiting+1))
-		if j == nil {
-			j, stall = s.nextAgain(), detailStall
+		var stalled, check <-chan time.Time
+		if j := s.next(); j != nil {
+			launch(j)
+			stalled = time.After(min(stallTime, (startWindow-time.Since(start))/time.Duration(s.waiting+1)))
+		} else {
+			if j := s.nextAgain(); j != nil {
+				launch(j)
+			}
+			if s.second != nil {
+				worked = s.worked.Load()
+				check = time.After(detailStall)
+			}
 		}
-		switch {
-		case j != nil:
-			j.lane.running++
-			s.running++
-			go func() {
-				s.read(j, start.Add(MaxDelay))
-				finished <- j
-			}()
-			stalled.Reset(stall)
-		case s.running == 0:
+		if s.running == 0 {
 			return
-		default:
-			stalled.Stop()
 		}
 		select {
-		case done := <-finished:
-			done.lane.running--
-			s.running--
-			if done.naming != nil {
-				s.again = append(s.again, done)
+		case j := <-finished:
+			s.finish(j)
+		case <-stalled:
+		case <-check:
+			if s.worked.Load()-worked < int64(detailWork) {
+				s.second = nil
 			}
-		case <-stalled.C:
 		}
+	}
+}
+
+func (s *schedule) finish(j *job) {
+	j.lane.running--
+	s.running--
+	if j == s.second {
+		s.second = nil
+	}
+	if j.naming != nil {
+		s.again = append(s.again, j)
 	}
 }
 
@@ -139,11 +157,12 @@ func (s *schedule) next() *job {
 // nextAgain takes a job for its second round, or returns nil.
 func (s *schedule) nextAgain() *job {
 	i := slices.IndexFunc(s.again, func(j *job) bool { return j.lane.running < maxRunningPerTenant })
-	if i < 0 || s.running >= maxRunning {
+	if i < 0 || s.running >= maxRunning || s.second != nil {
 		return nil
 	}
 	j := s.again[i]
 	s.again = slices.Delete(s.again, i, i+1)
+	s.second = j
 	return j
 }
 

@@ -93,6 +93,8 @@ type Symbolizer struct {
 	// their files, the keys that they are reading for the cache, and the bytes that they hold.
 	reading, loading sync.Map
 	reserved         atomic.Int64
+	// worked is the nanoseconds of CPU time that long reads have taken, which tells a busy one from a hung one.
+	worked atomic.Int64
 }
 
 // New returns a Symbolizer that reads the kernel's symbols from the given /proc.

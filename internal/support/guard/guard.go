@@ -106,8 +106,8 @@ func measured[T any](charge func(time.Duration), fn func() (T, error)) (T, error
 	if charge != nil {
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
-		before := threadTime()
-		defer func() { charge(threadTime() - before) }()
+		before := ThreadTime()
+		defer func() { charge(ThreadTime() - before) }()
 	}
 	return fn()
 }

@@ -13,7 +13,7 @@ func TestACallThatEndsLateIsCharged(t *testing.T) {
 	g := Guard{Charge: func(cost time.Duration) { charged <- cost }}
 	_, err := Call(&g, Resource{}, 10*work, func() (any, error) {
 		<-release
-		for start := threadTime(); threadTime()-start < work; {
+		for start := ThreadTime(); ThreadTime()-start < work; {
 			continue
 		}
 		return nil, nil

@@ -4,5 +4,5 @@ package guard
 
 import "time"
 
-// threadTime is not measured where there is no profiler to budget.
-func threadTime() time.Duration { return 0 }
+// ThreadTime is not measured where there is no profiler to budget.
+func ThreadTime() time.Duration { return 0 }
