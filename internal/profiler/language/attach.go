@@ -74,7 +74,9 @@ func (in *instance) isMapped(view *process.View) bool {
 }
 
 func (a *attached) add(in *instance) {
-	a.instances = append(a.instances, in)
+	// They are asked in the order of their runtimes, so that a fallback can come last.
+	i, _ := slices.BinarySearchFunc(a.instances, in, func(a, b *instance) int { return a.runtime - b.runtime })
+	a.instances = slices.Insert(a.instances, i, in)
 	if _, ok := in.Instance.(Stepper); ok {
 		a.steppers++
 	}

@@ -17,6 +17,7 @@ type Set struct {
 	recognizer recognizer
 	hints      hints
 	detachers  []detacher
+	walks      uint64
 
 	// These are of the sample in hand.
 	stack    Stack
@@ -49,7 +50,8 @@ func (set *Set) Walker() *unwind.Walker { return set.walker }
 func (set *Set) Walk(sample Context) *Stack {
 	s := &set.stack
 	s.Context, s.Labels, s.Notes, s.drops, s.insertions = sample, nil, s.Notes[:0], s.drops[:0], s.insertions[:0]
-	set.attached = nil
+	set.walks++
+	s.Walk, set.attached = set.walks, nil
 	if s.View.Process != nil {
 		set.walker.Complete(s.Input)
 		if s.Fetcher.Pending() {

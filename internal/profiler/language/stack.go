@@ -18,6 +18,10 @@ type Context struct {
 	Dropped map[Drop]uint64
 	// OpenMemory is how Read reaches a thread's memory.
 	OpenMemory func(tid, pid uint32) Memory
+	// OpenRanges does the same for many pieces at once. Use its result only in a function that is given to Read.
+	OpenRanges func(tid, pid uint32) Ranges
+	// Walk differs each time that a sample is walked, so that a Stepper can keep what it finds until Extend.
+	Walk uint64
 }
 
 // Tenant is whose the sample is, for the cache.

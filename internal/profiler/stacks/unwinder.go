@@ -100,7 +100,7 @@ func (u *Unwinder) Unwind(batch *Batch, s *bpf.Sample, task aggregate.Task, to R
 
 func (u *Unwinder) try(input *unwind.Input, batch *Batch, task aggregate.Task, to Receiver) (delivered bool) {
 	u.walking = input.Sample
-	stack := u.runtimes.Walk(language.Context{Input: input, Interval: batch.number, Dropped: batch.Dropped, OpenMemory: language.MemoryOf})
+	stack := u.runtimes.Walk(language.Context{Input: input, Interval: batch.number, Dropped: batch.Dropped, OpenMemory: language.MemoryOf, OpenRanges: language.RangesOf})
 	if stack == nil {
 		return false
 	}

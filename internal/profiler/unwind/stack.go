@@ -69,6 +69,8 @@ type Native struct {
 	Address, SP, FP uint64
 	// Code is an index into Stack.Code.
 	Code int
+	// Named is set by a runtime that has put a frame of its own in this one's place, so that no later runtime does.
+	Named bool
 }
 
 // Code is a mapping that a stack goes through.

@@ -80,7 +80,7 @@ func (in *instance) Detach() { in.host.Cache.Delete(in.key) }
 
 // Extend implements language.Instance.
 func (in *instance) Extend(s *language.Stack, _ language.Record) {
-	if !slices.ContainsFunc(s.Code, func(code unwind.Code) bool { return isGenerated(code.Mapping.Source, code.File) }) {
+	if !slices.ContainsFunc(s.Native, func(native unwind.Native) bool { return lacksName(s, native) }) {
 		return
 	}
 	if in.engine == nil {
@@ -98,9 +98,15 @@ func (in *instance) Extend(s *language.Stack, _ language.Record) {
 	in.note(s)
 }
 
+// lacksName is true of generated code that no other runtime has named.
+func lacksName(s *language.Stack, native unwind.Native) bool {
+	code := s.Code[native.Code]
+	return !native.Named && isGenerated(code.Mapping.Source, code.File)
+}
+
 func (n *names) name(s *language.Stack) {
 	for i, native := range s.Native {
-		if code := s.Code[native.Code]; isGenerated(code.Mapping.Source, code.File) && !n.file.behind {
+		if lacksName(s, native) && !n.file.behind {
 			if e := n.code.find(native.Address); e != nil {
 				*s.Frame(i) = s.Table.Line(e.function, 0)
 			}
@@ -167,6 +173,10 @@ func (in *instance) look(s *language.Stack, known *names) *names {
 
 func (in *instance) note(s *language.Stack) {
 	const convincing = 10
+	// A runtime that is read from its own memory needs no flags.
+	if slices.ContainsFunc(s.Notes, func(n language.Note) bool { return n.Lack == "" && strings.HasPrefix(n.Runtime, in.engine.name) }) {
+		return
+	}
 	if last := s.Code[s.Native[len(s.Native)-1].Code]; s.End == unwind.Incomplete && isGenerated(last.Mapping.Source, last.File) {
 		in.broken = min(in.broken+1, 2*convincing)
 	} else {
