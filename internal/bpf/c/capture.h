@@ -74,7 +74,7 @@ INLINE void read_task(struct task_struct *task, struct sample_header *header)
 }
 
 // Completes and sends a draft that has its cgroups, time and weight. `interrupted` is the context again, if it is an event's.
-INLINE bool capture(void *context, struct sample_context *interrupted, struct task_struct *task, struct draft *draft)
+INLINE bool capture(void *context, struct bpf_perf_event_data *interrupted, struct task_struct *task, struct draft *draft)
 {
 	struct sample *sample = &draft->sample;
 	struct sample_header *header = &sample->header;

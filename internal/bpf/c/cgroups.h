@@ -55,9 +55,13 @@ GLOBAL int wanted_by_ancestors(u64 set, int has_v1_cgroups)
 	return true;
 }
 
-// Fills in the draft's cgroups and policy. The task is the current one.
-INLINE void read_cgroups(struct task_struct *task, struct draft *draft)
+// Fills in the draft's cgroups and policy, for the current task.
+GLOBAL int read_cgroups(enum draft_slot slot)
 {
+	struct draft *draft = draft_in(slot);
+	if (!draft)
+		return 0;
+	struct task_struct *task = bpf_get_current_task();
 	u64 key, *ids = draft->sample.words;
 	u16 *count = &draft->sample.header.cgroup_count;
 	// Such a kernel also gives the current task a type, which saves up to 20 calls of a helper.
@@ -73,7 +77,7 @@ INLINE void read_cgroups(struct task_struct *task, struct draft *draft)
 		draft->policy = undecided;
 	else
 		draft->policy = (struct policy){};
-	FORGET();
+	return 0;
 }
 
 INLINE int report_cgroup(struct cgroup *cgroup, enum record_kind kind)

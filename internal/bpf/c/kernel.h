@@ -78,8 +78,8 @@ enum { REGISTER_G = 28, REGISTER_SP = 31, REGISTER_PC = 32, REGISTER_STATE = 33,
 #define IN_64_BIT_USER_MODE(state) (((state) & 0x1f) == 0)
 #endif
 
-// The context of a perf_event program, which is stable ABI.
-struct sample_context {
+// The context of a perf_event program, which is stable ABI. A global function can take it only under the kernel's name.
+struct bpf_perf_event_data {
 	u64 registers[REGISTER_COUNT];
 	u64 period;
 };

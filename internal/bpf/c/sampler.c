@@ -37,19 +37,20 @@ const enum limit *unused_limit;
 ENTRY("perf_event", enter_sample, on_sample)
 ENTRY("raw_tracepoint/sched_switch", enter_switch, on_switch)
 
+// With its stages inlined here, recent verifiers go over the whole program twice.
 SEC("perf_event")
-int take_sample(struct sample_context *context)
+int take_sample(struct bpf_perf_event_data *context)
 {
-	struct draft *draft = draft_in(DRAFT_OF_EVENT);
 	// The idle task's share is weighed too, or the next task would get it.
-	if (!draft || !weigh(context, &draft->sample.header) || bpf_get_current_pid_tgid() == 0)
+	if (!weigh(context) || bpf_get_current_pid_tgid() == 0)
 		return 0;
-	FORGET();
-	struct task_struct *task = bpf_get_current_task();
+	read_cgroups(DRAFT_OF_EVENT);
+	struct draft *draft = draft_in(DRAFT_OF_EVENT);
+	if (!draft)
+		return 0;
 	draft->sample.header.sleeper = 0;
-	read_cgroups(task, draft);
 	if (draft->policy.samplers >> (draft->sample.header.sampler % MAX_SAMPLERS) & 1)
-		capture(context, context, task, draft);
+		capture(context, context, bpf_get_current_task(), draft);
 	return 0;
 }
 
@@ -108,7 +109,7 @@ GLOBAL int choose_sleep(u64 sleeper, int preempted)
 	// With no memory of its own it is idle, a kernel thread, or at its end.
 	draft->policy.off_cpu_frequency = 0;
 	if (READ(task, mm))
-		read_cgroups(task, draft);
+		read_cgroups(DRAFT_OF_SWITCH);
 	FORGET();
 
 	struct ledger *ledger = ledger_of(sleeper);

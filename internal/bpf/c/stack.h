@@ -20,7 +20,7 @@ INLINE u64 *saved_user_registers(struct task_struct *current)
 }
 
 // Reports whether the registers are those of 64-bit user code. The context is null in a tracepoint.
-INLINE bool read_user_registers(volatile struct sample_context *context, struct task_struct *task, u64 *registers)
+INLINE bool read_user_registers(volatile struct bpf_perf_event_data *context, struct task_struct *task, u64 *registers)
 {
 	if (context && IN_USER_MODE(context->registers[REGISTER_STATE])) {
 #pragma unroll

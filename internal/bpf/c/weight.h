@@ -3,6 +3,7 @@
 // How much of its event a sample stands for. That is more than the period after
 // the kernel has throttled the event, or has lent its counter to another.
 #pragma once
+#include "draft.h"
 #include "records.h"
 
 // The kernel's mark on an event that it has stopped until the next tick.
@@ -56,7 +57,7 @@ INLINE u64 scale(u64 value, u64 numerator, u64 denominator)
 }
 
 // The count since the last sample is right whatever the period was meanwhile.
-INLINE u64 weigh_count(struct sample_context *context, struct stream *stream, u64 elapsed)
+INLINE u64 weigh_count(struct bpf_perf_event_data *context, struct stream *stream, u64 elapsed)
 {
 	struct reading now;
 	COUNT(overflows, 1);
@@ -81,8 +82,12 @@ INLINE u64 weigh_count(struct sample_context *context, struct stream *stream, u6
 }
 
 // Fills in the time, the sampler and the weight, and reports whether a sample is due.
-INLINE bool weigh(struct sample_context *context, struct sample_header *header)
+GLOBAL int weigh(struct bpf_perf_event_data *context)
 {
+	struct draft *draft = draft_in(DRAFT_OF_EVENT);
+	if (!draft)
+		return false;
+	struct sample_header *header = &draft->sample.header;
 	struct perf_event *event = READ((struct bpf_perf_event_data_kern *)context, event);
 	u64 id = READ(event, id), now = bpf_ktime_get_ns();
 	struct stream *stream = bpf_map_lookup_elem(&streams, &id);

@@ -111,8 +111,13 @@ INLINE bool copy_object(struct walk *walk, u64 address, u8 size) { return bpf_pr
 INLINE u64 field(struct walk *walk, u8 offset) { return *(u64 *)&walk->object[offset]; }
 
 // Adds a string object's length and last bytes to a hash, which is zero if they cannot be read.
-INLINE u64 mix_string(struct settings *python, struct walk *walk, u64 hash, u64 string)
+GLOBAL u64 mix_string(enum draft_slot slot, u64 hash, u64 string)
 {
+	struct draft *draft = draft_in(slot);
+	if (!draft)
+		return 0;
+	struct walk *walk = WORKSPACE(draft, struct walk);
+	struct settings *python = &walk->settings;
 	bool with_text = copy_object(walk, string, python->ascii_data + SHORT_NAME * sizeof(u64));
 	if (!with_text && !copy_object(walk, string, python->ascii_data))
 		return 0;
@@ -141,15 +146,15 @@ INLINE u64 mix_string(struct settings *python, struct walk *walk, u64 hash, u64 
 // A code object can be freed, and its address and even its name's used again,
 // before user space reads it. So this covers the name's text too, and the file's
 // where the name says as little as <module>. It is zero for what is no code object.
-INLINE u64 fingerprint(struct settings *python, struct walk *walk, u64 code)
+INLINE u64 fingerprint(enum draft_slot slot, struct settings *python, struct walk *walk, u64 code)
 {
 	if (!copy_object(walk, code, python->code_size) || field(walk, python->object_type) != python->code_type)
 		return 0;
 	u64 name = field(walk, python->code_name), file = field(walk, python->code_file);
 	u64 hash = mix(mix(mix(0, code), name), (u32)field(walk, python->code_first_line));
-	hash = mix_string(python, walk, mix(mix(hash, file), field(walk, python->code_lines)), name);
+	hash = mix_string(slot, mix(mix(hash, file), field(walk, python->code_lines)), name);
 	if (hash && (u8)walk->text[0] == '<')
-		hash = mix_string(python, walk, hash, file);
+		hash = mix_string(slot, hash, file);
 	return hash ? hash | 1 : 0;
 }
 
@@ -194,7 +199,7 @@ GLOBAL int append_python_frame(enum draft_slot slot)
 	frame->instruction = *(u64 *)(copy + python->frame_instruction);
 	frame->detail = *(u64 *)(copy + python->frame_detail);
 	walk->frame = *(u64 *)(copy + python->frame_previous);
-	frame->fingerprint = fingerprint(python, walk, frame->code);
+	frame->fingerprint = fingerprint(slot, python, walk, frame->code);
 	keep_item(draft, sizeof(*frame));
 	// The reader must get a new function's name while its process lives.
 	if (frame->fingerprint && first_sight(frame->fingerprint, header->time))
