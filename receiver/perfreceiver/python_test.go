@@ -26,10 +26,12 @@ const debianPython = "/usr/bin/python3"
 type python struct {
 	t            *testing.T
 	program, dir string
+	// linked has the agent see another Python process first, so that it has loaded the BPF file.
+	linked bool
 }
 
 func newPython(t *testing.T, program string) python {
-	p := python{t, program, t.TempDir()}
+	p := python{t: t, program: program, dir: t.TempDir()}
 	testbed.Copy(t, "testdata/tree.py", p.dir+"/tree.py")
 	if testbed.InGuest() {
 		testbed.Copy(t, "extension.so", p.dir+"/extension.so")
@@ -76,13 +78,23 @@ func (p python) run(command []string, mode, seconds string, changes ...func(*Con
 	c := top.Child("python")
 	process := c.Start(command[0], slices.Concat(command[1:], []string{p.dir + "/tree.py", mode, seconds})...).Waiting()
 	r, before := pythonRun{agent: startAgent(p.t, top, changes...), cgroup: c, spent: map[string]float64{}}, c.CPUTime()
+	if p.linked {
+		r.showPython(top.Child("first"))
+	}
 	for pair := range strings.FieldsSeq(process.Resume().Line()) {
 		name, value, _ := strings.Cut(pair, "=")
 		r.spent[name], _ = strconv.ParseFloat(value, 64)
 	}
 	process.Wait()
-	r.used, r.samples = c.CPUTime()-before, r.finish()
+	r.used, r.samples = c.CPUTime()-before, r.finish().Of(c.Path)
 	return r
+}
+
+// showPython runs Debian's interpreter until a sample has its frames.
+func (a *agent) showPython(c *testbed.Cgroup) {
+	process := c.Start(debianPython, "-c", "import time\nwhile True: sum(range(100000)); time.sleep(0.001)")
+	testbed.WaitFor(a.t, "a Python frame", func() bool { return len(a.delivered().In("<module>")) > 0 })
+	process.Kill()
 }
 
 // callPath has a sample's Python frames and marks, and the extension's, from the outermost.
@@ -138,7 +150,7 @@ func (p python) assertTree(r pythonRun) {
 }
 
 func (p python) testTree(t *testing.T) {
-	p.t = t
+	p.t, p.linked = t, true
 	seconds := "4"
 	if testbed.InGuest() {
 		seconds = "8" // an emulated CPU takes over half a second to learn of the interpreter
@@ -153,7 +165,7 @@ func (p python) testTree(t *testing.T) {
 
 // testShared also has threads, and a pid namespace.
 func (p python) testShared(t *testing.T) {
-	p.t = t
+	p.t, p.linked = t, true
 	r := p.run(append([]string{"unshare", "--pid", "--fork", "--kill-child"}, p.shared()...), "threads", "4")
 	p.assertTree(r)
 	assert.Greater(t, r.samples.Share("worker"), 0.4)
@@ -185,6 +197,14 @@ func TestPythonFramesOfAKnownTree(t *testing.T) { newPython(t, debianPython).tes
 
 func TestPythonInASharedLibraryInAContainerWithThreads(t *testing.T) {
 	newPython(t, debianPython).testShared(t)
+}
+
+func TestPythonSamplesFromBeforeTheBPFFileIsLoadedAreMarked(t *testing.T) {
+	samples := newPython(t, debianPython).run([]string{debianPython}, "0", "0.5").samples.In("_PyEval_EvalFrameDefault")
+	assert.NotEmpty(t, samples.In(cpython.IncompleteMark), "the first sample is how the agent learns of the interpreter")
+	for _, s := range samples {
+		require.NotEmpty(t, callPath(s), s.Functions)
+	}
 }
 
 func TestAFreedPythonFunctionNeverGetsAnothersName(t *testing.T) {
