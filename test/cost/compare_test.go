@@ -33,8 +33,10 @@ const (
 )
 
 type comparison struct {
-	b         *testing.B
-	binary    string
+	b      *testing.B
+	binary string
+	// include is the globs of the cgroups to profile, as in YAML, if not all.
+	include   string
 	workloads []*workload
 	sink      *sink
 	record    time.Duration

@@ -3,6 +3,7 @@
 package cost
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -43,10 +44,10 @@ func (c *comparison) commandOf(name, dir string, frequency int) (command []strin
 	case ours:
 		// The peer has no CPU budget, so ours must not lower the rate.
 		return []string{c.binary, "--config", fmt.Sprintf(`yaml:{
-			receivers: {perf: {collection_interval: %v, samplers: [{frequency: %d}], cpu_budget_percent: 100}},
+			receivers: {perf: {collection_interval: %v, samplers: [{frequency: %d}], cpu_budget_percent: 100, cgroups: {include: [%s]}}},
 			exporters: {otlp_grpc: {endpoint: %q, tls: {insecure: true}}},
 			service: {pipelines: {profiles: {receivers: [perf], exporters: [otlp_grpc]}}, telemetry: {metrics: {level: none}}}}`,
-			interval, frequency, c.sink.address)}, "Everything is ready"
+			interval, frequency, cmp.Or(c.include, `"/**"`), c.sink.address)}, "Everything is ready"
 	case peer:
 		return []string{
 			"unshare", "--mount", "sh", "-c", `mountpoint -q /sys/kernel/tracing || mount -t tracefs none /sys/kernel/tracing; exec "$@"`, "sh",
@@ -133,9 +134,24 @@ func mapsAfter(id ebpf.MapID) (bytes float64, newest ebpf.MapID) {
 	}
 }
 
-// kernelBytes is BPF maps and perf rings.
+// kernelBytes is BPF maps and perf rings. It is for a profiler that runs alone.
 func (p *profiler) kernelBytes() float64 {
-	total, _ := mapsAfter(p.earlierMap)
+	maps, _ := mapsAfter(p.earlierMap)
+	return maps + p.ringBytes()
+}
+
+// heldMapBytes is the BPF maps that the process has descriptors of.
+func (p *profiler) heldMapBytes() (total float64) {
+	seen := map[float64]bool{}
+	for info := range strings.SplitSeq(p.read("fdinfo/*"), "pos:") {
+		if id := numberIn(info, "map_id"); strings.Contains(info, "\nmap_type:") && !seen[id] {
+			seen[id], total = true, total+numberIn(info, "memlock")
+		}
+	}
+	return total
+}
+
+func (p *profiler) ringBytes() (total float64) {
 	for _, match := range perfRing.FindAllStringSubmatch(p.read("maps"), -1) {
 		start, _ := strconv.ParseUint(match[1], 16, 64)
 		end, _ := strconv.ParseUint(match[2], 16, 64)

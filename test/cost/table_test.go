@@ -50,13 +50,18 @@ func (t *table) add(measure, workload, profiler string, value float64) {
 	t.cells[r][profiler] = append(t.cells[r][profiler], value)
 }
 
-func (t *table) write(to io.Writer) error {
-	w := tabwriter.NewWriter(to, 0, 0, 2, ' ', 0)
-	_, _ = fmt.Fprintf(w, "median (least to most)\t\t%s\t%s\tours/peer\t%s\t%s\n", ours, peer, perfRecord, none)
+// sortedRows keeps the rows of one measure together.
+func (t *table) sortedRows() []row {
 	first := func(r row) int {
 		return slices.IndexFunc(t.rows, func(other row) bool { return other.measure == r.measure })
 	}
-	for _, r := range slices.SortedStableFunc(slices.Values(t.rows), func(a, b row) int { return first(a) - first(b) }) {
+	return slices.SortedStableFunc(slices.Values(t.rows), func(a, b row) int { return first(a) - first(b) })
+}
+
+func (t *table) write(to io.Writer) error {
+	w := tabwriter.NewWriter(to, 0, 0, 2, ' ', 0)
+	_, _ = fmt.Fprintf(w, "median (least to most)\t\t%s\t%s\tours/peer\t%s\t%s\n", ours, peer, perfRecord, none)
+	for _, r := range t.sortedRows() {
 		c := t.cells[r]
 		_, _ = fmt.Fprintf(w, "%s\t%s\t%v\t%v\t%v\t%v\t%v\n", r.measure, r.workload, c[ours], c[peer], c[ours].over(c[peer]), c[perfRecord], c[none])
 	}
