@@ -310,3 +310,28 @@ func TestARecordThatWakesNobodyIsStillRead(t *testing.T) {
 		return p.reader.cgroups.discovery.Lookup(cgroup.NewID(h.Number, st.Ino)) != nil
 	}))
 }
+
+func TestLargeStacksAreCutAndMarkedBeforeTheyFillTheRing(t *testing.T) {
+	top, program := testbed.NewCgroup(t), testbed.Stacks(t, "gcc")
+	p := start(t, top, func(o *Options) { o.Memory.Ring = 8 << 20 })
+	large, small := top.Child("large"), top.Child("small")
+	large.Run(program, "frame=200", "50")
+	small.Run(program, "leaf", "50")
+	p.Collect()
+	// Whole, the large samples would take over twice the ring.
+	p.stalled(func() {
+		large.Run(program, "frame=200", "150")
+		small.Run(program, "leaf", "100")
+	})
+	interval := p.Collect()
+
+	assert.Zero(t, interval.Lost.RingFull)
+	cut := map[string]uint32{}
+	for _, s := range interval.Table.Stacks {
+		if frames := interval.Table.FramesOf(s); frames[len(frames)-1] == interval.Table.Mark(unwind.TruncatedMark) {
+			cut[interval.Table.Tasks.Items[s.Task].Target.Path()] += s.Samples
+		}
+	}
+	assert.Greater(t, cut[large.Path], uint32(30))
+	assert.Zero(t, cut[small.Path])
+}

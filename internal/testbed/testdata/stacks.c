@@ -2,7 +2,7 @@
 //
 //   stacks SHAPE MS [DEPTH]
 //
-// spends MS milliseconds of CPU in SHAPE, below DEPTH calls of descend.
+// spends MS milliseconds of CPU in SHAPE, below DEPTH calls of descend. A SHAPE that begins with "waiting" first waits for a line.
 #define _GNU_SOURCE
 #include <alloca.h>
 #include <fcntl.h>
@@ -133,6 +133,8 @@ int main(int count, char **arguments)
 	shape = arguments[1];
 	milliseconds = atol(arguments[2]);
 	depth = count > 3 ? atol(arguments[3]) : 16;
+	if (is("waiting") && (write(1, "waiting\n", 8) < 0 || read(0, &(char){0}, 1) < 0))
+		return 1;
 	if (is("thread")) {
 		pthread_t thread;
 		return pthread_create(&thread, 0, begin, 0) || pthread_join(thread, 0);

@@ -1,0 +1,75 @@
+//go:build linux && (amd64 || arm64)
+
+package perfreceiver
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/testbed"
+)
+
+// hangOpens makes each later open of some files wait for a permission that is not given before the test ends.
+func hangOpens(t *testing.T, paths ...string) {
+	gate, err := unix.FanotifyInit(unix.FAN_CLASS_CONTENT|unix.FAN_CLOEXEC, unix.O_RDONLY)
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = unix.Close(gate) })
+	for _, path := range paths {
+		require.NoError(t, unix.FanotifyMark(gate, unix.FAN_MARK_ADD, unix.FAN_OPEN_PERM, unix.AT_FDCWD, path))
+	}
+}
+
+func TestATenantWhoseFilesHangAndWhoseStacksAreLargeCostsTheOthersNothing(t *testing.T) {
+	top, program, dir := testbed.NewCgroup(t), testbed.Stacks(t, "gcc"), t.TempDir()
+	// At this rate the ring holds only seven of the large samples, as it does at the default one.
+	a := startAgent(t, top, func(c *Config) { c.Samplers[0].Frequency = 49 })
+	hung := top.Child("hung.service")
+	hung.Run("true")
+	testbed.WaitFor(t, "an interval", func() bool { return a.count("memory_used") > 0 })
+
+	// Each process waits for its input while its file still opens, and unsampled, so that the agent has yet to open it.
+	var paths []string
+	var waiting []*testbed.Process
+	for i := range 70 {
+		path, milliseconds := filepath.Join(dir, fmt.Sprint("hung", i)), "30"
+		if i == 0 {
+			milliseconds = "600000"
+		}
+		testbed.Copy(t, program, path)
+		paths, waiting = append(paths, path), append(waiting, hung.Start(path, "waiting=200", milliseconds).Waiting())
+	}
+	hangOpens(t, paths...)
+	for _, p := range waiting[1:] {
+		p.Resume().Wait()
+	}
+	waiting[0].Resume()
+	testbed.WaitFor(t, "files to be given up on", func() bool { return a.count("files_unreadable", "timeout") > 0 })
+
+	// These programs are new to the agent, and are gone before it could have waited out one hung file.
+	sound := top.Child("sound.service")
+	for i := range 6 {
+		path := filepath.Join(dir, fmt.Sprint("sound", i))
+		testbed.Copy(t, program, path)
+		sound.Run(path, "leaf", "400")
+	}
+	used := sound.CPUTime()
+	samples := a.finish()
+
+	assert.Zero(t, a.count("samples_lost"))
+	sound.AssertSampled(used, samples.Of(sound.Path).CPU(), 0.15)
+	inLeaf := samples.Of(sound.Path).In("leaf")
+	assert.Greater(t, inLeaf.CPU().Seconds()/samples.Of(sound.Path).CPU().Seconds(), 0.95)
+	assert.Len(t, inLeaf.In("_start"), len(inLeaf))
+	unnamed := samples.Of(hung.Path).Where(func(s testbed.Sample) bool {
+		return slices.ContainsFunc(s.Functions, func(name string) bool { return strings.HasPrefix(name, "hung") && strings.Contains(name, "+0x") })
+	})
+	assert.Greater(t, unnamed.CPU(), time.Second, "its own samples are kept, without names")
+}
