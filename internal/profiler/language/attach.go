@@ -12,7 +12,7 @@ import (
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/unwind"
 )
 
-// attached is one process's instances, at most one of each runtime.
+// attached is one process's instances, at most one of each runtime that is not Repeated.
 type attached struct {
 	// owner is the process, which a fork is not. It is only compared.
 	owner     uint64
@@ -31,6 +31,8 @@ type instance struct {
 	bias uint64
 	// dynamic is the address of the file's dynamic section, or zero.
 	dynamic uint64
+	// ordinal tells apart the instances of a Repeated runtime.
+	ordinal int
 
 	// object is nil unless the kernel is to run it. number is its number there, or failure why it has none.
 	object   *bpf.Runtime
@@ -82,18 +84,22 @@ func (a *attached) add(in *instance) {
 	}
 }
 
-// attach gives the sampled process an instance of a program. If it has one of that runtime already, only the executable's replaces it.
+// attach gives the sampled process an instance of a program. If it has all that it can of that runtime, only the executable's replaces one.
 func (set *Set) attach(p program, code unwind.Code) {
 	s := set.stack.Input
 	var old []*instance
 	if set.attached != nil {
 		old = set.attached.instances
 	}
-	isExecutable := code.File != nil && code.Mapping.Start <= s.StartCode && s.StartCode < code.Mapping.End
-	if i := slices.IndexFunc(old, func(in *instance) bool { return in.runtime == p.runtime }); i >= 0 && (!isExecutable || old[i].file == code.File.ID) {
+	if slices.ContainsFunc(old, func(in *instance) bool { return in.runtime == p.runtime && in.isOf(code) }) {
 		return
 	}
-	in := instance{program: p, mapping: code.Mapping}
+	ordinal, replaced := placeFor(p, old)
+	isExecutable := code.File != nil && code.Mapping.Start <= s.StartCode && s.StartCode < code.Mapping.End
+	if replaced != nil && (!isExecutable || replaced.file == code.File.ID) {
+		return
+	}
+	in := instance{program: p, mapping: code.Mapping, ordinal: ordinal}
 	if code.File != nil {
 		var isCode bool
 		if in.bias, isCode = code.File.Bias(code.Mapping.Start, code.Mapping.End, code.Mapping.Offset); !isCode {
@@ -107,7 +113,7 @@ func (set *Set) attach(p program, code unwind.Code) {
 	// Forks that have yet to be sampled share the old list, so it does not change.
 	set.attached = &attached{owner: s.ProcessKey}
 	for _, other := range old {
-		if other.runtime != p.runtime {
+		if other != replaced {
 			set.attached.add(other)
 		}
 	}
@@ -115,10 +121,34 @@ func (set *Set) attach(p program, code unwind.Code) {
 	s.View.Process.Runtimes = set.attached
 }
 
+func (in *instance) isOf(code unwind.Code) bool {
+	m := code.Mapping
+	return m == in.mapping || code.File != nil && code.File.ID == in.file && m.Start-m.Offset == in.mapping.Start-in.mapping.Offset
+}
+
+// placeFor returns an ordinal that no instance of a program's runtime has, or else the last one and its instance.
+func placeFor(p program, instances []*instance) (ordinal int, taken *instance) {
+	most := 1
+	if repeated, ok := p.Program.(Repeated); ok {
+		most = max(len(repeated.KernelCopies()), 1)
+	}
+	for ordinal := range most {
+		i := slices.IndexFunc(instances, func(in *instance) bool { return in.runtime == p.runtime && in.ordinal == ordinal })
+		if i < 0 {
+			return ordinal, nil
+		}
+		taken = instances[i]
+	}
+	return most - 1, taken
+}
+
 func (set *Set) instantiate(p *process.Process, in instance) *instance {
 	in.Instance = in.Attach(in.bias)
 	if sampled, ok := in.Program.(Sampled); ok {
 		in.object, in.settings = sampled.Kernel()
+	}
+	if repeated, ok := in.Program.(Repeated); ok && in.object != nil {
+		in.object = repeated.KernelCopies()[in.ordinal]
 	}
 	if in.object != nil {
 		in.number, in.failure = set.hints.addRuntime(in.object)

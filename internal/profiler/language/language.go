@@ -56,6 +56,12 @@ type Sampled interface {
 	Kernel() (*bpf.Runtime, bpf.Settings)
 }
 
+// Repeated is a Sampled program whose runtime can be in several files of one process, each with state of its own.
+type Repeated interface {
+	// KernelCopies returns a copy of the runtime's BPF file for each instance that a process can have.
+	KernelCopies() []*bpf.Runtime
+}
+
 // Instance is a runtime in one process. It lives until the process ends or unmaps
 // the program. It holds no more than a few hundred bytes, and keeps the rest in the cache.
 type Instance interface {
