@@ -185,10 +185,7 @@ func TestGoStacksLeadFromTheRuntimeBackToTheGoroutine(t *testing.T) {
 	require.NotEmpty(t, switched)
 	assert.Less(t, switched.Share("[incomplete]"), 0.1)
 	assert.Less(t, samples.Share("[incomplete]"), 0.01)
-	// Two stacks are copied, and a signal that lands on the runtime's own stack needs a third.
-	for _, s := range samples.In("[truncated]") {
-		assert.Regexp(t, `runtime\.sig(tramp|return).* runtime\.systemstack \[truncated\]$`, strings.Join(s.Functions, " "))
-	}
+	assert.Empty(t, samples.In("[truncated]"))
 }
 
 func TestGoStacksLeadFromTheSignalHandlerBackToTheGoroutine(t *testing.T) {

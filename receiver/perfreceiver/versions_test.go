@@ -5,6 +5,7 @@ package perfreceiver
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -67,6 +68,19 @@ func TestVersionsOfGo(t *testing.T) {
 			testbed.Copy(t, "../../internal/testbed/testdata/labels/main.go", dir+"/main.go")
 			testbed.Run(t, "env", "-C", dir, "-u", "GOROOT", "GOTOOLCHAIN=go"+version, "CGO_ENABLED=0", "go", "build", "-ldflags=-s -w", "-o", "labels", "main.go")
 			assertLabels(t, dir+"/labels")
+			b := goBuilder{toolchain: "go" + version}
+			t.Run("library", b.testLibrary)
+			t.Run("program", b.testProgram)
+			t.Run("threads", b.testThreads)
 		})
 	}
+}
+
+// A plugin needs a build of the standard library of its own, which is why it is tested here.
+func TestVersionsOfGoAsAPlugin(t *testing.T) {
+	b := goBuilder{t, "local"}
+	command := []string{b.build("goplugin"), "nested", forEver, b.build("golibrary", "-buildmode=plugin")}
+	relay := slices.Concat([]string{"fixture.Callback"}, fromC, []string{"c_relay"}, toC)
+	calls := slices.Concat([]string{"fixture.leaf"}, slices.Repeat(relay, 3), []string{"fixture.work", "main.main", "$runtime.goexit"})
+	b.run(goCase{"plugin", command, "nested", calls})
 }

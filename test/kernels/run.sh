@@ -25,6 +25,8 @@ for guest in "${guests[@]}"; do
   cc=$([ "$arch" = arm64 ] && echo aarch64 || echo x86_64)-linux-gnu-gcc
   $cc -O2 -fomit-frame-pointer -static -pthread -w -o "$payload/stacks" internal/testbed/testdata/stacks.c
   GOARCH=$arch CGO_ENABLED=1 CC=$cc go build -ldflags=-extldflags=-static -o "$payload/" ./internal/testbed/testdata/cgo
+  GOARCH=$arch CGO_ENABLED=1 CC=$cc go build -buildmode=c-shared -o "$payload/golibrary.so" ./internal/testbed/testdata/golibrary
+  $cc -O2 -fomit-frame-pointer -pthread -o "$payload/gohost" internal/testbed/testdata/gohost.c
   GOARCH=$arch go test -c -o "$payload/" ./receiver/perfreceiver ./internal/profiler/sampler
   headers=$(test/kernels/fetch.sh "$arch" "$version")/python/usr/include
   $cc -O2 -shared -fPIC -I "$headers" -I "$headers/python3.11" -o "$payload/extension.so" receiver/perfreceiver/testdata/extension.c

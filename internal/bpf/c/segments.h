@@ -15,6 +15,15 @@ INLINE void set_segment(struct segment *segment, u64 sp, u64 size, enum stack_en
 	segment->end = size > MAX_STACK ? STACK_END_GUESSED : end;
 }
 
+// The thread's working stack is the one in use, or the one that a signal on the alternate stack has interrupted.
+INLINE u64 working_sp(struct draft *draft) { return draft->signalled_sp ?: draft->sample.header.registers[REGISTER_SP]; }
+
+INLINE struct segment *working_segment(struct draft *draft)
+{
+	struct segment *segments = draft->sample.header.segments;
+	return draft->signalled_sp ? &segments[1] : &segments[0];
+}
+
 // How much to copy of a stack whose extent is not known.
 INLINE u64 guessed_size(struct draft *draft) { return draft->sample.header.hints.deep_stacks ? MAX_STACK : GUESSED_STACK; }
 

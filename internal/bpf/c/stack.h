@@ -85,20 +85,17 @@ GLOBAL int find_stacks(enum draft_slot slot)
 
 	u64 sp = header->registers[REGISTER_SP];
 	u64 base = READ(task, sas_ss_sp), size = READ(task, sas_ss_size);
-	draft->signalled_sp = sp - base < size ? interrupted_sp(base, base + size) : 0;
+	draft->signalled_sp = 0;
+	if (sp - base < size) {
+		set_segment(&header->segments[0], sp, base + size - sp, STACK_END_TOP);
+		u64 interrupted = interrupted_sp(base, base + size);
+		draft->signalled_sp = interrupted > RED_ZONE ? interrupted : 0;
+	}
 	FORGET();
 	read_runtimes(draft);
 
-	struct segment *segment = &header->segments[0];
-	if (segment->size)
-		return 0;
-	if (sp - base < size) {
-		set_segment(segment, sp, base + size - sp, STACK_END_TOP);
-		sp = draft->signalled_sp;
-		if (sp <= RED_ZONE)
-			return 0;
-		segment = &header->segments[1];
-	}
-	set_native_segment(draft, segment, sp);
+	struct segment *segment = working_segment(draft);
+	if (!segment->size)
+		set_native_segment(draft, segment, working_sp(draft));
 	return 0;
 }

@@ -6,6 +6,7 @@ package golang
 
 import (
 	"go/version"
+	"slices"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/aggregate"
@@ -13,15 +14,21 @@ import (
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/language"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/objfile"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/objfile/pclntab"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/unwind"
 )
 
-// DropLabel counts the labels that are left out or replaced.
-const DropLabel language.Drop = "go_label"
+const (
+	// DropLabel counts the labels that are left out or replaced.
+	DropLabel language.Drop = "go_label"
+	// DropUnread counts the samples whose labels were not looked for. Such a sample may have had none.
+	DropUnread language.Drop = "go_labels_unread"
+)
 
 // labelSetter stores a goroutine's labels. The linker leaves it out of a program that sets none, which then costs nothing.
 const labelSetter = "runtime/pprof.runtime_setProfLabel"
 
-var object = &bpf.Runtime{Object: loadKernel}
+// objects serve the Go runtimes of one process: each library has its own. The second is linked only once it is needed.
+var objects = []*bpf.Runtime{{Object: loadKernel}, {Object: loadKernel}}
 
 // Labels says which pprof labels are read.
 type Labels struct {
@@ -43,19 +50,20 @@ func New(host language.Host, labels Labels) *Runtime {
 }
 
 // Drops implements language.Runtime.
-func (*Runtime) Drops() []language.Drop { return []language.Drop{DropLabel} }
+func (*Runtime) Drops() []language.Drop { return []language.Drop{DropLabel, DropUnread} }
 
 // Resident implements language.Resident, since the agent itself is in Go.
 func (r *Runtime) Resident() *bpf.Runtime {
 	if r.host.SafeMode {
 		return nil
 	}
-	return object
+	return objects[0]
 }
 
 // program is a file with Go code. It needs nothing for each process, and so is its own instance.
 type program struct {
 	runtime  *Runtime
+	file     objfile.ContentID
 	settings kernelSettings
 	// note is on its labels. It is empty if the program sets none, or they are not wanted.
 	note language.Note
@@ -70,24 +78,23 @@ func (r *Runtime) Recognize(_ objfile.Source, file *objfile.File) (language.Prog
 	if table.Bytes() == 0 {
 		return nil, err
 	}
-	p := &program{runtime: r, settings: kernelSettings{GoroutineOffset: goroutineOffset(file.ELF)}}
-	if r.labels.Enabled {
-		err = p.findLabels(file, &table)
+	p := &program{runtime: r, file: file.ID}
+	release, err := releaseOf(file.ELF)
+	if err != nil {
+		return p, err
+	}
+	p.settings, err = findGoroutine(file.ELF, &table, release)
+	if err == nil && r.labels.Enabled && release != "" {
+		err = p.findLabels(file, &table, release)
 	}
 	return p, err
 }
 
-func (p *program) findLabels(file *objfile.File, table *pclntab.Table) error {
-	release, err := releaseOf(file.ELF)
-	if release == "" {
+func (p *program) findLabels(file *objfile.File, table *pclntab.Table, release string) error {
+	code, _, err := codeOf(file.ELF, table, labelSetter)
+	if len(code) == 0 {
 		return err
 	}
-	f, found, err := table.Find(file.ELF, labelSetter)
-	if !found {
-		return err
-	}
-	offset, _ := file.OffsetOf(f.Start)
-	code, err := file.Bytes(offset, min(f.End-f.Start, 1024), 1024)
 	if version.Compare(release, "go1.21") >= 0 {
 		p.settings.LabelsOffset = storedField(file.Machine, code)
 	}
@@ -108,6 +115,9 @@ func (p *program) Kernel() (*bpf.Runtime, bpf.Settings) {
 	return p.runtime.Resident(), bpf.SettingsOf(p.settings)
 }
 
+// KernelCopies implements language.Repeated.
+func (*program) KernelCopies() []*bpf.Runtime { return objects }
+
 // Attach implements language.Program.
 func (p *program) Attach(uint64) language.Instance { return p }
 
@@ -117,12 +127,23 @@ func (p *program) Extend(s *language.Stack, record language.Record) {
 	if head != nil || p.note.Lack != "" {
 		s.Notes = append(s.Notes, p.note)
 	}
-	if head == nil {
+	if !record.Copied && p.note.Runtime != "" && p.note.Lack == "" && p.isIn(s) {
+		s.Drop(DropUnread, 1)
+	}
+	// Where one Go library has called another, the callee's labels win.
+	if head == nil || s.Labels != nil && head.Running == 0 {
 		return
 	}
-	var dropped int
-	s.Labels, dropped = p.runtime.labelsOf(s, bpf.Items[kernelLabel](rest))
-	s.Drop(DropLabel, dropped+int(head.Missing))
+	labels, dropped := p.runtime.labelsOf(s, bpf.Items[kernelLabel](rest))
+	// A plugin reads the same goroutine as its host.
+	if labels == nil || labels != s.Labels {
+		s.Labels = labels
+		s.Drop(DropLabel, dropped+int(head.Missing))
+	}
+}
+
+func (p *program) isIn(s *language.Stack) bool {
+	return slices.ContainsFunc(s.Code, func(code unwind.Code) bool { return code.File != nil && code.File.ID == p.file })
 }
 
 // labelsOf keeps each tenant's sets of the interval in the cache.

@@ -15,7 +15,8 @@ import (
 
 type kernelHead struct {
 	_       structs.HostLayout
-	Missing uint64
+	Missing uint32
+	Running uint32
 }
 
 type kernelLabel struct {
@@ -28,9 +29,11 @@ type kernelLabel struct {
 
 type kernelSettings struct {
 	_               structs.HostLayout
+	OffsetAddress   uint64
 	GoroutineOffset int32
 	LabelsOffset    uint16
-	LabelsInMap     uint16
+	LabelsInMap     uint8
+	UsesCgo         uint8
 }
 
 // Names of all BPF objects in the ELF.

@@ -6,32 +6,22 @@ import (
 	"debug/elf"
 	"encoding/binary"
 	"go/version"
-	"slices"
 	"strings"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/objfile"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/objfile/pclntab"
 )
 
-// goroutineOffset is where Go's one thread-local variable lies, from the thread
-// pointer. Go's object is linked first, so the variable starts .tbss.
-func goroutineOffset(e *objfile.ELF) int32 {
-	var place, size, alignment uint64 = 0, 8, 8
-	i := slices.IndexFunc(e.Segments, func(s objfile.Segment) bool { return s.Type == elf.PT_TLS })
-	if i >= 0 {
-		tls := e.Segments[i]
-		size, alignment = tls.MemorySize, max(tls.Alignment, 1)
-		if j := slices.IndexFunc(e.Sections, func(s objfile.Section) bool { return s.Name == ".tbss" }); j >= 0 {
-			place = e.Sections[j].Address - tls.Address
-		}
+// codeOf returns the start of a function's code, or nothing if the program has no such function.
+func codeOf(e *objfile.ELF, table *pclntab.Table, name string) (code []byte, address uint64, err error) {
+	const most = 1024
+	f, found, err := table.Find(e, name)
+	if !found {
+		return nil, 0, err
 	}
-	aligned := func(n uint64) uint64 { return (n + alignment - 1) / alignment * alignment }
-	switch {
-	case e.Machine == elf.EM_X86_64:
-		return int32(place - aligned(size))
-	case i < 0 || e.Section(".eh_frame") == nil && e.Section(".dynamic") == nil:
-		return 0 // with no C code, the goroutine never leaves its register
-	}
-	return int32(aligned(16) + place)
+	offset, _ := e.OffsetOf(f.Start)
+	code, err = e.Bytes(offset, min(f.End-f.Start, most), most)
+	return code, f.Start, err
 }
 
 // releaseOf returns go1.N, or nothing for a file that Go 1.18 or later did not make.

@@ -6,16 +6,21 @@
 #define MAX_LABELS 16
 
 struct settings {
+	// In a library, the address of the word that the loader puts goroutine_offset in. Otherwise zero.
+	u64 offset_address;
 	// Where the running goroutine is kept, from the thread pointer. Zero means in its register.
 	int goroutine_offset;
 	// Where a goroutine keeps its pprof labels, or zero if they are not wanted.
-	u16 labels_offset, labels_in_map;
+	u16 labels_offset;
+	u8 labels_in_map, uses_cgo;
 };
 
 // A record of a goroutine that has labels is this, and then the labels.
 struct head {
 	// How many labels were left out.
-	u64 missing;
+	u32 missing;
+	// Set if the thread is on the goroutine's own stack.
+	u32 running;
 };
 
 // The lengths are those before cutting.
@@ -28,63 +33,148 @@ struct label {
 const struct head *unused_head;
 const struct label *unused_label;
 
-struct workspace {
-	struct settings settings;
-	u64 entries, places, missing;
-};
-
 // The start of Go's runtime.g, which has not changed since Go 1.5.
 struct goroutine {
 	u64 low, high;
 	u64 unused[4];
 	u64 thread;
-	u64 saved_sp;
+	u64 saved_sp, saved_pc;
 };
 
-// runtime.m keeps the thread's goroutine in one of the two words here, by Go's version.
-#define GO_THREAD_GOROUTINE 184
+// The start of runtime.m.
+struct thread {
+	// A runtime.g that describes the system stack.
+	u64 system;
+	u64 unused[22];
+	// The thread's goroutine is in one of these, by Go's version.
+	u64 candidates[2];
+};
+
+struct workspace {
+	struct settings settings;
+	struct thread thread;
+	struct goroutine goroutine, system;
+	u64 running, entries, places, missing;
+};
+
+enum {
+	// With no C code on it, no more than this of a system stack is in use while a goroutine runs.
+	SYSTEM_STACK_BASE = 128,
+	// In a thread of the C library's, the top that Go notes is inside the frame of runtime.mstart0.
+	ABOVE_SYSTEM_STACK = 128,
+	// A goroutine that waits for a thread of C's to call Go has no more than this on its stack.
+	IDLE_GOROUTINE = 64,
+};
 
 INLINE bool runs_on(struct goroutine *g, u64 sp) { return g->low <= sp && sp < g->high; }
 
-// Go runs its runtime, C code, the vDSO and signal handlers on other stacks, with the callers left on the goroutine's.
-// Returns the goroutine that the thread works for, or zero.
-INLINE u64 find_stacks(struct draft *draft, struct settings *settings)
+INLINE u64 current_g(struct draft *draft, struct settings *settings)
 {
-	struct sample_header *header = &draft->sample.header;
-	u64 sp = header->registers[REGISTER_SP], running = 0, candidates[2];
-	struct goroutine g;
-	if (settings->goroutine_offset)
-		running = user_word(draft->thread_pointer + settings->goroutine_offset);
+	if (settings->offset_address)
+		return user_word(draft->thread_pointer + user_word(draft->bias + settings->offset_address));
 #if defined(__TARGET_ARCH_arm64)
-	else
-		running = header->registers[REGISTER_G];
+	if (!settings->goroutine_offset)
+		return draft->sample.header.registers[REGISTER_G];
 #endif
-	if (!running || bpf_probe_read_user(&g, sizeof(g), running) != 0 || !g.thread)
-		return 0;
-	u64 thread = g.thread;
-	bool found = runs_on(&g, sp);
-	if (found)
-		set_segment(&header->segments[0], sp, g.high - sp, STACK_END_TOP);
+	return user_word(draft->thread_pointer + settings->goroutine_offset);
+}
 
-	bpf_probe_read_user(candidates, sizeof(candidates), thread + GO_THREAD_GOROUTINE);
-	if (candidates[0] == running || candidates[1] == running) {
-		if (!found) { // in the vDSO, which is called without saving the stack pointer
-			u64 size = MIN(g.high - g.low, guessed_size(draft));
-			set_segment(&header->segments[0], sp, 1024, STACK_END_TOP);
-			set_segment(&header->segments[1], g.high - size, size, STACK_END_GUESSED);
-		}
-		return running;
-	}
-	for (int i = 0; i < 2; i++) {
-		if (!candidates[i] || bpf_probe_read_user(&g, sizeof(g), candidates[i]) != 0 || g.thread != thread)
-			continue;
-		u64 left_at = runs_on(&g, draft->signalled_sp) ? draft->signalled_sp : g.saved_sp;
-		if (runs_on(&g, left_at)) {
-			set_segment(&header->segments[1], left_at, g.high - left_at, STACK_END_TOP);
+// Returns the goroutine that the thread works for, or zero. The current g can also be that of the system stack or of the signal handler.
+INLINE u64 find_goroutine(struct workspace *work, u64 current)
+{
+	u64 thread = work->goroutine.thread, *candidates = work->thread.candidates;
+	if (candidates[0] == current || candidates[1] == current)
+		return current;
+	for (int i = 0; i < 2; i++)
+		if (candidates[i] && bpf_probe_read_user(&work->goroutine, sizeof(work->goroutine), candidates[i]) == 0 && work->goroutine.thread == thread)
 			return candidates[i];
-		}
-	}
 	return 0;
+}
+
+// Returns the segment for a stack that the thread has switched from, or null. A plugin finds the same stacks as its host.
+INLINE struct segment *spare_segment(struct draft *draft, u64 sp)
+{
+	struct segment *segments = draft->sample.header.segments;
+	if (!draft->signalled_sp && (!segments[1].size || segments[1].start == sp - RED_ZONE))
+		return &segments[1];
+	return segments[2].size ? 0 : &segments[2];
+}
+
+// A thread that C has started never saves a pc, and Go may only have guessed at its stack.
+INLINE bool on_own_system_stack(struct goroutine *system, u64 sp) { return system->saved_pc && runs_on(system, sp); }
+
+INLINE void set_system_segment(struct segment *segment, struct goroutine *system, u64 sp)
+{
+	set_segment(segment, sp, system->high + ABOVE_SYSTEM_STACK - sp, STACK_END_TOP);
+}
+
+// Adds the system stack if C code on it has called the goroutine.
+GLOBAL int add_c_callers(enum draft_slot slot)
+{
+	struct draft *draft = draft_in(slot);
+	if (!draft)
+		return 0;
+	struct workspace *work = WORKSPACE(draft, struct workspace);
+	struct goroutine *system = &work->system;
+	bpf_probe_read_user(system, sizeof(*system), work->thread.system);
+	u64 sp = system->saved_sp;
+	if (sp <= RED_ZONE || (system->saved_pc && system->high - sp <= SYSTEM_STACK_BASE))
+		return 0;
+	struct segment *segment = spare_segment(draft, sp);
+	if (!segment)
+		return 0;
+	if (on_own_system_stack(system, sp))
+		set_system_segment(segment, system, sp);
+	else
+		set_native_segment(draft, segment, sp);
+	return 0;
+}
+
+// Serves a thread that is in the runtime, C code or the vDSO, with the callers left on its goroutine's stack. Reports whether there are any.
+GLOBAL int add_go_callers(enum draft_slot slot, u64 goroutine, u64 current)
+{
+	struct draft *draft = draft_in(slot);
+	if (!draft)
+		return false;
+	struct workspace *work = WORKSPACE(draft, struct workspace);
+	struct goroutine *g = &work->goroutine, *system = &work->system;
+	bpf_probe_read_user(system, sizeof(*system), work->thread.system);
+	if (on_own_system_stack(system, working_sp(draft)))
+		set_system_segment(working_segment(draft), system, working_sp(draft));
+	FORGET();
+	if (!goroutine)
+		return false;
+	u64 sp = g->saved_sp;
+	enum stack_end end = STACK_END_TOP;
+	if (goroutine == current || !runs_on(g, sp)) { // the vDSO is called without saving the stack pointer
+		sp = g->high - MIN(g->high - g->low, guessed_size(draft));
+		end = STACK_END_GUESSED;
+	} else if (g->high - sp <= IDLE_GOROUTINE) {
+		return false;
+	}
+	struct segment *segment = spare_segment(draft, sp);
+	if (segment)
+		set_segment(segment, sp, g->high - sp, end);
+	return true;
+}
+
+// Returns the goroutine that the thread works for, or zero.
+INLINE u64 find_stacks(struct draft *draft, struct workspace *work)
+{
+	struct goroutine *g = &work->goroutine;
+	u64 current = current_g(draft, &work->settings);
+	if (!current || bpf_probe_read_user(g, sizeof(*g), current) != 0 || bpf_probe_read_user(&work->thread, sizeof(work->thread), g->thread) != 0)
+		return 0;
+	u64 goroutine = find_goroutine(work, current), sp = working_sp(draft);
+	work->running = goroutine && runs_on(g, sp);
+	FORGET();
+	if (!work->running)
+		return add_go_callers(draft->slot, goroutine, current) ? goroutine : 0;
+	set_segment(working_segment(draft), sp, g->high - sp, STACK_END_TOP);
+	FORGET();
+	if (work->settings.uses_cgo)
+		add_c_callers(draft->slot);
+	return goroutine;
 }
 
 struct go_string {
@@ -167,16 +257,16 @@ GLOBAL int append_labels(enum draft_slot slot, u64 goroutine)
 	}
 	struct head *head = first_item(draft);
 	if (head)
-		head->missing = work->missing;
+		*head = (struct head){.missing = work->missing, .running = work->running};
 	return 0;
 }
 
 INLINE void read_go(struct draft *draft)
 {
-	struct settings *settings = WORKSPACE(draft, struct settings);
-	u64 goroutine = find_stacks(draft, settings);
+	struct workspace *work = WORKSPACE(draft, struct workspace);
+	u64 goroutine = find_stacks(draft, work);
 	FORGET();
-	if (goroutine && settings->labels_offset)
+	if (goroutine && work->settings.labels_offset)
 		append_labels(draft->slot, goroutine);
 }
 
