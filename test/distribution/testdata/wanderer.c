@@ -1,5 +1,6 @@
 // Spins under eight functions, picked at random from the FUNCTIONS that lie 16 bytes apart from stop_0.
 #include <stdlib.h>
+#include <time.h>
 #include <unistd.h>
 
 extern char stop_0[];
@@ -16,5 +17,9 @@ static void wander(void) {
 
 int main(void) {
   srandom(getpid());
-  for (;;) wander();
+  // Each takes about a twentieth of a core.
+  for (;;) {
+    for (clock_t start = clock(); clock() - start < CLOCKS_PER_SEC / 200;) wander();
+    usleep(50000 + random() % 100000);
+  }
 }
