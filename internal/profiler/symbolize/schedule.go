@@ -6,15 +6,16 @@ import (
 )
 
 const (
-	// MaxDelay bounds the naming of one interval's files, however many of them hang.
-	MaxDelay = 5 * time.Second
-	// fileTimeout bounds the wait for one file. A read that takes longer goes on in the background, for the next interval.
-	fileTimeout = 2 * time.Second
+	// MaxDelay bounds the naming of one interval's files, however many of them hang. It leaves time to
+	// export the last interval at shutdown. A read that takes longer goes on in the background, for the next interval.
+	MaxDelay = 4 * time.Second
+	// detailTimeout bounds the wait for one file's second round.
+	detailTimeout = 2 * time.Second
 
 	// Files are read one after another, which takes the least memory. The next one starts early if
 	// the last has taken stallTime, or less where that is needed for all to start within startWindow.
 	stallTime   = 50 * time.Millisecond
-	startWindow = 3 * time.Second
+	startWindow = 2 * time.Second
 	// Second rounds are in no hurry. The next starts early only if none has had detailWork of CPU time in detailStall.
 	detailStall = 250 * time.Millisecond
 	detailWork  = 2 * time.Millisecond

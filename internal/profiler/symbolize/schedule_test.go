@@ -94,7 +94,7 @@ func TestAHungFileIsWaitedForOnceAndSparesItsTenantsOtherFiles(t *testing.T) {
 		v, s := &interval{t: t}, New("", roomy())
 		v.add(func() { <-release }, 1, 2, 3)
 		v.add(nil, 1)
-		assert.Equal(t, fileTimeout, v.name(s))
+		assert.Equal(t, MaxDelay, v.name(s))
 		assert.Zero(t, v.name(s))
 	})
 }

@@ -188,7 +188,11 @@ func (s *Symbolizer) read(j *job, deadline time.Time) {
 	for i, at := range j.missing {
 		wanted[i] = j.Addresses[at]
 	}
-	r, err := n.guardedRound(wanted, min(fileTimeout, time.Until(deadline)))
+	timeout := time.Until(deadline)
+	if n.second {
+		timeout = min(timeout, detailTimeout)
+	}
+	r, err := n.guardedRound(wanted, timeout)
 	if err != nil {
 		if len(wanted) > 0 { // or else only an index is lost
 			j.result.Err = err
