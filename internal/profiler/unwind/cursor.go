@@ -74,6 +74,11 @@ func (c *Cursor) Return(pc, sp, fp uint64) {
 	c.pc, c.interrupted, c.looseSP = pc&c.addressMask, false, false
 }
 
+// Interrupt says that the frame was stopped at its pc, with these registers, and has made no call there.
+func (c *Cursor) Interrupt(sp, link uint64) {
+	c.registers[c.sp], c.registers[c.link], c.interrupted = sp, link, true
+}
+
 // Register implements cfi.Thread. Only the first frame has all its registers.
 func (c *Cursor) Register(number uint64) (uint64, bool) {
 	if number >= cfi.Registers {

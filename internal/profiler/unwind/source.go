@@ -73,7 +73,8 @@ func only(at site, s *step) *Span { return &Span{at.address, at.address + 1, []R
 func (s *source) read(e *objfile.ELF, at site) (found *Span, err error) {
 	if s.own != nil && s.own.Covers(at.address) {
 		found, err = s.own.Read(e, at.address)
-	} else {
+	}
+	if found == nil && err == nil {
 		found, err = s.readNative(e, at)
 	}
 	if errors.Is(err, objfile.ErrMalformed) || err == nil && (len(found.Rows) == 0 || found.Rows[0].Start > at.address || at.address >= found.End) {

@@ -42,7 +42,7 @@ type RuleOpener interface {
 // Rules are those of one file. They are cached, and shared by all that run it, so they never change.
 type Rules interface {
 	Covers(address uint64) bool
-	// Read returns the rules of the function around an address that is covered. It may block on the file.
+	// Read returns the rules of the function around an address that is covered, or nil to leave it to the native ones. It may block on the file.
 	Read(file *objfile.ELF, address uint64) (*Span, error)
 	Bytes() int
 }

@@ -39,6 +39,8 @@ func methodOf(f pclntab.Function, machine elf.Machine) method {
 		return toScheduler
 	case "runtime.cgocallback":
 		return toSystemStack
+	case "runtime.asyncPreempt":
+		return toPreempted
 	case "crosscall2":
 		return toC
 	case "runtime.cgocallbackg":
@@ -67,6 +69,8 @@ func (rs *rules) Read(e *objfile.ELF, address uint64) (*unwind.Span, error) {
 	}
 	sizes, err := f.FrameSizes()
 	switch usable := len(sizes) > 0 && len(sizes) <= cfi.MaxRows && (!f.SwitchesStack() || how == toSystemStack); {
+	case len(sizes) == 0 && err == nil: // C that Go's own linker has put among Go's functions
+		return nil, nil
 	case !usable && (how == byHandler || how == toC):
 		span.Rows = whole(deadEnd)
 	case !usable:

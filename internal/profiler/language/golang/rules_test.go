@@ -45,6 +45,9 @@ func TestDamageToAGoProgramIsSurvived(t *testing.T) {
 				require.ErrorIs(t, err, objfile.ErrMalformed)
 				continue
 			}
+			if span == nil {
+				continue
+			}
 			read++
 			require.True(t, slices.IsSortedFunc(span.Rows, func(a, b unwind.Row) int { return cmp.Compare(a.Start, b.Start) }))
 			require.LessOrEqual(t, span.Rows[0].Start, address)

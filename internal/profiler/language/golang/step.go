@@ -25,9 +25,11 @@ const (
 	toGoroutine
 	// toScheduler is for the functions that leave a goroutine behind, to be run by any thread.
 	toScheduler
+	// toPreempted is for the function that a signal handler makes a goroutine call, from any instruction.
+	toPreempted
 
 	// C calls Go through three functions, which have these methods, from the callee to the caller.
-	// The first is needed on arm64 alone, where a frame pointer does not give the caller's stack pointer.
+	// The first is needed on arm64 alone.
 	toCallback
 	toSystemStack
 	toC
@@ -65,10 +67,9 @@ func (r rule) Step(c *unwind.Cursor) unwind.Outcome {
 		}
 		return unwind.Outermost
 	case toCallback:
-		if !c.Interrupted() {
-			c.Return(c.PC(), c.FP()+8, c.FP())
-		}
-		return unwind.SteppedIf(c.LeaveFrame(r.frame))
+		return unwind.SteppedIf(leaveExactly(c, r.frame))
+	case toPreempted:
+		return unwind.SteppedIf(leaveExactly(c, r.frame) && returnToPreempted(c))
 	case toSystemStack:
 		return unwind.SteppedIf(returnToSystemStack(c, uint64(r.frame.Size)))
 	case toC:
@@ -87,13 +88,38 @@ func followFramePointer(c *unwind.Cursor) unwind.Outcome {
 	return unwind.SteppedIf(c.FollowFramePointer())
 }
 
+// leaveExactly also finds the caller's stack pointer, which a frame pointer does not give on arm64.
+func leaveExactly(c *unwind.Cursor, frame unwind.Frame) bool {
+	if onARM64 && !c.Interrupted() {
+		c.Return(c.PC(), c.FP()+8, c.FP())
+	}
+	return c.LeaveFrame(frame)
+}
+
+// returnToPreempted lets a function that has no frame be left by its size. On arm64 the handler has pushed its link register.
+func returnToPreempted(c *unwind.Cursor) bool {
+	if !onARM64 {
+		c.Interrupt(c.SP(), 0)
+		return true
+	}
+	link, ok := c.Load(c.SP())
+	c.Interrupt(c.SP()+16, link)
+	return ok
+}
+
 // returnToGoroutine cannot always follow the frame pointer. On arm64 a call to C replaces it,
 // and a callback may have moved the goroutine's stack. It then goes on where that stack's copy starts.
 func returnToGoroutine(c *unwind.Cursor) bool {
 	here, recorded := c.StackAt(c.SP()), c.StackAt(c.FP())
-	// Called on the system stack, the function stays there, and takes at most two more words.
-	stayed := !onARM64 || c.FP()+8 == c.SP() || c.FP()+8 == c.SP()+16
-	if recorded != nil && (recorded != here || stayed) {
+	fp := c.FP()
+	// Called on the system stack, arm64's asmcgocall stays there, and puts its stack pointer in the place of its caller's frame pointer.
+	if saved, _ := c.Load(fp); onARM64 && recorded == here && saved == fp+8 {
+		const size = 16
+		pc, ok := c.Load(fp + 8)
+		c.Return(pc, fp+8+size, fp+size)
+		return ok
+	}
+	if recorded != nil && (!onARM64 || recorded != here || fp+8 == c.SP()) {
 		return c.FollowFramePointer()
 	}
 	for i := bpf.MaxStacks - 1; i >= 0; i-- {
