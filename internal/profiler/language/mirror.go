@@ -88,15 +88,19 @@ func (hs *hints) set(m *mirror, key uint64, s *unwind.Input, wanted bpf.Hints) {
 	}
 }
 
-// victim returns the key of an entry whose process has gone, or else of the oldest. A tenant that holds an eighth gives up one of its own.
+// victim returns the key of an entry whose process has gone, or else the oldest of a tenant that holds the most. At a tie the one that asks gives way.
 func (m *mirror) victim(tenant uint64) (key uint64) {
-	ownOnly := m.byTenant[tenant] >= m.capacity/8
+	most := 0
+	for _, held := range m.byTenant {
+		most = max(most, held)
+	}
+	ownOnly := m.byTenant[tenant] == most
 	var oldest *hinted
 	for k, h := range m.entries {
 		switch {
 		case m.scope == bpf.OfProcess && h.process.Gone():
 			return k
-		case ownOnly && h.tenant != tenant:
+		case m.byTenant[h.tenant] < most, ownOnly && h.tenant != tenant:
 		case oldest == nil || h.time < oldest.time:
 			key, oldest = k, h
 		}

@@ -79,8 +79,8 @@ func (w *Walker) walkUser(s *Input) {
 	} else {
 		w.stack.End = w.walkCopy(&at)
 	}
-	// The kernel has read a runtime's state, though the stack broke off, perhaps before that runtime's code.
-	if w.stack.End != Complete && len(s.Runtimes) > 0 && !s.View.Process.Surveyed && !s.Fetcher.Pending() {
+	// The stack may have broken off before a runtime's code.
+	if w.stack.End != Complete && !s.View.Process.Surveyed && !s.Fetcher.Pending() {
 		w.survey(s)
 	}
 	switch {

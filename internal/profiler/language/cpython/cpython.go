@@ -44,8 +44,9 @@ type interpreter struct {
 	layout layout
 
 	// code is the executable segment, which tells where a process has the file.
-	code                            objfile.Segment
-	eval                            objfile.Symbol
+	code objfile.Segment
+	// cold is the part of the eval function that the compiler has put elsewhere, if any.
+	eval, cold                      objfile.Symbol
 	runtime, codeType, functionType uint64
 }
 
@@ -68,6 +69,7 @@ func (r *Runtime) Recognize(_ objfile.Source, file *objfile.File) (language.Prog
 		return nil, failure
 	}
 	in.code = *file.CodeAt(offset)
+	in.cold = coldPart(file.ELF, in.eval)
 	in.runtime, in.codeType, in.functionType = find("_PyRuntime").Address, find("PyCode_Type").Address, find("PyFunction_Type").Address
 
 	minor := 0

@@ -111,17 +111,21 @@ type forgery struct {
 	*interpreter
 	memory []byte
 	frames []kernelFrame
+	end    unwind.End
 }
 
 const (
 	forgedCodeType = 0xc0de
 	stackTop       = 0x7000
 	notCopied      = -1
+	// These are fields of the head's second word.
+	unfinished, several, presumed = 1 << 16, 1 << 32, 1 << 48
 )
 
 func newForgery(minor int) *forgery {
 	f := &forgery{interpreter: &interpreter{owner: New(language.Host{Cache: cache.New(cache.Within(cacheShare << 20))}), runtime: 1, codeType: forgedCodeType, eval: objfile.Symbol{Address: 0x1000, Size: 0x1000}}, memory: make([]byte, 8)}
 	f.layout, _ = layoutOf(minor)
+	f.cold, f.end = objfile.Symbol{Address: 0x3000, Size: 0x100}, unwind.Complete
 	return f
 }
 
@@ -167,15 +171,15 @@ func (f *forgery) enter(native int) {
 	f.frames = append(f.frames, kernelFrame{Address: uint64(stackTop + 100*native + 8), Detail: 3})
 }
 
-// read returns the stack from the leaf. A native frame is an eval frame if its name is e, and an extension's otherwise.
+// read returns the stack from the leaf. A native frame is an eval frame if its name is e, or c in its cold part, and an extension's otherwise.
 func (f *forgery) read(natives string, missing int) string {
 	table := unwind.NewTable(aggregate.Within(1 << 20))
 	s := &language.Stack{
-		Stack:   &unwind.Stack{End: unwind.Complete},
+		Stack:   &unwind.Stack{End: f.end},
 		Context: language.Context{Input: &unwind.Input{Table: table, Sample: &bpf.Sample{}}, Dropped: map[language.Drop]uint64{}, OpenMemory: f.open},
 	}
 	for i, name := range natives {
-		s.Native = append(s.Native, unwind.Native{Address: map[bool]uint64{true: 0x1800}[name == 'e'], SP: uint64(stackTop + 100*i)})
+		s.Native = append(s.Native, unwind.Native{Address: map[rune]uint64{'e': 0x1800, 'c': 0x3080}[name], SP: uint64(stackTop + 100*i)})
 		s.Frames = append(s.Frames, table.Mark(string(name)))
 	}
 	record := language.Record{Copied: true, Words: []uint64{0, uint64(missing)}}
@@ -228,6 +232,40 @@ func TestAStackOfWhichTheKernelCopiedNothingIsMarkedIfItRunsPython(t *testing.T)
 	f, _ := callback()
 	assert.Equal(t, "x "+IncompleteMark+" e x e x", f.read("xexex", notCopied))
 	assert.Equal(t, "x x", f.read("xx", notCopied))
+}
+
+func TestEveryEvalFrameThatLacksItsPythonFramesIsMarked(t *testing.T) {
+	const mark = IncompleteMark
+	for name, c := range map[string]struct {
+		minor         int
+		hasFrame      bool
+		end           unwind.End
+		head          int
+		natives, want string
+	}{
+		"in the cold part":                    {12, false, unwind.Complete, notCopied, "xcx", "x " + mark + " c x"},
+		"broken off before the interpreter":   {12, false, unwind.Incomplete, notCopied, "xx", "x x " + mark},
+		"in safe mode":                        {12, false, unwind.Unchecked, notCopied, "x", "x " + mark},
+		"one eval frame and no state":         {12, false, unwind.Complete, 0, "xex", "x " + mark + " e x"},
+		"the same before 3.11":                {9, false, unwind.Complete, 0, "xex", "x " + mark + " e x"},
+		"broken off, among too many threads":  {12, false, unwind.Incomplete, unfinished, "xx", "x x " + mark},
+		"whole, among too many threads":       {12, false, unwind.Complete, unfinished, "xx", "x x"},
+		"broken off, and known to have none":  {12, false, unwind.Incomplete, 0, "xx", "x x"},
+		"in a subinterpreter":                 {12, true, unwind.Complete, several, "xexex", "x inner e x " + mark + " e x"},
+		"in a subinterpreter before 3.11":     {9, true, unwind.Complete, several, "xexex", "x inner e x " + mark + " e x"},
+		"with the main thread's state":        {12, true, unwind.Complete, presumed, "xex", "x inner e x"},
+		"with the state of some other thread": {12, true, unwind.Complete, presumed, "xxx", "x x x"},
+	} {
+		f := newForgery(c.minor)
+		f.end = c.end
+		if c.hasFrame {
+			f.call("inner")
+		}
+		if c.hasFrame && c.minor >= 12 {
+			f.enter(1)
+		}
+		assert.Equal(t, c.want, f.read(c.natives, c.head), name)
+	}
 }
 
 func TestACycleIsNoRecursion(t *testing.T) {

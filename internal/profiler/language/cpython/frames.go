@@ -28,6 +28,8 @@ type placer struct {
 	// scans is what is left of scanBudget.
 	scans  int
 	denied bool
+	// placed is set once the stack has a Python frame.
+	placed bool
 }
 
 // Extend implements language.Instance.
@@ -40,6 +42,9 @@ func (in *instance) Extend(s *language.Stack, record language.Record) {
 		return
 	}
 	r.head = *head
+	if head.Presumed != 0 && s.End == unwind.Complete && r.nextEval(0) == len(s.Native) {
+		return // the state is that of another thread, which started the interpreter
+	}
 	frames, mark := r.soundFrames(bpf.Items[kernelFrame](rest))
 	functions := r.lookUp(frames)
 	if s.Fetcher.Pending() {
@@ -57,29 +62,38 @@ func (in *instance) Extend(s *language.Stack, record language.Record) {
 	if r.denied {
 		s.Notes[len(s.Notes)-1].Lack = "the agent may not read its memory, and needs CAP_SYS_PTRACE"
 	}
-	// With an eval frame that calls another there must be a Python frame, so the thread's state was not found.
-	if len(frames) == 0 && mark == "" {
-		if evals := r.evalFrames(make([]int, 0, 8), 0); len(evals) > 1 {
-			last, mark = evals[0], IncompleteMark
-		}
-	}
-	if mark != "" {
-		s.Insert(last, s.Table.Mark(mark))
-		s.Drop(DropFrames, 1)
+	switch {
+	case len(frames) == 0 && mark != "":
+		r.markFrom(0, true, mark)
+	case mark != "":
+		r.mark(last, mark)
+	case r.placed:
+		// Further eval frames are those of another interpreter, or of a chain that a library has switched from.
+		r.markFrom(last+1, false, IncompleteMark)
+	default:
+		r.markFrom(0, head.Unfinished != 0, IncompleteMark)
 	}
 }
 
-// markUnread marks a stack that runs Python code, of which the kernel has copied nothing.
+// markUnread marks a stack that may run Python code, of which the kernel has copied nothing.
 func (r *placer) markUnread() {
-	evals := r.evalFrames(make([]int, 0, 8), 0)
-	if len(evals) == 0 {
-		return
-	}
 	mark := IncompleteMark
 	if r.note.Lack != "" {
 		mark = UnreadMark
 	}
-	r.stack.Insert(evals[0], r.stack.Table.Mark(mark))
+	r.markFrom(0, true, mark)
+}
+
+// markFrom marks the next eval frame. Without one, a stack that broke off is marked if the thread may be running Python.
+func (r *placer) markFrom(native int, mayRunPython bool, mark string) {
+	eval := r.nextEval(native)
+	if eval < len(r.stack.Native) || mayRunPython && r.stack.End != unwind.Complete {
+		r.mark(eval, mark)
+	}
+}
+
+func (r *placer) mark(native int, mark string) {
+	r.stack.Insert(native, r.stack.Table.Mark(mark))
 	r.stack.Drop(DropFrames, 1)
 }
 
@@ -132,10 +146,7 @@ func (r *placer) placeByAddress(frames []kernelFrame, functions []*function) (na
 	}
 	// The rest was cut off from its entry, so the next eval frame is the best guess.
 	if first < len(frames) && first <= len(functions) {
-		for native += min(first, 1); native < len(r.stack.Native) && !r.isEval(native); {
-			native++
-		}
-		native = min(native, len(r.stack.Native))
+		native = r.nextEval(native + min(first, 1))
 		r.insert(native, frames, functions, first, len(frames))
 	}
 	return native
@@ -154,12 +165,12 @@ func (r *placer) holderOf(address uint64, from int) int {
 
 // placeByCount serves versions in which each Python frame has an eval frame.
 func (r *placer) placeByCount(frames []kernelFrame, functions []*function) (native int) {
-	evals := r.evalFrames(make([]int, 0, 64), 0)
-	if natives := r.stack.Native; len(evals) < len(frames) && len(evals) > 0 && evals[0]+1 < len(natives) {
-		evals = r.evalFrames(evals[:0], natives[evals[0]+1].SP-natives[evals[0]].SP)
+	evals := make([]int, 0, 64)
+	for i := r.nextEval(0); i < len(r.stack.Native); i = r.nextEval(i + 1) {
+		evals = append(evals, i)
 	}
 	// The innermost eval frame may be starting or ending, and so be without its Python frame.
-	if r.stack.End == unwind.Complete && r.head.Cut == 0 && len(evals) == len(frames)+1 {
+	if r.stack.End == unwind.Complete && r.head.Cut == 0 && r.head.Several == 0 && len(evals) == len(frames)+1 {
 		evals = evals[1:]
 	}
 	for i := range min(len(frames), len(functions)+1) {
@@ -173,19 +184,17 @@ func (r *placer) placeByCount(frames []kernelFrame, functions []*function) (nati
 	return native
 }
 
-// evalFrames can also take the interpreter's frames of one size. That finds the cold part of the eval function, which has no symbol once stripped.
-func (r *placer) evalFrames(evals []int, size uint64) []int {
-	natives := r.stack.Native
-	for i, n := range natives {
-		if r.isEval(i) || size != 0 && i+1 < len(natives) && natives[i+1].SP-n.SP == size && n.Address-r.bias-r.code.Address < r.code.Size {
-			evals = append(evals, i)
-		}
+// nextEval returns the first eval frame from a native one on, or else the place beyond them all.
+func (r *placer) nextEval(native int) int {
+	for native < len(r.stack.Native) && !r.isEval(native) {
+		native++
 	}
-	return evals
+	return min(native, len(r.stack.Native))
 }
 
 func (r *placer) isEval(native int) bool {
-	return r.stack.Native[native].Address-r.bias-r.eval.Address < r.eval.Size
+	address := r.stack.Native[native].Address - r.bias
+	return address-r.eval.Address < r.eval.Size || address-r.cold.Address < r.cold.Size
 }
 
 // insert adds those of the frames from first up to end that have been named.
@@ -194,6 +203,7 @@ func (r *placer) insert(native int, frames []kernelFrame, functions []*function,
 	for i := first; i < min(end, len(functions)); i++ {
 		if f := functions[i]; f != nil && !f.hidden {
 			s.Insert(native, s.Table.Line(f.Function, r.layout.line(f, &frames[i], &r.scans)))
+			r.placed = true
 		}
 	}
 	// The line says where it is. The eval frame's own address would only multiply the stacks, and show inlined calls above their Python callers.

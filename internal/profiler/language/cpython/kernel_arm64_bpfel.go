@@ -23,9 +23,12 @@ type kernelFrame struct {
 }
 
 type kernelHead struct {
-	_      structs.HostLayout
-	Cframe uint64
-	Cut    uint64
+	_          structs.HostLayout
+	Cframe     uint64
+	Cut        uint16
+	Unfinished uint16
+	Several    uint16
+	Presumed   uint16
 }
 
 type kernelPythonLimit uint32

@@ -36,7 +36,13 @@ struct head {
 	// What the thread's state pointed at.
 	u64 cframe;
 	// Set if the chain of frames goes on.
-	u64 cut;
+	u16 cut;
+	// Set if the search for the thread's state gave up.
+	u16 unfinished;
+	// Set if the process has several interpreters.
+	u16 several;
+	// Set if the state was taken for the main thread's only because it is the oldest.
+	u16 presumed;
 };
 
 // One frame's fields as they were, unchecked.
@@ -69,12 +75,20 @@ struct {
 	MAP_TYPE(value, u64);
 } python_threads SEC(".maps");
 
+// arm64's kernel learns the main thread's pointer only when that first leaves the CPU. Its state is the last in the list.
+INLINE bool is_own_state(struct draft *draft, struct settings *python, u64 state)
+{
+	if (draft->thread_pointer)
+		return draft->thread_pointer - user_word(state + python->thread_id) < DESCRIPTOR_SIZE;
+	return draft->sample.header.tid == draft->sample.header.pid && !user_word(state + python->thread_next);
+}
+
 // Sets the first frame if the state is this thread's, and is running Python code.
 INLINE bool enter_thread(struct draft *draft, u64 state)
 {
 	struct walk *walk = WORKSPACE(draft, struct walk);
 	struct settings *python = &walk->settings;
-	if (draft->thread_pointer - user_word(state + python->thread_id) >= DESCRIPTOR_SIZE)
+	if (!is_own_state(draft, python, state))
 		return false;
 	u64 frame = user_word(state + python->thread_frame);
 	walk->cframe = frame;
@@ -215,19 +229,23 @@ INLINE void read_python(struct draft *draft)
 	struct walk *walk = WORKSPACE(draft, struct walk);
 	u32 place = mix(header->process_key, header->tid) % THREAD_SLOTS;
 	u64 *remembered = bpf_map_lookup_elem(&python_threads, &place);
-	if (!remembered || !next_item(draft))
+	struct head *head = next_item(draft);
+	if (!remembered || !head)
 		return;
-	keep_item(draft, sizeof(struct head));
+	keep_item(draft, sizeof(*head));
 	walk->settings.code_type += draft->bias;
 	walk->frame = walk->cframe = walk->callee = walk->window_size = 0;
 	walk->interpreter = user_word(walk->settings.interpreters + draft->bias);
+	*head = (struct head){.several = user_word(walk->interpreter + walk->settings.interpreter_next) != 0, .presumed = !draft->thread_pointer};
+	FORGET();
 	// With several interpreters a thread can have a state in each, and the newest that has frames is the one at work.
-	if (user_word(walk->interpreter + walk->settings.interpreter_next) || !enter_thread(draft, *remembered)) {
+	if (head->several || head->presumed || !enter_thread(draft, *remembered)) {
 		walk->thread = 0;
 #pragma nounroll
 		for (int i = 0; i < MAX_THREAD_STEPS / BATCH && search_python_batch(draft->slot); i++)
 			FORGET();
 		*remembered = walk->thread;
+		head->unfinished = !walk->frame && (walk->thread || walk->interpreter);
 	}
 	FORGET();
 #pragma nounroll
@@ -236,9 +254,8 @@ INLINE void read_python(struct draft *draft)
 	if (walk->frame) // the state may have been freed, and so is not to be tried again
 		*remembered = 0;
 	FORGET();
-	struct head *head = first_item(draft);
-	if (head)
-		*head = (struct head){.cframe = walk->cframe, .cut = walk->frame != 0};
+	head->cframe = walk->cframe;
+	head->cut = walk->frame != 0;
 }
 
 RUNTIME(struct settings, read_python)
