@@ -94,11 +94,46 @@ func TestTheStatusPageNamesTheFlagsThatARuntimeLacks(t *testing.T) {
 		inContainer(t, top, "hot.js", "exec node hot.js")
 		assert.Contains(t, a.runtimesOf(lacking).Lack, "--perf-basic-prof")
 	})
-	t.Run("java", func(t *testing.T) {
-		top, process, writeMap := startJava(t, "")
-		writeMap()
+	t.Run("no way to the callers", func(t *testing.T) {
+		top := testbed.NewCgroup(t)
+		process := top.Start(buildC(t, "generator.c", "generator", "-fno-omit-frame-pointer", "-Wl,-z,execstack"), "opaque").Waiting()
+		perfMap := "/tmp/perf-" + strconv.Itoa(process.PID) + ".map"
+		require.NoError(t, os.WriteFile(perfMap, []byte("1000 10 other\n"), 0o600))
+		t.Cleanup(func() { _ = os.Remove(perfMap) })
 		a := startAgent(t, top)
 		process.Resume()
-		assert.Equal(t, status.Runtime{Name: "Java", Lack: "callers are missing: start it with -XX:+PreserveFramePointer"}, a.runtimesOf(lacking))
+		assert.Contains(t, a.runtimesOf(lacking).Lack, "callers are missing")
 	})
+}
+
+func TestJavaWithoutFramePointersKeepsItsCallers(t *testing.T) {
+	top, process, writeMap := startJava(t, "")
+	writeMap()
+	a := startAgent(t, top)
+	process.Resume().Wait()
+	assertHot(t, a.finish(), "jvm", "int Hot.hot(int, int)", "int Hot.middle(int, int)", "int Hot.outer(int, int)")
+}
+
+func TestATenantThatFillsTheCacheWithMovesLeavesAnotherItsNames(t *testing.T) {
+	top, program := testbed.NewCgroup(t), buildC(t, "jitdump.c", "jitdump")
+	a := startAgent(t, top)
+	quiet, greedy := top.Child("quiet"), top.Child("greedy")
+	process := quiet.Start(program, t.TempDir(), "quiet", "2000").Waiting().Resume().Waiting()
+	testbed.WaitFor(t, "its names", func() bool { return len(a.delivered().In("quiet")) > 0 })
+	for range 14 {
+		greedy.Start(program, t.TempDir(), "greedy", "100000").Waiting().Resume().Waiting().Resume().Waiting()
+	}
+	testbed.WaitFor(t, "an eviction", func() bool { return a.count("cache_evictions", "languages") > 0 })
+	before := a.delivered().Of(quiet.Path).In("quiet").CPU()
+	process.Resume().Waiting()
+	samples := a.finish().Of(quiet.Path)
+	assert.Greater(t, samples.In("quiet").CPU(), before)
+	assert.Empty(t, samples.In("[anonymous]"))
+}
+
+func TestTheStatusPageSaysThatUnknownGeneratedCodeHasNoNames(t *testing.T) {
+	top, program := testbed.NewCgroup(t), buildC(t, "generator.c", "generator", "-Wl,-z,execstack")
+	a := startAgent(t, top)
+	top.Start(program, "bare").Waiting().Resume().Waiting()
+	assert.Contains(t, a.runtimesOf(func(r status.Runtime) bool { return r.Lack != "" }).Lack, "no perf map")
 }

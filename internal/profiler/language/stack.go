@@ -55,6 +55,14 @@ func (s *Stack) Insert(native int, frame uint32) {
 	s.insertions = append(s.insertions, insertion{native, frame})
 }
 
+// Inserted reports whether a runtime has put in a function of a frame type.
+func (s *Stack) Inserted(frameType string) bool {
+	return slices.ContainsFunc(s.insertions, func(in insertion) bool {
+		function := s.Table.Modules.Items[s.Table.Frames.Items[in.frame].Module].Function
+		return function != nil && function.FrameType == frameType
+	})
+}
+
 // Frame is the place in Frames of a native one.
 func (s *Stack) Frame(native int) *uint32 { return &s.Frames[s.FirstUser+native] }
 

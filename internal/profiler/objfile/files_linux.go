@@ -74,6 +74,9 @@ func NewFiles(proc string, maxBytes int) *Files {
 	return &Files{proc: proc, maxBytes: maxBytes, current: map[key]*held{}, byTenant: map[uint64]usage{}}
 }
 
+// Proc is the /proc through which it reaches processes.
+func (fs *Files) Proc() string { return fs.proc }
+
 // The keys of the reads.
 type (
 	opening   struct{ source Source }

@@ -52,7 +52,7 @@ func locate(proc string, m Mapped, mappedAt time.Time) (located, error) {
 		s.findDebugFiles(roots[i], i == 0 && len(pids) > 0, hostRoots(proc))
 		return s.found, nil
 	}
-	if len(pids) > 0 && s.tryResized(fmt.Sprintf("%s/%d/map_files/", proc, pids[0])) {
+	if len(pids) > 0 && s.tryNearby(fmt.Sprintf("%s/%d/map_files/", proc, pids[0])) {
 		s.findDebugFiles(roots[0], true, hostRoots(proc))
 		return s.found, nil
 	}
@@ -62,13 +62,22 @@ func locate(proc string, m Mapped, mappedAt time.Time) (located, error) {
 // hostRoots are the ways to the host's root. The second is the agent's own, for when it may not use the first.
 func hostRoots(proc string) []string { return []string{proc + "/1/root", "/"} }
 
-// tryResized finds a mapping by its start alone. The kernel does not report
-// that one has shrunk, as a library's does when the loader puts data over its end.
-func (s *search) tryResized(dir string) bool {
+// tryNearby finds the file among the mappings around the start. The kernel does not report that one has shrunk,
+// as a library's does when the loader puts data over its end, and moved text leaves only the file's other segments.
+func (s *search) tryNearby(dir string) bool {
+	const reach = 4
 	entries, _ := os.ReadDir(dir)
-	start := fmt.Sprintf("%x-", s.Start)
-	i := slices.IndexFunc(entries, func(entry os.DirEntry) bool { return strings.HasPrefix(entry.Name(), start) })
-	return i >= 0 && s.tryLink(dir+entries[i].Name(), true)
+	at, _ := slices.BinarySearchFunc(entries, fmt.Sprintf("%x-", s.Start), func(entry os.DirEntry, start string) int {
+		return strings.Compare(entry.Name(), start)
+	})
+	for i := max(at-reach, 0); i < min(at+reach, len(entries)); i++ {
+		// Another file may be on a mount that hangs, which reading the link does not touch.
+		link := dir + entries[i].Name()
+		if (strings.HasPrefix(entries[i].Name(), fmt.Sprintf("%x-", s.Start)) || linksTo(link, s.Source.Path)) && s.tryLink(link, true) {
+			return true
+		}
+	}
+	return false
 }
 
 // tryLink follows a link in /proc, of the sampled process itself if own is set.

@@ -20,6 +20,7 @@ var errTooLong = errors.New("too many mappings")
 // in limit bytes and the file has no more than mostLines.
 func parseMaps(r io.Reader, time uint64, limit, mostLines int) ([]*Mapping, error) {
 	var list space
+	var around neighbours
 	lines := bufio.NewScanner(r)
 	for number := 1; lines.Scan(); number++ {
 		if number > mostLines {
@@ -27,6 +28,7 @@ func parseMaps(r io.Reader, time uint64, limit, mostLines int) ([]*Mapping, erro
 		}
 		_, permissions, _ := bytes.Cut(lines.Bytes(), []byte(" "))
 		if len(permissions) < 3 || permissions[2] != 'x' {
+			list.bytes += around.see(lines.Bytes(), nil)
 			continue
 		}
 		m, err := parseMapping(lines.Text())
@@ -40,7 +42,9 @@ func parseMaps(r io.Reader, time uint64, limit, mostLines int) ([]*Mapping, erro
 		// The file is not read atomically, so its lines may overlap.
 		m.Time = time
 		list.insert(m)
+		list.bytes += around.see(lines.Bytes(), m)
 	}
+	around.see(nil, nil)
 	return list.mappings, lines.Err()
 }
 

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path"
 	"runtime"
+	"slices"
 	"strings"
 	"time"
 
@@ -98,8 +99,40 @@ func (fs *ProcFS) read(dir string, mostLines int) (Snapshot, error) {
 	}
 	// This comes last because it fails if the process ended during the read, which cuts the list short.
 	executable, err := os.Readlink(dir + "/exe")
-	snapshot.Executable = path.Base(objfile.TrimDeleted(executable))
+	executable = objfile.TrimDeleted(executable)
+	snapshot.Executable = path.Base(executable)
+	if err == nil && !slices.ContainsFunc(snapshot.Mappings, func(m *Mapping) bool { return m.mayBeOf(executable) }) {
+		suggestExecutable(dir+"/exe", executable, snapshot)
+	}
 	return snapshot, err
+}
+
+// suggestExecutable serves a program that has moved all its segments, so that no mapping names its file.
+func suggestExecutable(link, name string, snapshot Snapshot) {
+	var st unix.Stat_t
+	if unix.Stat(link, &st) != nil {
+		return
+	}
+	source := objfile.Source{Device: perf.Device(unix.Major(st.Dev), unix.Minor(st.Dev)), Inode: st.Ino, Path: name}
+	for _, m := range snapshot.Mappings {
+		m.suggest(Mapping{Source: source, Time: snapshot.Time})
+	}
+}
+
+// MapsFileAt reports whether a process has a file's code at an address just now. It may block.
+func MapsFileAt(proc string, tid uint32, source objfile.Source, address uint64) (bool, error) {
+	const mostBytes, mostLines = 8 << 20, 1 << 16
+	maps, err := os.Open(fmt.Sprintf("%s/%d/maps", proc, tid))
+	if err != nil {
+		return false, err
+	}
+	defer maps.Close()
+	mappings, err := parseMaps(maps, 0, mostBytes, mostLines)
+	if err == nil && len(mappings) == 0 {
+		err = unix.ESRCH
+	}
+	m := (&space{mappings: mappings}).find(address)
+	return m != nil && m.Source.Inode == source.Inode, err
 }
 
 // Exists implements System.

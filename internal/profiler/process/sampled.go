@@ -27,8 +27,14 @@ type snapshotSlot struct {
 	executable string
 }
 
-// Find returns the mapping that holds an address, or nil.
-func (v *View) Find(address uint64) *Mapping { return v.space.find(address) }
+// Find returns the mapping that holds an address, or nil. For text that is known to have been moved, that is a mapping of its file.
+func (v *View) Find(address uint64) *Mapping {
+	m := v.space.find(address)
+	if m != nil && m.Original().Holds(address) {
+		return m.Original()
+	}
+	return m
+}
 
 // Mappings lists the mappings in address order. The caller must not change the list.
 func (v *View) Mappings() []*Mapping { return v.space.mappings }

@@ -17,6 +17,20 @@ type Mapping struct {
 	Source objfile.Source
 	// Time is when the mapping was made, or first seen.
 	Time uint64
+	// Copy is nil unless it may hold a file's text that the process has moved.
+	Copy *Copy
+}
+
+// Holds reports whether an address is in the mapping.
+func (m *Mapping) Holds(address uint64) bool { return m.Start <= address && address < m.End }
+
+// part returns the piece of a mapping that another has left.
+func (m Mapping) part(start, end uint64) *Mapping {
+	m.Start, m.End, m.Offset = start, end, m.Offset+start-m.Start
+	if m.Copy != nil {
+		m.Copy = &Copy{Origins: m.Copy.Origins}
+	}
+	return &m
 }
 
 // space is a sorted list of mappings, shared between a process and its forks
@@ -47,7 +61,7 @@ func (s *space) with(more []*Mapping) *space {
 func bytesOf(mappings ...*Mapping) (total int) {
 	const mappingBytes = 96
 	for _, m := range mappings {
-		total += mappingBytes + len(m.Source.Path)
+		total += mappingBytes + len(m.Source.Path) + m.Copy.bytes()
 	}
 	return total
 }
@@ -74,16 +88,11 @@ func (s *space) insert(m *Mapping) {
 	}
 	pieces := make([]*Mapping, 0, 3)
 	if from < to && s.mappings[from].Start < m.Start {
-		before := *s.mappings[from]
-		before.End = m.Start
-		pieces = append(pieces, &before)
+		pieces = append(pieces, s.mappings[from].part(s.mappings[from].Start, m.Start))
 	}
 	pieces = append(pieces, m)
 	if from < to && s.mappings[to-1].End > m.End {
-		after := *s.mappings[to-1]
-		after.Offset += m.End - after.Start
-		after.Start = m.End
-		pieces = append(pieces, &after)
+		pieces = append(pieces, s.mappings[to-1].part(m.End, s.mappings[to-1].End))
 	}
 	s.bytes += bytesOf(pieces...) - bytesOf(s.mappings[from:to]...)
 	switch {

@@ -172,6 +172,7 @@ func (t *Table) mapCode(p *Process, m *Mapping) {
 	if m.End <= m.Start || p.gone {
 		return
 	}
+	m = p.space.withOrigins(m)
 	p.Surveyed = p.Surveyed && m.Source.Inode == 0
 	needed := bytesOf(m)
 	if split := p.space.find(m.Start); split != nil {

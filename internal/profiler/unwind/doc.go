@@ -5,6 +5,8 @@
 // each step it asks, in this order: the runtimes that are attached to the
 // process, a runtime's rules for the file, the file's call frame information,
 // and the frame pointer. It knows runtimes only through the interface [Runtimes].
+// Generated code has no file, so where its frame pointer is in doubt, its
+// instructions are read from the process.
 //
 // A walk never waits. If it needs a read, it leaves that pending with its
 // fetch.Fetcher and returns a stack that is to be thrown away.

@@ -3,157 +3,202 @@
 package unwind
 
 import (
-	"bytes"
+	"errors"
 
-	"golang.org/x/arch/x86/x86asm"
+	"golang.org/x/sys/unix"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/objfile"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/process"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/unwind/cfi"
 )
 
 // maxInstructions bounds the search for a return.
 const maxInstructions = 1024
 
-var (
-	endbr64 = []byte{0xf3, 0x0f, 0x1e, 0xfa}
-	// preserved are the registers that a function must restore, with their DWARF numbers.
-	preserved = map[x86asm.Arg]uint8{x86asm.RBX: 3, x86asm.RBP: 6, x86asm.R12: 12, x86asm.R13: 13, x86asm.R14: 14, x86asm.R15: 15}
-)
-
 // route is one way through a function, with what it has done to the stack pointer.
 type route struct {
 	address uint64
 	sp      int64
+	// lost is set while the stack pointer is off by an unknown amount.
+	lost bool
+	// fp is the stack pointer that the route has put in the frame pointer, if framed is set.
+	fp     int64
+	framed bool
 	// popped is one more than where each preserved register was taken from, or zero.
-	popped [16]int64
+	popped [cfi.Registers]int32
+	// savedFP and savedLink are where the route itself has put the caller's values, which are thus still in their registers.
+	savedFP, savedLink slot
 	// spAtCall is the stack pointer at the route's first call, if called is set.
 	spAtCall int64
 	called   bool
+	// linkLost is set while a call has overwritten the link register.
+	linkLost bool
 }
 
-// stepFromEpilogue serves amd64 code that has no rules, such as musl. It reads
-// on from an instruction to a return, and adds up what is taken off the stack
-// on the way. It gives nil where that depends on a register, or is not certain.
+// slot is a place on the stack, or with its zero value none.
+type slot struct {
+	place int64
+	used  bool
+}
+
+// flow is where an instruction leads.
+type flow uint8
+
+const (
+	onward flow = iota
+	jumps
+	branches
+	calls
+	returns
+	// leavesByFramePointer takes the stack pointer from a frame pointer that was set before the route began.
+	leavesByFramePointer
+	stops
+)
+
+// stepFromEpilogue serves a file's amd64 code that has no rules, such as musl. It gives nil for code that the frame pointer must serve.
 func stepFromEpilogue(e *objfile.ELF, address uint64, afterCall bool) (*step, error) {
-	code := codeReader{file: e}
+	s, err := amd64.readToReturn(codeInFile(e), address, afterCall)
+	if s == framePointerStep {
+		return nil, err
+	}
+	return s, err
+}
+
+// readToReturn reads on from an instruction to a return, and adds up what is
+// taken off the stack on the way. It gives nil where that is not certain.
+func (m *machine) readToReturn(code *codeReader, address uint64, afterCall bool) (*step, error) {
+	advance := (*route).advanceAMD64
+	if m.hasLinkRegister() {
+		advance = (*route).advanceARM64
+	}
 	seen := map[uint64]bool{}
 	// A call may never return, so routes past one are tried last.
-	plain, pastCall := []route{{address: address, called: afterCall}}, []route(nil)
+	plain, pastCall := []route{{address: address, called: afterCall, linkLost: afterCall}}, []route(nil)
 	for len(plain)+len(pastCall) > 0 && len(seen) < maxInstructions {
 		if len(plain) == 0 {
 			plain, pastCall = pastCall, nil
 		}
 		r := plain[len(plain)-1]
-		if plain = plain[:len(plain)-1]; seen[r.address] {
+		plain = plain[:len(plain)-1]
+		if seen[r.address] {
 			continue
 		}
 		seen[r.address] = true
-		in, err := code.decode(r.address)
+		instruction, err := code.at(r.address)
 		if err != nil {
 			return nil, err
 		}
-		r.address += uint64(in.Len)
-		distance, direct := in.Args[0].(x86asm.Rel)
+		leads, target := advance(&r, instruction)
 		branch := r
-		branch.address += uint64(distance)
+		branch.address = target
 
-		switch op := in.Op; {
-		case op == x86asm.RET || op == x86asm.JMP && throughGOT(in):
-			// The stack is aligned at every call. It would not be if the route had run on into the next function.
-			if r.sp >= 0 && r.sp < 1<<30 && (!r.called || (r.sp+8-r.spAtCall)%16 == 0) {
-				return r.step(), nil
-			}
-		case op == x86asm.CALL:
+		switch leads {
+		case onward:
+			plain = append(plain, r)
+		case jumps:
+			plain = append(plain, branch)
+		case branches:
+			plain = append(plain, branch, r)
+		case calls:
 			if !r.called {
 				r.spAtCall, r.called = r.sp, true
 			}
+			r.linkLost = true
 			pastCall = append(pastCall, r)
-		case op == x86asm.JMP && direct:
-			plain = append(plain, branch)
-		case direct:
-			plain = append(plain, branch, r)
-		case op == 0 || op == x86asm.JMP || op == x86asm.HLT || op == x86asm.UD2 || op == x86asm.INT:
-		case !r.apply(in):
-			return nil, nil
-		default:
-			plain = append(plain, r)
+		case returns:
+			if r.mayReturn(m) {
+				return r.step(m), nil
+			}
+		case leavesByFramePointer:
+			return framePointerStep, nil
+		case stops:
 		}
 	}
 	return nil, nil
 }
 
-// throughGOT is true for a tail call by a pointer at a fixed address, as opposed to a switch.
-func throughGOT(in x86asm.Inst) bool {
-	memory, ok := in.Args[0].(x86asm.Mem)
-	return ok && memory.Base == x86asm.RIP
-}
-
-// apply reports false if the instruction moves the stack pointer by an unknown amount.
-func (r *route) apply(in x86asm.Inst) bool {
-	amount, constant := in.Args[1].(x86asm.Imm)
-	memory, _ := in.Args[1].(x86asm.Mem)
-	switch op := in.Op; {
-	case op == x86asm.PUSH || op == x86asm.PUSHFQ:
-		r.sp -= 8
-	case op == x86asm.POP || op == x86asm.POPFQ:
-		if register, ok := preserved[in.Args[0]]; ok {
-			r.popped[register] = max(r.sp+1, 0) // below zero, it has yet to be pushed
-		}
-		r.sp += 8
-	case op == x86asm.LEAVE || op == x86asm.ENTER:
-		return false
-	case in.Args[0] != x86asm.RSP || op == x86asm.CMP || op == x86asm.TEST:
-	case op == x86asm.ADD && constant:
-		r.sp += int64(amount)
-	case op == x86asm.SUB && constant:
-		r.sp -= int64(amount)
-	case op == x86asm.LEA && memory.Base == x86asm.RSP && memory.Index == 0:
-		r.sp += int64(int32(memory.Disp))
-	default:
+// mayReturn is false for a route that has lost count, or has run on into the next function.
+func (r *route) mayReturn(m *machine) bool {
+	if r.lost || r.sp < 0 || r.sp >= 1<<30 {
 		return false
 	}
-	return true
+	if m.hasLinkRegister() {
+		return !r.linkLost
+	}
+	// The stack is aligned at every call.
+	return !r.called || (r.sp+8-r.spAtCall)%16 == 0
 }
 
-func (r *route) step() *step {
-	s := amd64.fixedFrame(int32(r.sp))
+// restore notes that a register is read from the stack.
+func (r *route) restore(register uint8, place int64) {
+	r.popped[register] = int32(max(place+1, 0)) // below zero, it has yet to be pushed
+}
+
+// restoreSP sets the stack pointer from the frame pointer.
+func (r *route) restoreSP(offset int64) flow {
+	if !r.framed {
+		return leavesByFramePointer
+	}
+	r.sp, r.lost = r.fp+offset, false
+	return onward
+}
+
+func (r *route) step(m *machine) *step {
+	s := m.fixedFrame(int32(r.sp))
 	for register, place := range r.popped {
-		if place > 0 {
-			s.save(uint8(register), int32(place-1-r.sp-8))
+		from := slot{int64(place - 1), true}
+		if place > 0 && from != r.savedFP && from != r.savedLink {
+			s.save(uint8(register), place-1-s.cfa.Offset)
 		}
 	}
 	return s
 }
 
-// codeReader decodes instructions from the last piece of code that it read.
+// codeReader has the last piece of code that it read.
 type codeReader struct {
-	file  *objfile.ELF
+	// read returns no bytes where there is no code.
+	read  func(address uint64) ([]byte, error)
 	start uint64
 	code  []byte
 }
 
-// decode gives the zero instruction for one that it does not know.
-func (c *codeReader) decode(address uint64) (x86asm.Inst, error) {
-	const longest, piece = 15, 1024
-	if len(c.code) < longest || address-c.start > uint64(len(c.code)-longest) {
-		offset, loaded := c.file.OffsetOf(address)
-		if !loaded || offset >= c.file.Size {
-			return x86asm.Inst{}, nil
+const codePiece = 1024
+
+func codeInFile(e *objfile.ELF) *codeReader {
+	return &codeReader{read: func(address uint64) ([]byte, error) {
+		offset, loaded := e.OffsetOf(address)
+		if !loaded || offset >= e.Size {
+			return nil, nil
 		}
+		return e.Bytes(offset, min(codePiece, e.Size-offset), codePiece)
+	}}
+}
+
+func codeInMemory(memory process.Memory) *codeReader {
+	return &codeReader{read: func(address uint64) ([]byte, error) {
+		const smallestPage = 4096
+		code := make([]byte, codePiece)
+		err := memory(address, code)
+		if rest := smallestPage - address%smallestPage; errors.Is(err, unix.EFAULT) && rest < codePiece {
+			code = code[:rest]
+			err = memory(address, code)
+		}
+		if errors.Is(err, unix.EFAULT) {
+			return nil, nil
+		}
+		return code, err
+	}}
+}
+
+// at returns the code from an address on.
+func (c *codeReader) at(address uint64) ([]byte, error) {
+	const longest = 32 // an instruction, or the few that are read as one
+	if len(c.code) < longest || address-c.start > uint64(len(c.code)-longest) {
 		var err error
-		if c.code, err = c.file.Bytes(offset, min(piece, c.file.Size-offset), piece); err != nil {
-			return x86asm.Inst{}, err
+		if c.code, err = c.read(address); err != nil {
+			return nil, err
 		}
 		c.start = address
 	}
-	code := c.code[address-c.start:]
-	if bytes.HasPrefix(code, endbr64) {
-		return x86asm.Inst{Op: x86asm.NOP, Len: len(endbr64)}, nil
-	}
-	// The decoder gets the lengths of some vector instructions wrong, and what followed would be nonsense.
-	if vector := code[0] == 0xc4 || code[0] == 0xc5 || code[0] == 0x62; !vector {
-		if in, err := x86asm.Decode(code, 64); err == nil {
-			return in, nil
-		}
-	}
-	return x86asm.Inst{}, nil
+	return c.code[address-c.start:], nil
 }

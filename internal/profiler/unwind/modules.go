@@ -61,6 +61,7 @@ func (w *Walker) moduleOf(s *Input, m *process.Mapping) module {
 func (w *Walker) survey(s *Input) {
 	mappings := s.View.Mappings()
 	for i, m := range mappings[:min(len(mappings), maxSurveyed)] {
+		m = w.original(s, m)
 		if m.Source.Inode == 0 || i > 0 && m.Source == mappings[i-1].Source {
 			continue
 		}

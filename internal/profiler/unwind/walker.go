@@ -27,6 +27,8 @@ type Walker struct {
 	steps     steps
 	cursor    Cursor
 	stack     Stack
+	// trial is room for a step that may not be taken.
+	trial Cursor
 }
 
 // NewWalker returns a Walker that keeps the rules that it has read in a cache.
@@ -130,8 +132,8 @@ type position struct {
 // enter adds a frame, unless a read is pending or no code is mapped at its address.
 // Then that was not a return address, and nothing further can be trusted.
 func (w *Walker) enter(at *position, native Native) (frame uint32, ok bool) {
-	if m := at.mapping; m == nil || native.Address < m.Start || native.Address >= m.End {
-		at.mapping = at.View.Find(native.Address)
+	if m := at.mapping; m == nil || !m.Holds(native.Address) || m.Copy != nil {
+		at.mapping = w.find(at.Input, native.Address)
 		if at.mapping == nil || !w.enterMapping(at) {
 			return 0, false
 		}
@@ -214,6 +216,9 @@ func (w *Walker) step(at *position, frame uint32) Outcome {
 		if outcome := at.stepper.Step(c); outcome != Declined {
 			return outcome
 		}
+	}
+	if at.module.file == nil && IsGenerated(at.mapping.Source) {
+		return w.stepGenerated(at.Input, at.mapping)
 	}
 	rule := w.ruleAt(at, frame, !c.interrupted)
 	if c.interrupted && rule == Stepper(framePointerStep) && w.leftVDSO(at.mapping) {

@@ -26,7 +26,7 @@ type engine struct {
 	split func(*aggregate.Function)
 }
 
-const noFramePointers = "its generated code keeps no frame pointers, so callers are missing"
+const noFramePointers = "its generated code keeps no frame pointers and cannot be followed to a return, so callers are missing"
 
 var (
 	engines = []engine{
@@ -44,11 +44,15 @@ var (
 			forNames: "it writes no perf map: start it with DOTNET_PerfMapEnabled=1",
 		},
 	}
-	unknownEngine = engine{name: "JIT", frameType: "jit", forCallers: noFramePointers}
+	unknownEngine = engine{
+		name: "JIT", frameType: "jit", forCallers: noFramePointers,
+		forNames: "it writes no perf map or jitdump, so its generated code shows as [anonymous]",
+	}
 )
 
 func engineOf(p *process.View) *engine {
 	for _, m := range p.Mappings() {
+		m = m.Original()
 		for i := range engines {
 			if m.Source.Inode != 0 && engines[i].files.MatchString(path.Base(m.Source.Path)) {
 				return &engines[i]

@@ -18,6 +18,7 @@ import (
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/language"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/objfile"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/perf"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/process"
 	"github.com/otelcol-perf/otelcol-perf/internal/support/guard"
 )
 
@@ -35,6 +36,7 @@ const (
 	lackNoFile  = "no file"
 	lackGone    = "the process has ended"
 	lackRoom    = "some of its names do not fit: raise memory_budget_mib"
+	lackBehind  = "its jitdump is still being read, so its code has no names yet"
 	lackDamaged = "its jitdump is malformed or over 1 GiB, and is skipped"
 )
 
@@ -88,28 +90,32 @@ type chunk struct {
 
 // search finds and reads one process's file.
 type search struct {
-	dirs    []string
-	dump    string
-	started time.Time
+	proc     string
+	tid, pid uint32
+	// mappings do not change, since a sample that waits for a read has a frozen view.
+	mappings  []*process.Mapping
+	startTime uint64
 }
 
+// newSearch does no work, since every sample that waits for a look makes one.
 func newSearch(proc string, s *language.Stack) search {
-	found := search{started: perf.WallTime(s.StartTime)}
-	for _, id := range []uint32{s.TID, s.PID} {
-		found.dirs = append(found.dirs, fmt.Sprintf("%s/%d/", proc, id))
-	}
-	// A process says where its jitdump is by mapping it.
-	for _, m := range s.View.Mappings() {
+	return search{proc: proc, tid: s.TID, pid: s.PID, mappings: s.View.Mappings(), startTime: s.StartTime}
+}
+
+// dump returns the path of the jitdump, which a process tells by mapping it.
+func (s search) dump() string {
+	for _, m := range slices.Backward(s.mappings) {
 		if path := m.Source.Path; strings.HasSuffix(path, ".dump") && strings.Contains(path, "/jit-") {
-			found.dump = path
+			return path
 		}
 	}
-	return found
+	return ""
 }
 
 // owner returns a directory in /proc that the process still has, its own idea of its pid, and its user ids.
 func (s search) owner() (dir, pid string, users []string, err error) {
-	for _, dir = range s.dirs {
+	for _, id := range []uint32{s.tid, s.pid} {
+		dir = fmt.Sprintf("%s/%d/", s.proc, id)
 		status, _ := os.ReadFile(dir + "status")
 		for line := range strings.Lines(string(status)) {
 			if fields := strings.Fields(line); len(fields) > 1 && (fields[0] == "Tgid:" || fields[0] == "NStgid:") {
@@ -137,15 +143,18 @@ func (s search) read(from cursor) (chunk, error) {
 			return refusal("its perf map or jitdump is a symlink or no regular file, and is skipped")
 		case !slices.Contains(users, strconv.Itoa(int(st.Uid))):
 			return refusal("its perf map or jitdump belongs to another user, and is skipped")
-		case time.Unix(st.Mtim.Unix()).Before(s.started.Add(-time.Second)):
+		case time.Unix(st.Mtim.Unix()).Before(perf.WallTime(s.startTime).Add(-time.Second)):
 			return fs.ErrNotExist // an earlier process with this pid left it
 		}
 		return nil
 	}
 	file, err := objfile.OpenPlain(dir+"root", "/tmp/perf-"+pid+".map", accept)
-	isDump := errors.Is(err, fs.ErrNotExist) && s.dump != ""
-	if isDump {
-		file, err = objfile.OpenPlain(dir+"root", s.dump, accept)
+	var isDump bool
+	if errors.Is(err, fs.ErrNotExist) {
+		if dump := s.dump(); dump != "" {
+			isDump = true
+			file, err = objfile.OpenPlain(dir+"root", dump, accept)
+		}
 	}
 	if err != nil {
 		return chunk{}, err

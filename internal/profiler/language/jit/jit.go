@@ -27,6 +27,8 @@ const (
 const (
 	// A look at a file is followed by a rest this many times as long, and one that finds none by retryAfter.
 	rest, retryAfter = 50, uint64(time.Second)
+	// longestRetry is what that wait grows to with the process's age.
+	longestRetry = uint64(5 * time.Second)
 	// A process whose names have been evicted waits this long for them, or busy ones would evict each other at every sample.
 	evictedFor = uint64(time.Minute)
 	// A process's names may take one part in this many of the cache.
@@ -42,10 +44,8 @@ func New(host language.Host) *Runtime { return &Runtime{host} }
 // Drops implements language.Runtime.
 func (*Runtime) Drops() []language.Drop { return []language.Drop{DropFile, DropEntry} }
 
-// isGenerated is true of anonymous memory, also where that has an inode: huge or shared pages, and the memfd through which .NET maps its code twice.
 func isGenerated(source objfile.Source, file *objfile.File) bool {
-	return file == nil && (source.Inode == 0 && source.Path != "[vdso]" || strings.HasPrefix(source.Path, "/memfd:") ||
-		strings.HasPrefix(source.Path, "/anon_hugepage") || strings.HasPrefix(source.Path, "/dev/zero"))
+	return file == nil && unwind.IsGenerated(source)
 }
 
 // Recognize implements language.Runtime.
@@ -73,6 +73,8 @@ type instance struct {
 	nextLook, lastSample uint64
 	// broken counts up for a stack that ends in generated code, and down for one that gets through.
 	broken int
+	// unnamed counts up for a sample that is taken in generated code with nothing to name it, and down for any other.
+	unnamed int
 }
 
 // Detach implements language.Detacher.
@@ -105,9 +107,11 @@ func lacksName(s *language.Stack, native unwind.Native) bool {
 }
 
 func (n *names) name(s *language.Stack) {
+	// CPython names a trampoline after each function, which its own frames already show.
+	hasPython := s.Inserted("cpython")
 	for i, native := range s.Native {
 		if lacksName(s, native) && !n.file.behind {
-			if e := n.code.find(native.Address); e != nil {
+			if e := n.code.find(native.Address); e != nil && (!hasPython || !strings.HasPrefix(e.function.Name, "py::")) {
 				*s.Frame(i) = s.Table.Line(e.function, 0)
 			}
 		}
@@ -162,7 +166,8 @@ func (in *instance) look(s *language.Stack, known *names) *names {
 	}
 	in.lack, in.cached = got.lack, !got.failed
 	if got.failed {
-		in.nextLook = got.ended + retryAfter
+		// Most processes never write a file, and their samples wait for each look.
+		in.nextLook = got.ended + min(max((got.ended-s.StartTime)/8, retryAfter), longestRetry)
 		in.host.Cache.Delete(in.key)
 		return nil
 	}
@@ -182,9 +187,14 @@ func (in *instance) note(s *language.Stack) {
 	} else {
 		in.broken = max(in.broken-1, 0)
 	}
+	if in.lack == lackNoFile && lacksName(s, s.Native[0]) && !s.Inserted("cpython") {
+		in.unnamed = min(in.unnamed+1, 2*convincing)
+	} else {
+		in.unnamed = max(in.unnamed-1, 0)
+	}
 	note := language.Note{Runtime: in.engine.name, Lack: in.lack}
 	switch {
-	case in.lack == lackNoFile && in.engine == &unknownEngine: // such as a regular expression library
+	case in.lack == lackNoFile && in.engine == &unknownEngine && in.unnamed < convincing: // such as a trampoline
 		return
 	case in.lack == lackNoFile:
 		note.Lack = in.engine.forNames

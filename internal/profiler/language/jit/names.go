@@ -62,9 +62,12 @@ func (n *names) update(s search, limit int) (u update) {
 			u.filesPassed++
 		}
 	}
-	if n.file.unreadable {
+	switch {
+	case n.file.unreadable:
 		u.lack = lackDamaged
-	} else if n.code.thinned && err == nil {
+	case n.file.behind && err == nil:
+		u.lack = lackBehind
+	case n.code.thinned && err == nil:
 		u.lack = lackRoom
 	}
 	n.updates++
