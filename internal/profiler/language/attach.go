@@ -99,6 +99,11 @@ func (set *Set) attach(p program, code unwind.Code) {
 	if replaced != nil && (!isExecutable || replaced.file == code.File.ID) {
 		return
 	}
+	if loaded := asLoaded(&s.View, code.Mapping); loaded != code.Mapping {
+		code.Mapping = loaded
+		set.attach(p, code)
+		return
+	}
 	in := instance{program: p, mapping: code.Mapping, ordinal: ordinal}
 	if code.File != nil {
 		var isCode bool
@@ -119,6 +124,18 @@ func (set *Set) attach(p program, code unwind.Code) {
 	}
 	set.attached.add(set.instantiate(s.View.Process, in))
 	s.View.Process.Runtimes = set.attached
+}
+
+// asLoaded returns the loader's mapping, if m is a part of that which the program has mapped again elsewhere. Otherwise it returns m.
+func asLoaded(view *process.View, m *process.Mapping) *process.Mapping {
+	for _, other := range view.Mappings() {
+		sameFile := m.Source.Inode != 0 && other.Source.Inode == m.Source.Inode && other.Source.Device == m.Source.Device
+		size, otherSize := m.End-m.Start, other.End-other.Start
+		if sameFile && otherSize > size && other.Offset <= m.Offset && m.Offset+size <= other.Offset+otherSize {
+			return other
+		}
+	}
+	return m
 }
 
 func (in *instance) isOf(code unwind.Code) bool {
