@@ -42,15 +42,6 @@ type kernelBinding struct {
 	_       [3]byte
 }
 
-type kernelCgroupEvent struct {
-	_      structs.HostLayout
-	Kind   kernelRecordKind
-	_      [4]byte
-	Id     uint64
-	Parent uint64
-	Name   [512]uint8
-}
-
 type kernelDraft struct {
 	_             structs.HostLayout
 	Address       uint64
@@ -148,23 +139,12 @@ type kernelPolicy struct {
 	ExcludesSubtree uint16
 }
 
-type kernelPopulation struct {
-	_         structs.HostLayout
-	Kind      kernelRecordKind
-	Populated uint32
-	Id        uint64
-	Time      uint64
-}
-
 type kernelRecordKind uint32
 
 const (
-	kernelRecordKindRECORD_SAMPLE         kernelRecordKind = 0
-	kernelRecordKindRECORD_CGROUP_CREATED kernelRecordKind = 1
-	kernelRecordKindRECORD_CGROUP_REMOVED kernelRecordKind = 2
-	kernelRecordKindRECORD_RESUMED        kernelRecordKind = 3
-	kernelRecordKindRECORD_POPULATION     kernelRecordKind = 4
-	kernelRecordKindRECORD_LEDGER_CLOSED  kernelRecordKind = 5
+	kernelRecordKindRECORD_SAMPLE        kernelRecordKind = 0
+	kernelRecordKindRECORD_RESUMED       kernelRecordKind = 1
+	kernelRecordKindRECORD_LEDGER_CLOSED kernelRecordKind = 2
 )
 
 type kernelResumption struct {
@@ -254,15 +234,14 @@ type kernelStream struct {
 }
 
 type kernelTally struct {
-	_                structs.HostLayout
-	SamplesLost      uint64
-	CgroupEventsLost uint64
-	ResumptionsLost  uint64
-	SleepersRefused  uint64
-	LedgersRefused   uint64
-	Throttles        uint64
-	Overflows        uint64
-	Nanoseconds      uint64
+	_               structs.HostLayout
+	SamplesLost     uint64
+	ResumptionsLost uint64
+	SleepersRefused uint64
+	LedgersRefused  uint64
+	Throttles       uint64
+	Overflows       uint64
+	Nanoseconds     uint64
 }
 
 // Names of all BPF objects in the ELF.
@@ -284,16 +263,12 @@ const (
 	kernelMapSeen                = "seen"
 	kernelMapSleepers            = "sleepers"
 	kernelMapStreams             = "streams"
-	kernelProgCgroupCreated      = "cgroup_created"
-	kernelProgCgroupPopulated    = "cgroup_populated"
-	kernelProgCgroupRemoved      = "cgroup_removed"
 	kernelProgEnterSample        = "enter_sample"
 	kernelProgEnterSwitch        = "enter_switch"
 	kernelProgTakeSample         = "take_sample"
 	kernelProgTaskSwitched       = "task_switched"
 	kernelProgTaskWoken          = "task_woken"
 	kernelVarCgroupV1            = "cgroup_v1"
-	kernelVarDeepCgroups         = "deep_cgroups"
 	kernelVarHasTaskRegisters    = "has_task_registers"
 	kernelVarKernelStackSize     = "kernel_stack_size"
 	kernelVarPidNamespace        = "pid_namespace"
@@ -303,10 +278,8 @@ const (
 	kernelVarTickNs              = "tick_ns"
 	kernelVarUndecided           = "undecided"
 	kernelVarUnusedBinding       = "unused_binding"
-	kernelVarUnusedCgroupEvent   = "unused_cgroup_event"
 	kernelVarUnusedLedgerClosing = "unused_ledger_closing"
 	kernelVarUnusedLimit         = "unused_limit"
-	kernelVarUnusedPopulation    = "unused_population"
 	kernelVarUnusedResumption    = "unused_resumption"
 	kernelVarUnusedRuntimeRecord = "unused_runtime_record"
 )
@@ -353,14 +326,11 @@ type kernelSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type kernelProgramSpecs struct {
-	CgroupCreated   *ebpf.ProgramSpec `ebpf:"cgroup_created"`
-	CgroupPopulated *ebpf.ProgramSpec `ebpf:"cgroup_populated"`
-	CgroupRemoved   *ebpf.ProgramSpec `ebpf:"cgroup_removed"`
-	EnterSample     *ebpf.ProgramSpec `ebpf:"enter_sample"`
-	EnterSwitch     *ebpf.ProgramSpec `ebpf:"enter_switch"`
-	TakeSample      *ebpf.ProgramSpec `ebpf:"take_sample"`
-	TaskSwitched    *ebpf.ProgramSpec `ebpf:"task_switched"`
-	TaskWoken       *ebpf.ProgramSpec `ebpf:"task_woken"`
+	EnterSample  *ebpf.ProgramSpec `ebpf:"enter_sample"`
+	EnterSwitch  *ebpf.ProgramSpec `ebpf:"enter_switch"`
+	TakeSample   *ebpf.ProgramSpec `ebpf:"take_sample"`
+	TaskSwitched *ebpf.ProgramSpec `ebpf:"task_switched"`
+	TaskWoken    *ebpf.ProgramSpec `ebpf:"task_woken"`
 }
 
 // kernelMapSpecs contains maps before they are loaded into the kernel.
@@ -389,7 +359,6 @@ type kernelMapSpecs struct {
 // It can be passed ebpf.CollectionSpec.Assign.
 type kernelVariableSpecs struct {
 	CgroupV1            *ebpf.VariableSpec `ebpf:"cgroup_v1"`
-	DeepCgroups         *ebpf.VariableSpec `ebpf:"deep_cgroups"`
 	HasTaskRegisters    *ebpf.VariableSpec `ebpf:"has_task_registers"`
 	KernelStackSize     *ebpf.VariableSpec `ebpf:"kernel_stack_size"`
 	PidNamespace        *ebpf.VariableSpec `ebpf:"pid_namespace"`
@@ -399,10 +368,8 @@ type kernelVariableSpecs struct {
 	TickNs              *ebpf.VariableSpec `ebpf:"tick_ns"`
 	Undecided           *ebpf.VariableSpec `ebpf:"undecided"`
 	UnusedBinding       *ebpf.VariableSpec `ebpf:"unused_binding"`
-	UnusedCgroupEvent   *ebpf.VariableSpec `ebpf:"unused_cgroup_event"`
 	UnusedLedgerClosing *ebpf.VariableSpec `ebpf:"unused_ledger_closing"`
 	UnusedLimit         *ebpf.VariableSpec `ebpf:"unused_limit"`
-	UnusedPopulation    *ebpf.VariableSpec `ebpf:"unused_population"`
 	UnusedResumption    *ebpf.VariableSpec `ebpf:"unused_resumption"`
 	UnusedRuntimeRecord *ebpf.VariableSpec `ebpf:"unused_runtime_record"`
 }
@@ -469,7 +436,6 @@ func (m *kernelMaps) Close() error {
 // It can be passed to loadKernelObjects or ebpf.CollectionSpec.LoadAndAssign.
 type kernelVariables struct {
 	CgroupV1            *ebpf.Variable `ebpf:"cgroup_v1"`
-	DeepCgroups         *ebpf.Variable `ebpf:"deep_cgroups"`
 	HasTaskRegisters    *ebpf.Variable `ebpf:"has_task_registers"`
 	KernelStackSize     *ebpf.Variable `ebpf:"kernel_stack_size"`
 	PidNamespace        *ebpf.Variable `ebpf:"pid_namespace"`
@@ -479,10 +445,8 @@ type kernelVariables struct {
 	TickNs              *ebpf.Variable `ebpf:"tick_ns"`
 	Undecided           *ebpf.Variable `ebpf:"undecided"`
 	UnusedBinding       *ebpf.Variable `ebpf:"unused_binding"`
-	UnusedCgroupEvent   *ebpf.Variable `ebpf:"unused_cgroup_event"`
 	UnusedLedgerClosing *ebpf.Variable `ebpf:"unused_ledger_closing"`
 	UnusedLimit         *ebpf.Variable `ebpf:"unused_limit"`
-	UnusedPopulation    *ebpf.Variable `ebpf:"unused_population"`
 	UnusedResumption    *ebpf.Variable `ebpf:"unused_resumption"`
 	UnusedRuntimeRecord *ebpf.Variable `ebpf:"unused_runtime_record"`
 }
@@ -491,21 +455,15 @@ type kernelVariables struct {
 //
 // It can be passed to loadKernelObjects or ebpf.CollectionSpec.LoadAndAssign.
 type kernelPrograms struct {
-	CgroupCreated   *ebpf.Program `ebpf:"cgroup_created"`
-	CgroupPopulated *ebpf.Program `ebpf:"cgroup_populated"`
-	CgroupRemoved   *ebpf.Program `ebpf:"cgroup_removed"`
-	EnterSample     *ebpf.Program `ebpf:"enter_sample"`
-	EnterSwitch     *ebpf.Program `ebpf:"enter_switch"`
-	TakeSample      *ebpf.Program `ebpf:"take_sample"`
-	TaskSwitched    *ebpf.Program `ebpf:"task_switched"`
-	TaskWoken       *ebpf.Program `ebpf:"task_woken"`
+	EnterSample  *ebpf.Program `ebpf:"enter_sample"`
+	EnterSwitch  *ebpf.Program `ebpf:"enter_switch"`
+	TakeSample   *ebpf.Program `ebpf:"take_sample"`
+	TaskSwitched *ebpf.Program `ebpf:"task_switched"`
+	TaskWoken    *ebpf.Program `ebpf:"task_woken"`
 }
 
 func (p *kernelPrograms) Close() error {
 	return _KernelClose(
-		p.CgroupCreated,
-		p.CgroupPopulated,
-		p.CgroupRemoved,
 		p.EnterSample,
 		p.EnterSwitch,
 		p.TakeSample,

@@ -14,7 +14,7 @@ const (
 	RedZone = uint64(kernelLimitRED_ZONE)
 	// SleepWeightUnit is the Sample.Weight of an off-CPU sample that stands for its own sleep alone.
 	SleepWeightUnit = float64(kernelLimitSLEEP_WEIGHT_UNIT)
-	// MaxCgroupDepth is the deepest that cgroups may be nested while a PopulationHook runs.
+	// MaxCgroupDepth is the level below which a cgroup has no EventPopulated and no EventEmptied.
 	MaxCgroupDepth  = int(kernelLimitMAX_CGROUP_DEPTH)
 	MaxRuntimes     = int(kernelLimitMAX_RUNTIMES)
 	MaxProcessHints = int(kernelLimitMAX_PROCESS_HINTS)

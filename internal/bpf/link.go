@@ -37,7 +37,7 @@ type relocated struct {
 
 // relocate gives a collection's programs the running kernel's offsets.
 func relocate(spec *ebpf.CollectionSpec) (map[string][]relocated, error) {
-	kernel, err := btf.LoadKernelSpec()
+	kernel, err := kernelTypes().Kernel()
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the kernel's BTF: %w", err)
 	}

@@ -11,7 +11,6 @@ import (
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
 	"github.com/cilium/ebpf/features"
-	"github.com/cilium/ebpf/link"
 	"github.com/cilium/ebpf/rlimit"
 	"golang.org/x/sys/unix"
 )
@@ -32,7 +31,7 @@ func hasHelper(kind ebpf.ProgramType, helper asm.BuiltinFunc) bool {
 }
 
 func load(spec *ebpf.CollectionSpec, into any) error {
-	if err := withMemlock(func() error { return spec.LoadAndAssign(into, nil) }); err != nil {
+	if err := withMemlock(func() error { return spec.LoadAndAssign(into, &ebpf.CollectionOptions{Cache: kernelTypes()}) }); err != nil {
 		return fmt.Errorf("cannot load the BPF programs: %w", err)
 	}
 	return nil
@@ -44,15 +43,9 @@ type closers []io.Closer
 // attach runs programs at the raw tracepoints that they are listed under.
 func (cs *closers) attach(programs map[string]*ebpf.Program) error {
 	for name, program := range programs {
-		var attached link.Link
-		var err error
-		if program.Type() == ebpf.Tracing {
-			attached, err = link.AttachTracing(link.TracingOptions{Program: program})
-		} else {
-			attached, err = link.AttachRawTracepoint(link.RawTracepointOptions{Name: name, Program: program})
-		}
+		attached, err := attachTo(name, program)
 		if err != nil {
-			return fmt.Errorf("cannot attach to the %s tracepoint: %w", name, err)
+			return err
 		}
 		*cs = append(*cs, attached)
 	}

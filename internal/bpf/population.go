@@ -3,120 +3,52 @@
 package bpf
 
 import (
-	"fmt"
-	"sync"
-
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/link"
 )
 
-// PopulationHook holds the programs at the tracepoint cgroup_notify_populated, and takes them off where that would
-// hurt the machine. While anything is attached there, the kernel spells out the path of each cgroup that a fork or an
-// exit fills or empties, with interrupts off and all other forks waiting. That takes the cube of the depth:
-// 2 ms at 128 levels, and any tenant with a delegated cgroup can make thousands.
-//
-// It begins paused, and is safe for concurrent use.
-type PopulationHook struct {
-	// deepCgroups counts the cgroups that have been made past MaxCgroupDepth.
-	deepCgroups *ebpf.Variable
-
-	mu       sync.Mutex
-	deepSeen uint64
-	running  bool
-	// links has nil for each program while the hook is paused.
-	links map[*ebpf.Program]link.Link
-}
-
-// Paused reports whether cgroups now fill and empty unreported.
-func (h *PopulationHook) Paused() bool {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return !h.running
-}
-
-// PauseIfTooDeep pauses if a cgroup that is too deep has been made since the last call. Making one wakes the ring's reader.
-func (h *PopulationHook) PauseIfTooDeep() {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if made := h.deepMade(); made != h.deepSeen {
-		h.deepSeen = made
-		h.pause()
-	}
-}
-
-// Resume ends a pause if isShallow finds no cgroup that is too deep, and none is made meanwhile.
-// isShallow is told whether one has ever been made.
-func (h *PopulationHook) Resume(isShallow func(anyMade bool) bool) error {
-	before := h.deepMade()
-	if !h.Paused() || !isShallow(before > 0) {
-		return nil
-	}
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.running || h.deepMade() != before {
-		return nil
-	}
-	h.deepSeen, h.running = before, true
-	for program := range h.links {
-		if err := h.attach(program); err != nil {
-			h.pause()
-			return err
+// hookPopulation attaches the fentry programs of c/population.h if it can, and otherwise loads the tracepoint's program.
+func (w *Watch) hookPopulation(loader *partLoader, fentry bool) error {
+	if fentry {
+		var attempt closers
+		if _, err := loader.start(&attempt, []string{"release_checked", "file_notified"}); err == nil {
+			w.closers = append(w.closers, attempt...)
+			return nil
 		}
+		attempt.close()
 	}
-	return nil
-}
-
-func (h *PopulationHook) deepMade() (made uint64) {
-	_ = h.deepCgroups.Get(&made) // it is mapped, so only a wrong size could fail
-	return made
-}
-
-func (h *PopulationHook) pause() {
-	h.running = false
-	for program := range h.links {
-		_ = h.detach(program) // nothing more can be done about a descriptor that will not close
-	}
-}
-
-func (h *PopulationHook) attach(program *ebpf.Program) error {
-	attached, err := link.AttachRawTracepoint(link.RawTracepointOptions{Name: "cgroup_notify_populated", Program: program})
+	const name = "population_changed"
+	part, err := loader.load(&w.closers, []string{name})
 	if err != nil {
-		return fmt.Errorf("cannot attach to the cgroup_notify_populated tracepoint: %w", err)
+		return err
 	}
-	h.links[program] = attached
+	w.Tracepoint = &PopulationTracepoint{program: part.Programs[name]}
+	w.closers = append(w.closers, w.Tracepoint)
 	return nil
 }
 
-func (h *PopulationHook) detach(program *ebpf.Program) error {
-	attached := h.links[program]
+// PopulationTracepoint is the program at cgroup_notify_populated. It must be detached while any cgroup is deeper than
+// MaxCgroupDepth: a fork there would hold up all others for milliseconds, with interrupts off.
+type PopulationTracepoint struct {
+	program *ebpf.Program
+	link    link.Link
+}
+
+// Attached reports whether the program runs.
+func (t *PopulationTracepoint) Attached() bool { return t.link != nil }
+
+// Attach starts the program, which must not be running.
+func (t *PopulationTracepoint) Attach() (err error) {
+	t.link, err = attachTo("cgroup_notify_populated", t.program)
+	return err
+}
+
+// Close detaches the program. It can be attached again.
+func (t *PopulationTracepoint) Close() error {
+	attached := t.link
+	t.link = nil
 	if attached == nil {
 		return nil
 	}
-	h.links[program] = nil
 	return attached.Close()
-}
-
-// hook runs a program whenever the hook is not paused.
-func (cs *closers) hook(h *PopulationHook, program *ebpf.Program) error {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if !h.running {
-		h.links[program] = nil
-	} else if err := h.attach(program); err != nil {
-		return err
-	}
-	*cs = append(*cs, hookedProgram{h, program})
-	return nil
-}
-
-type hookedProgram struct {
-	hook    *PopulationHook
-	program *ebpf.Program
-}
-
-func (p hookedProgram) Close() error {
-	p.hook.mu.Lock()
-	defer p.hook.mu.Unlock()
-	defer delete(p.hook.links, p.program)
-	return p.hook.detach(p.program)
 }

@@ -11,7 +11,6 @@ import (
 	"slices"
 
 	"github.com/cilium/ebpf"
-	"github.com/cilium/ebpf/link"
 	"golang.org/x/sys/unix"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/perf"
@@ -51,12 +50,8 @@ type Options struct {
 // objects leaves out the programs that take samples, which the linker loads.
 type objects struct {
 	kernelMaps
-	Stride          *ebpf.Variable `ebpf:"stride"`
-	DeepCgroups     *ebpf.Variable `ebpf:"deep_cgroups"`
-	EnterSample     *ebpf.Program  `ebpf:"enter_sample"`
-	CgroupCreated   *ebpf.Program  `ebpf:"cgroup_created"`
-	CgroupRemoved   *ebpf.Program  `ebpf:"cgroup_removed"`
-	CgroupPopulated *ebpf.Program  `ebpf:"cgroup_populated"`
+	Stride      *ebpf.Variable `ebpf:"stride"`
+	EnterSample *ebpf.Program  `ebpf:"enter_sample"`
 }
 
 // The names of the programs that take samples.
@@ -64,8 +59,6 @@ const takeSample, taskSwitched = "take_sample", "task_switched"
 
 // Program is the loaded programs, with their maps. It is not safe for concurrent use.
 type Program struct {
-	Population *PopulationHook
-
 	samplers []perf.Sampler
 	objects  objects
 	// These are nil without an off-CPU sampler.
@@ -79,7 +72,7 @@ type Program struct {
 	tallies []kernelTally
 }
 
-// Load loads the programs and starts reporting cgroups. Samples come after Attach, or StartOffCPU.
+// Load loads the programs. Samples come after Attach, or StartOffCPU.
 func Load(options Options) (_ *Program, err error) {
 	spec, err := configure(options)
 	if err != nil {
@@ -105,13 +98,6 @@ func Load(options Options) (_ *Program, err error) {
 		return nil, fmt.Errorf("cannot map the ring's note of overflows: %w", err)
 	}
 	p.closers = append(p.closers, p.overflow)
-	if err := p.closers.attach(map[string]*ebpf.Program{"cgroup_mkdir": o.CgroupCreated, "cgroup_rmdir": o.CgroupRemoved}); err != nil {
-		return nil, err
-	}
-	p.Population = &PopulationHook{deepCgroups: o.DeepCgroups, links: map[*ebpf.Program]link.Link{}}
-	if err := p.closers.hook(p.Population, o.CgroupPopulated); err != nil {
-		return nil, err
-	}
 	return p, nil
 }
 

@@ -8,8 +8,6 @@ import (
 	"fmt"
 	"unsafe"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/otelcol-perf/otelcol-perf/internal/workload/cgroup"
 )
 
@@ -18,45 +16,29 @@ type Kind uint32
 
 // The kinds of record.
 const (
-	Sampled           = Kind(kernelRecordKindRECORD_SAMPLE)
-	CgroupCreated     = Kind(kernelRecordKindRECORD_CGROUP_CREATED)
-	CgroupRemoved     = Kind(kernelRecordKindRECORD_CGROUP_REMOVED)
-	Resumed           = Kind(kernelRecordKindRECORD_RESUMED)
-	PopulationChanged = Kind(kernelRecordKindRECORD_POPULATION)
-	LedgerClosed      = Kind(kernelRecordKindRECORD_LEDGER_CLOSED)
+	Sampled      = Kind(kernelRecordKindRECORD_SAMPLE)
+	Resumed      = Kind(kernelRecordKindRECORD_RESUMED)
+	LedgerClosed = Kind(kernelRecordKindRECORD_LEDGER_CLOSED)
 )
 
 // Record is one report from the kernel.
 type Record struct {
-	Kind       Kind
-	Sample     Sample
-	Cgroup     cgroup.Entry
-	Sleep      Sleep
-	Population Population
-	Ledger     Ledger
+	Kind   Kind
+	Sample Sample
+	Sleep  Sleep
+	Ledger Ledger
 }
 
-// Time is when it happened, on the kernel's monotonic clock, or zero for a kind that does not say.
+// Time is when it happened, on the kernel's monotonic clock.
 func (r *Record) Time() uint64 {
 	switch r.Kind {
-	case Sampled:
-		return r.Sample.Time
 	case Resumed:
 		return r.Sleep.End
-	case PopulationChanged:
-		return r.Population.Time
 	case LedgerClosed:
 		return r.Ledger.Time
 	default:
-		return 0
+		return r.Sample.Time
 	}
-}
-
-// Population says that a cgroup, with its descendants, has got its first task or has lost its last.
-type Population struct {
-	Cgroup    cgroup.ID
-	Populated bool
-	Time      uint64
 }
 
 // Sample is one stack. Its slices are valid until the next Read.
@@ -166,17 +148,10 @@ func (p *Program) Read(r *Record) (bool, error) {
 	return true, r.decode(data)
 }
 
-// sampleHeaderSize is less than the size of a cgroup event too.
 const sampleHeaderSize = int(unsafe.Sizeof(kernelSampleHeader{}))
 
 // decode takes data that is aligned to eight bytes, and copies none of a sample's.
 func (r *Record) decode(data []byte) error {
-	var population kernelPopulation
-	if copy(bytesOf(&population), data) == len(bytesOf(&population)) && Kind(population.Kind) == PopulationChanged {
-		r.Kind = PopulationChanged
-		r.Population = Population{Cgroup: cgroup.ID(population.Id), Populated: population.Populated != 0, Time: population.Time}
-		return nil
-	}
 	var closing kernelLedgerClosing
 	if copy(bytesOf(&closing), data) == len(bytesOf(&closing)) && Kind(closing.Kind) == LedgerClosed {
 		r.Kind, r.Ledger = LedgerClosed, ledgerOf(closing.Sleeper, closing.Time, &closing.Ledger)
@@ -193,10 +168,7 @@ func (r *Record) decode(data []byte) error {
 	header := (*kernelSampleHeader)(unsafe.Pointer(&data[0]))
 	r.Kind = Kind(header.Kind)
 	if r.Kind != Sampled {
-		var event kernelCgroupEvent
-		copy(bytesOf(&event), data)
-		r.Cgroup = cgroup.Entry{ID: cgroup.ID(event.Id), Parent: cgroup.ID(event.Parent), Name: unix.ByteSliceToString(event.Name[:])}
-		return nil
+		return fmt.Errorf("BPF record of unknown kind %d", r.Kind)
 	}
 
 	kernelAt := int(header.CgroupCount)

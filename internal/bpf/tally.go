@@ -12,7 +12,7 @@ import (
 // Tally is the programs' account of themselves, since Load.
 type Tally struct {
 	// These records found the ring full.
-	SamplesLost, CgroupEventsLost, ResumptionsLost uint64
+	SamplesLost, ResumptionsLost uint64
 	// SleepersRefused is the off-CPU samples that found MaxSleepers being followed.
 	SleepersRefused uint64
 	// LedgersRefused is how often a thread found no room for a Ledger.
@@ -38,7 +38,6 @@ func (p *Program) Tally() (Tally, error) {
 	var t Tally
 	for _, cpu := range p.tallies {
 		t.SamplesLost += cpu.SamplesLost
-		t.CgroupEventsLost += cpu.CgroupEventsLost
 		t.ResumptionsLost += cpu.ResumptionsLost
 		t.SleepersRefused += cpu.SleepersRefused
 		t.LedgersRefused += cpu.LedgersRefused

@@ -3,28 +3,22 @@
 package monitor
 
 import (
-	"slices"
 	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
-	"golang.org/x/time/rate"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
 	"github.com/otelcol-perf/otelcol-perf/internal/monitor/cgstat"
 	"github.com/otelcol-perf/otelcol-perf/internal/workload/cgroup"
 	"github.com/otelcol-perf/otelcol-perf/internal/workload/target"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/watch"
 )
 
 // These limits are for the time between two collections.
 const (
-	maxTargetsWithKills, maxUnresolvedKills = 4096, 1024
-	maxEmptiedTargets, maxReadingsOfTarget  = 1024, 8
+	maxTargetsWithKills                    = 4096
+	maxEmptiedTargets, maxReadingsOfTarget = 1024, 8
 )
-
-// Past this many wake-ups a second, reports wait and are read together. Otherwise a tenant that
-// empties a cgroup in a loop would decide how much CPU time the agent uses.
-const maxWakeups, wakeupBurst = 100, 200
 
 // exitLog is what has happened to targets' tasks since the last collection.
 type exitLog struct {
@@ -46,69 +40,52 @@ func newExitLog() exitLog {
 }
 
 // exitWatcher records what would be gone by the next collection: it counts OOM kills, and reads a target's
-// statistics as soon as it is empty. It is safe for concurrent use. One that is nil records nothing.
+// statistics as soon as it is empty. It is safe for concurrent use.
 type exitWatcher struct {
-	discovery *target.Discovery
-	// catchUp brings discovery up to date.
-	catchUp  func()
+	watcher  *watch.Watcher
 	sourceOf func(*target.Target) *cgstat.Source
+	stop     chan struct{}
 	running  sync.WaitGroup
 
 	mu     sync.Mutex
-	exits  *bpf.Exits
 	reader cgstat.Reader
 	log    exitLog
-	// unresolved has the kills in cgroups that discovery has yet to hear of.
-	unresolved [][]cgroup.ID
 }
 
-func watchExits(options Options, sourceOf func(*target.Target) *cgstat.Source) (*exitWatcher, error) {
-	mounts := options.Discovery.Mounts()
-	exits, err := bpf.WatchExits(mounts, options.Pool.Population())
-	if err != nil {
-		return nil, err
-	}
+func watchExits(options Options, sourceOf func(*target.Target) *cgstat.Source) *exitWatcher {
 	w := &exitWatcher{
-		discovery: options.Discovery, catchUp: options.Pool.CatchUp, sourceOf: sourceOf,
-		exits: exits, reader: cgstat.Reader{Root: options.Root, Mounts: mounts, SkipLevels: true}, log: newExitLog(),
+		watcher: options.Watcher, sourceOf: sourceOf, stop: make(chan struct{}), log: newExitLog(),
+		reader: cgstat.Reader{Root: options.Root, Mounts: options.Watcher.Discovery().Mounts(), SkipLevels: true},
 	}
-	w.running.Go(func() {
-		wakeups := rate.NewLimiter(maxWakeups, wakeupBurst)
-		exits.Follow(func() {
-			time.Sleep(wakeups.Reserve().Delay())
+	w.running.Go(w.run)
+	return w
+}
+
+func (w *exitWatcher) run() {
+	for {
+		select {
+		case <-w.watcher.Exited():
 			w.mu.Lock()
-			defer w.mu.Unlock()
 			w.drain()
-		})
-	})
-	return w, nil
+			w.mu.Unlock()
+		case <-w.stop:
+			return
+		}
+	}
 }
 
 func (w *exitWatcher) close() {
-	if w != nil {
-		w.exits.StopFollowing()
-		w.running.Wait()
-		w.exits.Close()
-	}
+	close(w.stop)
+	w.running.Wait()
 }
 
 // take returns the log, and starts a new one.
 func (w *exitWatcher) take() exitLog {
-	if w == nil {
-		return exitLog{}
-	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.drain()
-	for _, ids := range w.unresolved {
-		if c, _ := w.discovery.Resolve(ids); c != nil {
-			w.countKill(c.Target)
-		} else if w.discovery.Mounts().IsWhole() { // otherwise the victim was outside the mounted tree
-			w.log.lostKills++
-		}
-	}
 	log := w.log
-	w.log, w.unresolved = newExitLog(), nil
+	w.log = newExitLog()
 	return log
 }
 
@@ -121,57 +98,22 @@ func (w *exitWatcher) pendingKills(t *target.Target) uint64 {
 }
 
 func (w *exitWatcher) drain() {
-	reports := w.exits.Read()
-	w.log.lostKills += reports.LostKills
-	w.log.lostReadings += reports.LostEmptied
-	catchUp := sync.OnceFunc(w.catchUp)
-
-	// These come first, since they race with the cgroups' removal.
-	read, seen := map[*target.Target]bool{}, map[bpf.Emptied]bool{}
-	for _, emptied := range reports.Emptied {
-		if seen[emptied] {
-			continue
-		}
-		seen[emptied] = true
-		id := emptied.ID
-		if w.discovery.Lookup(id) == nil {
-			catchUp()
-		}
-		c := w.discovery.Lookup(id)
-		if c == nil || c.Target == nil {
-			continue
-		}
-		// A job that was too short to be sampled is a target too. On v1, one cgroup does not say whose its task was.
-		if emptied.IsLeaf && id.IsV2() {
-			w.discovery.Resolve([]cgroup.ID{id})
-		}
+	exits := w.watcher.TakeExits()
+	w.log.lostKills += exits.LostKills
+	w.log.lostReadings += exits.LostEmptied
+	read := map[*target.Target]bool{}
+	for _, c := range exits.Emptied {
 		// A slice or a pod empties along with the cgroups inside it, and has no series.
-		if !read[c.Target] && (c.Target.Active() || !id.IsV2()) {
-			read[c.Target] = w.readEmptied(c.Target, id)
+		if !read[c.Target] && (c.Target.Active() || !c.ID.IsV2()) {
+			read[c.Target] = w.readEmptied(c.Target, c.ID)
 		}
 	}
-
-	w.unresolved = slices.DeleteFunc(append(w.unresolved, reports.OOMKills...), func(ids []cgroup.ID) bool {
-		catchUp()
-		c, allKnown := w.discovery.Resolve(ids)
-		if allKnown {
-			w.countKill(c.Target)
+	for t, kills := range exits.Kills {
+		if w.log.kills[t] == 0 && len(w.log.kills) >= maxTargetsWithKills {
+			w.log.lostKills += kills
+		} else {
+			w.log.kills[t] += kills
 		}
-		return allKnown
-	})
-	if extra := len(w.unresolved) - maxUnresolvedKills; extra > 0 {
-		w.unresolved = slices.Delete(w.unresolved, 0, extra)
-		w.log.lostKills += uint64(extra)
-	}
-}
-
-func (w *exitWatcher) countKill(t *target.Target) {
-	switch {
-	case t == nil:
-	case w.log.kills[t] == 0 && len(w.log.kills) >= maxTargetsWithKills:
-		w.log.lostKills++
-	default:
-		w.log.kills[t]++
 	}
 }
 

@@ -11,7 +11,7 @@ import (
 // killCount is a target's OOM kills. The kernel's own count is no substitute: it goes with the cgroup, it leaves out
 // the cgroups below on v1, and with memory.oom.group it can count one victim twice.
 type killCount struct {
-	// since is when the count began. It is zero if kills are not being watched.
+	// since is when the count began.
 	since time.Time
 	// seen were reported as they happened, and unseen are those that only the kernel's count has.
 	seen, unseen uint64

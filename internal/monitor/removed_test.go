@@ -13,7 +13,6 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.opentelemetry.io/collector/pdata/pmetric"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
 	"github.com/otelcol-perf/otelcol-perf/internal/monitor/cgstat"
 	"github.com/otelcol-perf/otelcol-perf/internal/monitor/series"
 	"github.com/otelcol-perf/otelcol-perf/internal/testbed"
@@ -24,7 +23,7 @@ import (
 
 // secondsHeld removes two targets, one of which had a kill, and returns for how long each keeps a series.
 func secondsHeld(interval time.Duration, room int) (seconds map[string]float64, dropped Dropped) {
-	m, start := &Targets{options: Options{Bytes: bpf.ExitRingBytes + room*targetBytes}}, time.Now()
+	m, start := &Targets{options: Options{Bytes: room * targetBytes}}, time.Now()
 	seconds = map[string]float64{}
 	w := &series.Writer{Send: func(metrics pmetric.Metrics) {
 		for _, p := range testbed.FromMetrics(metrics) {

@@ -6,20 +6,18 @@ import (
 	"cmp"
 	"iter"
 	"maps"
-	"path"
 	"runtime"
 	"slices"
 	"sync"
 	"time"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
 	"github.com/otelcol-perf/otelcol-perf/internal/monitor/cgstat"
 	"github.com/otelcol-perf/otelcol-perf/internal/monitor/counter"
 	"github.com/otelcol-perf/otelcol-perf/internal/monitor/series"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/perf"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/perf/event"
-	"github.com/otelcol-perf/otelcol-perf/internal/profiler/sampler"
 	"github.com/otelcol-perf/otelcol-perf/internal/workload/target"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/watch"
 )
 
 const (
@@ -36,9 +34,11 @@ const (
 // Options configure Targets.
 type Options struct {
 	// Root is where the host's /sys is mounted.
-	Root      string
-	Discovery *target.Discovery
-	Pool      *sampler.Pool
+	Root string
+	// Watcher was started with Exits.
+	Watcher *watch.Watcher
+	// Profiles is nil if nothing is sampled.
+	Profiles Profiles
 	// Counters is nil if there are no Events.
 	Counters *counter.Counters
 	Events   []event.Event
@@ -46,8 +46,6 @@ type Options struct {
 	Starved func(event.Event)
 	// AwaitNames gives new targets a moment to get their names.
 	AwaitNames func()
-	// Unwatched is told why OOM kills and emptied cgroups cannot be seen as they happen.
-	Unwatched func(error)
 	// Bytes limits the state. Targets past it have no metrics.
 	Bytes int
 }
@@ -68,11 +66,12 @@ type Dropped struct {
 
 // Targets makes the metrics of whole targets. Only Vitals is safe for concurrent use.
 type Targets struct {
-	options Options
-	reader  cgstat.Reader
-	census  censusPace
-	layout  layout
-	exits   *exitWatcher
+	options   Options
+	discovery *target.Discovery
+	reader    cgstat.Reader
+	census    censusPace
+	layout    layout
+	exits     *exitWatcher
 
 	// states has the living targets, and removed those whose last totals are being held.
 	states, removed states
@@ -82,6 +81,8 @@ type Targets struct {
 	started, last time.Time
 	collections   int
 	stopping      bool
+	// readerLag is how far behind the reader of samples was at the last collection.
+	readerLag time.Duration
 
 	// mu guards observed, and every state's vitals and v1 cgroups.
 	mu sync.Mutex
@@ -115,18 +116,16 @@ type state struct {
 
 // NewTargets returns Targets that have yet to be collected. The caller must Finish them.
 func NewTargets(options Options) *Targets {
+	discovery := options.Watcher.Discovery()
 	m := &Targets{
-		options: options, reader: cgstat.Reader{Root: options.Root, Mounts: options.Discovery.Mounts()}, layout: newLayout(options.Root, options.Events),
-		started: time.Now(),
+		options: options, discovery: discovery, reader: cgstat.Reader{Root: options.Root, Mounts: discovery.Mounts()},
+		layout: newLayout(options.Root, options.Events), started: time.Now(),
 	}
-	var err error
-	if m.exits, err = watchExits(options, m.sourceOf); err != nil {
-		options.Unwatched(err)
-	}
+	m.exits = watchExits(options, m.sourceOf)
 	return m
 }
 
-// Finish runs the last collection, which ends the series of every removed target, and then unloads the BPF programs.
+// Finish runs the last collection, which ends the series of every removed target.
 func (m *Targets) Finish(collect func()) {
 	m.stopping = true
 	collect()
@@ -134,39 +133,41 @@ func (m *Targets) Finish(collect func()) {
 }
 
 // Bytes is the memory that the state holds.
-func (m *Targets) Bytes() int {
-	return bpf.ExitRingBytes + (len(m.states)+len(m.removed))*m.stateBytes()
-}
+func (m *Targets) Bytes() int { return (len(m.states) + len(m.removed)) * m.stateBytes() }
 
 // capacity is how many states fit.
-func (m *Targets) capacity() int { return (m.options.Bytes - bpf.ExitRingBytes) / m.stateBytes() }
+func (m *Targets) capacity() int { return m.options.Bytes / m.stateBytes() }
 
 func (m *Targets) stateBytes() int { return targetBytes + eventBytes*len(m.options.Events) }
 
 // Collect writes a point for each series of each target, and ends those of the targets that are gone.
 func (m *Targets) Collect(w *series.Writer) (dropped Dropped) {
-	m.options.Pool.CatchUp()
-	m.options.Discovery.FindIdle(m.last.Add(-lookForIdle))
+	// Samples also say which targets have run.
+	readerIsWell := m.awaitReader()
+	m.options.Watcher.CatchUp()
+	m.discovery.FindIdle(m.last.Add(-lookForIdle))
 	var span counter.Span
 	if m.options.Counters != nil {
 		span = m.options.Counters.Collect()
 	}
 	exits := m.exits.take()
 	// Any target that turns up during the wait is left for the next collection.
-	targets := m.options.Discovery.Targets()
+	targets := m.discovery.Targets()
 	m.options.AwaitNames()
 	living, removed := m.sync(slices.DeleteFunc(targets, (*target.Target).Excluded), &span, &exits, &dropped)
-	m.census.bind(m.options.Discovery, living, &m.mu)
+	m.census.bind(m.discovery, living, &m.mu)
 
 	// All are read before any is sent, since sending can be slow, and coverage compares the two.
-	profiled, now := m.options.Pool.Profiled(), time.Now()
+	if readerIsWell {
+		m.awaitReader()
+	}
+	profiled, now := m.takeProfiled(), time.Now()
 	for _, s := range slices.Concat(living, removed) {
 		s.enter(&span, &exits, now)
 	}
-	inclusive := withDescendants(profiled)
-	m.markEnclosing(living, profiled, inclusive)
+	m.markEnclosing(living, &profiled)
 	earlier := m.read(living, now, &dropped)
-	m.options.Pool.CatchUp()
+	m.options.Watcher.CatchUp()
 	m.writeRemoved(w, removed, living, now, &dropped)
 	cpus, _ := perf.OnlineCPUs(m.options.Root) // sampling reports that failure
 	for i, s := range living {
@@ -180,14 +181,8 @@ func (m *Targets) Collect(w *series.Writer) (dropped Dropped) {
 			w.End(s.resource, now.Add(-endBefore))
 			s.revision, s.resource = revision, series.NewResource(s.target.Labels())
 		}
-		points, sampled := m.layout.points(s, m.started), profile{seconds: unknown, coverage: unknown}
-		period := m.options.Pool.CPUPeriod(s.target)
-		if period > 0 {
-			sampled.seconds = profiled[s.target].Seconds()
-		}
-		// With less than one sample's worth of CPU time, the ratio would be chance.
-		if period > 0 && s.used >= period.Seconds() {
-			sampled.coverage = inclusive[s.target.Path()].Seconds() / s.used
+		points, sampled := m.layout.points(s, m.started), m.profileOf(s, &profiled)
+		if sampled.coverage != unknown {
 			points = append(points, series.Point{ID: coverage, Value: sampled.coverage})
 		}
 		m.observe(s, sampled, cmp.Or(len(cpus), runtime.NumCPU()), now)
@@ -247,9 +242,7 @@ func (m *Targets) newState(t *target.Target) *state {
 		target: t, revision: t.Revision(), resource: series.NewResource(t.Labels()),
 		source: cgstat.NewSource(t.Path()), since: t.Born(), totals: make([]counter.Total, len(m.options.Events)),
 	}
-	if m.exits != nil {
-		s.kills = killCount{since: t.Born(), incomplete: t.Born().Before(m.started)}
-	}
+	s.kills = killCount{since: t.Born(), incomplete: t.Born().Before(m.started)}
 	return s
 }
 
@@ -270,7 +263,7 @@ func (m *Targets) sourceOf(t *target.Target) *cgstat.Source {
 		return s.source.Copy()
 	}
 	// On a hybrid host, only a container's or a task's v1 cgroups are sure to be its own.
-	source, mounts := cgstat.NewSource(t.Path()), m.options.Discovery.Mounts()
+	source, mounts := cgstat.NewSource(t.Path()), m.discovery.Mounts()
 	if mounts.IsV1() || t.Workload().InTask() {
 		source = cgstat.NewSourceByName(t.Path(), mounts)
 	}
@@ -288,9 +281,6 @@ func (s *state) enter(span *counter.Span, exits *exitLog, now time.Time) {
 	if last := exits.emptied[s.target]; last != nil {
 		s.last = last
 	}
-	if exits.kills == nil { // nothing is watching
-		return
-	}
 	if s.kills.since.IsZero() {
 		s.kills.since = now
 	}
@@ -302,10 +292,10 @@ func (s *state) enter(span *counter.Span, exits *exitLog, now time.Time) {
 }
 
 // markEnclosing goes by the profiles too, which have the targets that came and went long before the collection.
-func (m *Targets) markEnclosing(living []*state, profiled map[*target.Target]time.Duration, inclusive map[string]time.Duration) {
-	enclosing := m.options.Discovery.Enclosing()
+func (m *Targets) markEnclosing(living []*state, profiled *profiledSpan) {
+	enclosing := m.discovery.Enclosing()
 	for _, s := range living {
-		s.enclosing = enclosing[s.target.Path()] || s.target.SharesV2Cgroup() || inclusive[s.target.Path()] > profiled[s.target]
+		s.enclosing = enclosing[s.target.Path()] || s.target.SharesV2Cgroup() || profiled.inclusive[s.target.Path()] > profiled.own[s.target]
 	}
 }
 
@@ -362,16 +352,4 @@ func (s *state) count(span *counter.Span) {
 			s.totals[i].Add(credit, open, span.NewWindow)
 		}
 	}
-}
-
-// withDescendants adds each target's time to every path above it, as the kernel does with a cgroup's.
-func withDescendants(profiled map[*target.Target]time.Duration) map[string]time.Duration {
-	byPath := make(map[string]time.Duration, len(profiled))
-	for t, spent := range profiled {
-		for at := t.Path(); at != "/"; at = path.Dir(at) {
-			byPath[at] += spent
-		}
-		byPath["/"] += spent
-	}
-	return byPath
 }

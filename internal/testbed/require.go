@@ -3,6 +3,7 @@ package testbed
 import (
 	"os"
 	"os/exec"
+	"runtime"
 	"testing"
 	"time"
 
@@ -54,6 +55,15 @@ func NeedGuest(t testing.TB) {
 	t.Helper()
 	if !InGuest() {
 		t.Skip("this test runs only in `make test-kernels`")
+	}
+}
+
+// NeedFentry is for tests that need a kernel which is known to take fentry programs.
+func NeedFentry(t testing.TB) {
+	t.Helper()
+	NeedGuest(t)
+	if runtime.GOARCH != "amd64" {
+		t.Skip("older kernels take fentry programs only on amd64")
 	}
 }
 

@@ -108,7 +108,7 @@ func TestOnAHybridHostGlobsApplyToTheTargetsOwnPath(t *testing.T) {
 	wanted, unwanted := freezer.Child("nomad").Child(rawExec), freezer.Child("mesos").Child(mesosID)
 	a := startAgent(t, top, func(c *Config) { c.Cgroups.Exclude = []string{slice.Path, top.Path + "/mesos"} })
 	hidden.Run(workload, "gamma", "100")
-	a.pool.CatchUp() // the kernel now knows that the slice is excluded
+	testbed.WaitFor(t, "the kernel to learn that the slice is excluded", func() bool { return a.pool.AwaitReader(0) })
 	joining(hidden, wanted).Run(workload, "alpha", "300")
 	joining(shown, unwanted).Run(workload, "gamma", "100")
 	shown.Run(workload, "beta", "300")

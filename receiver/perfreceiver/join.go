@@ -28,7 +28,7 @@ func (r *perfReceiver) joinSource(proc string) *join.Source {
 		key := fmt.Sprint(pid, " ", string(membership))
 		c, known := memberships.Get(key)
 		if !known || c.Removed() {
-			r.pool.CatchUp()
+			r.watcher.CatchUp()
 			c = r.discovery.Processes()[pid]
 			if c == nil {
 				return join.Workload{}
@@ -53,5 +53,5 @@ func (r *perfReceiver) workloadOf(t *target.Target) join.Workload {
 	if t == nil || t.Excluded() {
 		return join.Workload{}
 	}
-	return join.Workload{Attributes: t.Labels(), SamplesCPU: r.pool.CPUPeriod(t) > 0}
+	return join.Workload{Attributes: t.Labels(), SamplesCPU: r.pool != nil && r.pool.CPUPeriod(t) > 0}
 }

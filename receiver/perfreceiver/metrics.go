@@ -27,15 +27,15 @@ type collector interface {
 
 // startMetrics gives processes a loop of their own, so that a slow /proc delays nothing else.
 func (r *perfReceiver) startMetrics(running, exporting context.Context, proc string, groups []event.Group) {
-	options := monitor.Options{Root: r.config.RootPath, Discovery: r.discovery, Pool: r.pool, Events: slices.Concat(groups...), Bytes: r.plan.Metrics}
+	options := monitor.Options{Root: r.config.RootPath, Watcher: r.watcher, Events: slices.Concat(groups...), Bytes: r.plan.Metrics}
+	if r.pool != nil {
+		options.Profiles = r.pool
+	}
 	options.AwaitNames = func() { r.awaitNames(running) }
 	options.Starved = func(e event.Event) {
 		if _, warned := r.lacking.LoadOrStore(e.Name, true); !warned {
 			r.settings.Logger.Warn("The event " + e.Name + " gets no counter, and is not counted while that lasts: count fewer events, or free the NMI watchdog's counter")
 		}
-	}
-	options.Unwatched = func(err error) {
-		r.settings.Logger.Warn("OOM kills and CPU time in a cgroup's last interval will be missed if it is removed", zap.Error(err))
 	}
 	if len(groups) > 0 {
 		options.Counters = r.startCounters(groups)
@@ -63,7 +63,7 @@ func (r *perfReceiver) startCounters(groups []event.Group) *counter.Counters {
 	}
 	return counter.Start(counter.Options{
 		Root: r.config.RootPath, Groups: groups, Duration: r.config.Counters.Duration, Interval: interval,
-		Discovery: r.discovery, CatchUp: r.pool.CatchUp, Bytes: r.plan.Counters, Lacking: r.warnOfLacks,
+		Discovery: r.discovery, CatchUp: r.watcher.CatchUp, Bytes: r.plan.Counters, Lacking: r.warnOfLacks,
 		Failed: func(err error) {
 			r.telemetry.dropMetrics("window", 1)
 			r.settings.Logger.Error("A window of counting was abandoned, and the next will run", zap.Error(err))

@@ -3,6 +3,7 @@
 package perfreceiver
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -19,9 +20,6 @@ import (
 	"github.com/otelcol-perf/otelcol-perf/receiver/perfreceiver/internal/metadata"
 )
 
-// rescanEvery finds idle new targets and renamed v1 cgroups, which the kernel does not report.
-const rescanEvery = time.Minute
-
 func (r *perfReceiver) startReporter(m machine.Machine, samplers []perf.Sampler) error {
 	r.reporter = report.Reporter{
 		Symbolizer: symbolize.New(m.Proc, r.cache), Samplers: samplers, KernelIDs: m.KernelIDs,
@@ -36,7 +34,6 @@ func (r *perfReceiver) startReporter(m machine.Machine, samplers []perf.Sampler)
 	return r.startDownloads()
 }
 
-// runProfiles also runs with no samplers, to follow the targets.
 func (r *perfReceiver) runProfiles(running, exporting context.Context) {
 	ticker := time.NewTicker(r.config.CollectionInterval)
 	defer ticker.Stop()
@@ -45,12 +42,7 @@ func (r *perfReceiver) runProfiles(running, exporting context.Context) {
 	for {
 		select {
 		case <-rescan.C:
-			if err := r.discovery.Scan(); err != nil {
-				r.settings.Logger.Warn("Idle targets may be missing", zap.Error(err))
-			}
-			if err := r.pool.ResumePopulation(); err != nil {
-				r.settings.Logger.Warn("Cannot see when targets start and end", zap.Error(err))
-			}
+			r.rescan()
 			r.sync()
 			continue
 		case <-r.names.Renamed():
@@ -75,22 +67,20 @@ func (r *perfReceiver) collect(running, ctx context.Context) error {
 	defer r.pool.Release(interval)
 	r.awaitNames(running)
 	targets := r.sync()
-	r.telemetry.recordNames(r.names.Status())
+	targetsErr := r.recordTargets(targets)
 	r.warnOfLacks(r.pool.Lacks())
-	r.telemetry.recordPause(r.pool.Population().Paused())
 
 	var result delivery
 	r.pool.Charge(interval, func() { result = r.deliver(ctx, interval) })
 	memory := map[string]int{
-		"kernel": r.plan.Kernel, "processes": interval.ProcessBytes, "cgroups": r.discovery.Bytes(),
-		"sleepers": interval.SleeperBytes, "backlog": interval.BacklogBytes,
+		"kernel": r.plan.Kernel, "processes": interval.ProcessBytes, "sleepers": interval.SleeperBytes, "backlog": interval.BacklogBytes,
 	}
 	for part, bytes := range r.cache.Trim(time.Now()) {
 		memory[string(part)] = bytes
 	}
-	r.telemetry.record(interval, result, targets, memory)
+	r.telemetry.record(interval, result, memory)
 	r.telemetry.recordShortages(r.cache.Evictions(), result.files)
-	return interval.Err
+	return cmp.Or(interval.Err, targetsErr)
 }
 
 func (r *perfReceiver) deliver(ctx context.Context, interval *sampler.Interval) (result delivery) {

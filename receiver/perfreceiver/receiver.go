@@ -29,6 +29,7 @@ import (
 	"github.com/otelcol-perf/otelcol-perf/internal/workload/join"
 	"github.com/otelcol-perf/otelcol-perf/internal/workload/naming"
 	"github.com/otelcol-perf/otelcol-perf/internal/workload/target"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/watch"
 )
 
 const (
@@ -49,6 +50,8 @@ type perfReceiver struct {
 
 	discovery *target.Discovery
 	names     *naming.Directory
+	watcher   *watch.Watcher
+	// pool is nil if no profiles pipeline has the receiver.
 	pool      *sampler.Pool
 	monitor   *monitor.Targets
 	reporter  report.Reporter
@@ -82,6 +85,7 @@ func startReceiver(config *Config, settings receiver.Settings, next pipelines) (
 
 func (r *perfReceiver) start() error {
 	defer join.Starting()()
+	defer bpf.KeepKernelTypes()()
 	filter, filterErr := r.config.filter()
 	rules, samplerErr := r.config.rules()
 	groups, counterErr := r.config.Counters.groups()
@@ -117,19 +121,17 @@ func (r *perfReceiver) start() error {
 	if err := errors.Join(r.startIdentity(m.Proc), r.startReporter(m, rules.Samplers())); err != nil {
 		return err
 	}
-	cores := r.config.CPUBudgetPercent / 100 * float64(len(cpus))
-	kernel := detectKernel()
-	host := language.Host{Proc: m.Proc, Cache: r.cache, SafeMode: !kernel.ReadsUserMemory}
-	if r.pool, err = sampler.Start(sampler.Options{
-		Root: r.config.RootPath, Proc: m.Proc, Kernel: kernel, Rules: rules, Discovery: r.discovery,
-		Runtimes: r.config.Languages.runtimes(host), Memory: r.plan, Cache: r.cache, Cores: cores,
-	}); err != nil {
-		return fmt.Errorf("cannot profile this machine: %w", err)
+	if err := r.startWatcher(); err != nil {
+		return err
 	}
-	r.reporter.Symbolizer.SetBudget(cores, r.pool.Meter())
-	r.warnOfLacks(r.pool.Lacks())
+	if r.profiles != nil {
+		if err := r.startPool(m.Proc, rules, len(cpus)); err != nil {
+			r.watcher.Close()
+			return fmt.Errorf("cannot profile this machine: %w", err)
+		}
+	}
 	r.warnOfMiscasedGlobs(filter)
-	r.settings.Logger.Info("Profiling", zap.Int("targets", r.sync()), zap.String("cgroups", string(m.Mounts.Mode)),
+	r.settings.Logger.Info("Profiling", zap.Int("targets", len(r.discovery.Targets())), zap.String("cgroups", string(m.Mounts.Mode)),
 		zap.Stringers("samplers", rules.Samplers()), zap.Duration("first_profile_in", r.config.CollectionInterval))
 
 	running, stop := context.WithCancel(context.Background())
@@ -140,12 +142,35 @@ func (r *perfReceiver) start() error {
 	}
 	r.hideStatus = status.Register(r.describe)
 	r.hideTargets = join.Register(r.joinSource(m.Proc))
-	r.loops.Go(func() { r.runProfiles(running, exporting) })
+	if r.pool != nil {
+		r.loops.Go(func() { r.runProfiles(running, exporting) })
+	} else {
+		r.loops.Go(func() { r.runTargets(running) })
+	}
 	go func() {
 		r.loops.Wait()
-		r.pool.Close()
+		if r.pool != nil {
+			r.pool.Close()
+		}
+		r.watcher.Close()
 		close(r.done)
 	}()
+	return nil
+}
+
+func (r *perfReceiver) startPool(proc string, rules sampler.Rules, cpus int) (err error) {
+	cores := r.config.CPUBudgetPercent / 100 * float64(cpus)
+	kernel := detectKernel()
+	host := language.Host{Proc: proc, Cache: r.cache, SafeMode: !kernel.ReadsUserMemory}
+	if r.pool, err = sampler.Start(sampler.Options{
+		Root: r.config.RootPath, Proc: proc, Kernel: kernel, Rules: rules, Watcher: r.watcher,
+		Runtimes: r.config.Languages.runtimes(host), Memory: r.plan, Cache: r.cache, Cores: cores,
+	}); err != nil {
+		return err
+	}
+	r.reporter.Symbolizer.SetBudget(cores, r.pool.Meter())
+	r.warnOfLacks(r.pool.Lacks())
+	r.sync()
 	return nil
 }
 

@@ -3,8 +3,11 @@
 package perfreceiver
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/sampler"
 	"github.com/otelcol-perf/otelcol-perf/internal/viewer/status"
 	"github.com/otelcol-perf/otelcol-perf/internal/workload/target"
 )
@@ -23,7 +26,7 @@ func (r *perfReceiver) describe(report *status.Report) {
 			report.Notes = append(report.Notes, fmt.Sprintf("%s gets no names from %s, so new targets have only their ids. The log has the cause.", id, source))
 		}
 	}
-	for _, s := range r.pool.Status() {
+	for _, s := range r.statuses() {
 		if s.Target.Excluded() {
 			continue
 		}
@@ -42,4 +45,16 @@ func (r *perfReceiver) describe(report *status.Report) {
 		}
 		report.Targets = append(report.Targets, t)
 	}
+}
+
+// statuses lists the targets by cgroup path.
+func (r *perfReceiver) statuses() (statuses []sampler.Status) {
+	if r.pool != nil {
+		return r.pool.Status()
+	}
+	for _, t := range r.discovery.Targets() {
+		statuses = append(statuses, sampler.Status{Target: t, Labels: t.Labels()})
+	}
+	slices.SortFunc(statuses, func(a, b sampler.Status) int { return cmp.Compare(a.Target.Path(), b.Target.Path()) })
+	return statuses
 }

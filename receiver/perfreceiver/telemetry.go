@@ -24,6 +24,7 @@ import (
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/unwind"
 	"github.com/otelcol-perf/otelcol-perf/internal/support/guard"
 	"github.com/otelcol-perf/otelcol-perf/internal/workload/naming"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/watch"
 	"github.com/otelcol-perf/otelcol-perf/receiver/perfreceiver/internal/metadata"
 )
 
@@ -116,7 +117,7 @@ func (t *telemetry) recordMemory(part string, bytes int) {
 }
 
 // record adds zeros too, so that an alert on a rate has a series before the first loss.
-func (t *telemetry) record(interval *sampler.Interval, d delivery, targets int, memory map[string]int) {
+func (t *telemetry) record(interval *sampler.Interval, d delivery, memory map[string]int) {
 	ctx, own := context.Background(), metric.WithAttributes(t.receiver)
 	// What was taken of a target before it was known to be left out does not count.
 	taken := interval.Taken() - (interval.Counted - d.delivered - d.failed)
@@ -140,7 +141,6 @@ func (t *telemetry) record(interval *sampler.Interval, d delivery, targets int, 
 	for kind, count := range interval.LanguageDrops {
 		add(t.metrics.PerfRecordsDropped, "kind", string(kind), count)
 	}
-	t.metrics.PerfTargets.Record(ctx, int64(targets), own)
 	for part, bytes := range memory {
 		t.recordMemory(part, bytes)
 	}
@@ -188,10 +188,13 @@ func fileReason(err error) string {
 	return "other"
 }
 
-func (t *telemetry) recordPause(paused bool) {
-	if paused && !t.paused {
-		t.logger.Warn("A cgroup is nested too deep to watch when targets start and end, which would stall the machine. "+
+func (t *telemetry) recordTargets(targets int, health watch.Health) {
+	ctx := context.Background()
+	t.metrics.PerfTargets.Record(ctx, int64(targets), metric.WithAttributes(t.receiver))
+	t.metrics.PerfRecordsDropped.Add(ctx, int64(health.Dropped), metric.WithAttributes(t.receiver, attribute.String("kind", "cgroup_event")))
+	if health.TooDeep && !t.paused {
+		t.logger.Warn("A cgroup is nested too deep to watch when targets start and end, on a kernel that takes no fentry programs. "+
 			"Until it is removed, profiles cover whole intervals, and removed targets lack their last totals", zap.Int("limit", bpf.MaxCgroupDepth))
 	}
-	t.paused = paused
+	t.paused = health.TooDeep
 }

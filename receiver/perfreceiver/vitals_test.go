@@ -38,6 +38,11 @@ func TestAParentsLimitsAreReportedAsItsOwnAndWithItsThrottling(t *testing.T) {
 	sidecar.LimitMemory("32M")
 	sidecar.Start("sleep", "600")
 	busy := app.Start(workload, "alpha", "600000")
+	// A looser parent is read only once it has throttled, and its share needs two readings.
+	testbed.WaitFor(t, "the first throttling", func() bool {
+		throttled, _ := kernelSays(cpu+"/cpu.stat", "^nr_throttled ")
+		return throttled > 1
+	})
 	a := startPipelines(t, "metrics", top)
 
 	var vitals status.Vitals

@@ -27,10 +27,10 @@ for guest in "${guests[@]}"; do
   GOARCH=$arch CGO_ENABLED=1 CC=$cc go build -ldflags=-extldflags=-static -o "$payload/" ./internal/testbed/testdata/cgo
   GOARCH=$arch CGO_ENABLED=1 CC=$cc go build -buildmode=c-shared -o "$payload/golibrary.so" ./internal/testbed/testdata/golibrary
   $cc -O2 -fomit-frame-pointer -pthread -o "$payload/gohost" internal/testbed/testdata/gohost.c
-  GOARCH=$arch go test -c -o "$payload/" ./receiver/perfreceiver ./internal/profiler/sampler
+  GOARCH=$arch go test -c -o "$payload/" ./receiver/perfreceiver ./internal/profiler/sampler ./internal/workload/watch ./internal/bpf
   headers=$(test/kernels/fetch.sh "$arch" "$version")/python/usr/include
   $cc -O2 -shared -fPIC -I "$headers" -I "$headers/python3.11" -o "$payload/extension.so" receiver/perfreceiver/testdata/extension.c
-  cp -r receiver/perfreceiver/{metadata.yaml,testdata} "$payload/"
+  cp -r receiver/perfreceiver/{metadata.yaml,testdata} internal/bpf/*.o "$payload/"
   cat > "$payload/run" <<RUN
 export TESTBED_GUEST=1 TESTBED_PMU=$pmu
 status=0

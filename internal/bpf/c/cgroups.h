@@ -1,13 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 //
-// Which samplers want a task's cgroup, and cgroups as they come and go.
+// Which samplers want a task's cgroup.
 #pragma once
 #include "stack.h"
 
 #define MAX_ANCESTORS 16
-
-// Counts the cgroups that were made deeper than that, in any hierarchy. See PopulationHook.
-u64 deep_cgroups;
 
 // For a cgroup that user space has yet to decide on.
 volatile const struct policy undecided;
@@ -78,43 +75,4 @@ GLOBAL int read_cgroups(enum draft_slot slot)
 	else
 		draft->policy = (struct policy){};
 	return 0;
-}
-
-INLINE int report_cgroup(struct cgroup *cgroup, enum record_kind kind)
-{
-	u64 id = cgroup_id(cgroup);
-	if (!defines_targets(id >> 48))
-		return 0;
-	struct cgroup_event *event = bpf_ringbuf_reserve(&records, sizeof(*event), 0);
-	if (!event) {
-		COUNT(cgroup_events_lost, 1);
-		return 0;
-	}
-	struct kernfs_node *node = READ(cgroup, kn);
-	event->kind = kind;
-	event->id = id;
-	event->parent = cgroup_id(parent_of(cgroup));
-	bpf_probe_read_kernel_str(event->name, sizeof(event->name), READ(node, name));
-	bpf_ringbuf_submit(event, wakeup_flags(false));
-	return 0;
-}
-
-// Raw tracepoints need no tracefs, and unlike PERF_RECORD_CGROUP they fire in
-// every hierarchy, wherever the perf_event controller is.
-SEC("raw_tracepoint/cgroup_mkdir")
-int cgroup_created(u64 *arguments)
-{
-	if (READ((struct cgroup *)arguments[0], level) > MAX_CGROUP_DEPTH) {
-		__sync_fetch_and_add(&deep_cgroups, 1);
-		// This names no cgroup, and only wakes the reader. A ring with no room for it has done that already.
-		struct population wakeup = {.kind = RECORD_POPULATION};
-		bpf_ringbuf_output(&records, &wakeup, sizeof(wakeup), wakeup_flags(true));
-	}
-	return report_cgroup((struct cgroup *)arguments[0], RECORD_CGROUP_CREATED);
-}
-
-SEC("raw_tracepoint/cgroup_rmdir")
-int cgroup_removed(u64 *arguments)
-{
-	return report_cgroup((struct cgroup *)arguments[0], RECORD_CGROUP_REMOVED);
 }

@@ -5,20 +5,6 @@
 #include "membership.h"
 #include "sample.h"
 
-struct cgroup_event {
-	enum record_kind kind;
-	u64 id;
-	u64 parent;
-	u8 name[512];
-};
-
-// A cgroup has got its first task, or has lost its last.
-struct population {
-	enum record_kind kind;
-	u32 populated;
-	u64 id, time;
-};
-
 // The times of the first and the last sample that found the ring full, since the last that the reader has acknowledged.
 struct overflow {
 	u64 first, last, acknowledged;
@@ -60,7 +46,7 @@ struct ledger_closing {
 };
 
 struct tally {
-	u64 samples_lost, cgroup_events_lost, resumptions_lost, sleepers_refused, ledgers_refused, throttles;
+	u64 samples_lost, resumptions_lost, sleepers_refused, ledgers_refused, throttles;
 	// What a lower rate would save: interrupts of events other than clocks, and the time spent taking samples.
 	u64 overflows, nanoseconds;
 };

@@ -4,7 +4,7 @@
 #pragma once
 #include "limits.h"
 
-enum record_kind : u32 { RECORD_SAMPLE, RECORD_CGROUP_CREATED, RECORD_CGROUP_REMOVED, RECORD_RESUMED, RECORD_POPULATION, RECORD_LEDGER_CLOSED };
+enum record_kind : u32 { RECORD_SAMPLE, RECORD_RESUMED, RECORD_LEDGER_CLOSED };
 
 // What is known about where a copied piece of stack ends.
 enum stack_end : u32 { STACK_END_TOP, STACK_END_START_OF_PROCESS, STACK_END_GUESSED, STACK_END_CUT };

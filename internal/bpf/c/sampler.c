@@ -5,15 +5,12 @@
 #include "cgroups.h"
 #include "ledger.h"
 #include "pace.h"
-#include "populated.h"
 #include "weight.h"
 
 char program_license[] SEC("license") = "Dual BSD/GPL";
 
 // bpf2go emits a Go type only for what the object's BTF mentions.
-const struct cgroup_event *unused_cgroup_event;
 const struct resumption *unused_resumption;
-const struct population *unused_population;
 const struct ledger_closing *unused_ledger_closing;
 const struct binding *unused_binding;
 const struct runtime_record *unused_runtime_record;

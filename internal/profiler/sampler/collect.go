@@ -40,7 +40,6 @@ func (r *reader) endInterval() (*Interval, <-chan struct{}) {
 	for _, s := range r.samplers {
 		interval.resolutions = append(interval.resolutions, r.governor.resolution(s))
 	}
-	r.cgroups.rescanAfterLoss(interval)
 	r.addCounts(interval)
 
 	working := r.followCPUs()

@@ -11,4 +11,5 @@
 // The reader's lock covers all that is on a sample's way, and nothing waits for
 // a tenant while holding it. The roster has a lock of its own, which may be taken
 // under the reader's, so that asking about targets never waits for samples.
+// So has the reader's progress, which the metrics ask. Cgroups come from package watch.
 package sampler

@@ -106,7 +106,7 @@ func TestACacheOfTwoEntriesGivesTheSameStacksAndLabels(t *testing.T) {
 	// Neither ends, so that its files can be read again.
 	sample := func(worker *testbed.Process, ready func() bool) []bpf.Sample {
 		testbed.WaitFor(t, "the program to be known", func() (known bool) {
-			p.CatchUp()
+			p.catchUp()
 			p.stalled(func() { known = ready() })
 			return known
 		})
@@ -201,7 +201,7 @@ func TestProcessesAndCgroupsThatHaveGoneLeaveNothingInTheKernelsMaps(t *testing.
 		worker := c.Start(workload, "wait", "alpha", "600000").Waiting().Resume()
 		s := p.intercept(t, worker, 1)[0]
 		testbed.WaitFor(t, "its entries", func() bool {
-			p.CatchUp()
+			p.catchUp()
 			return slices.Contains(keysOf(t, hinted), s.ProcessKey) && slices.Contains(keysOf(t, decided), s.PolicyKey)
 		})
 		programs, policies = append(programs, s.ProgramKey), append(policies, s.PolicyKey)
@@ -210,7 +210,7 @@ func TestProcessesAndCgroupsThatHaveGoneLeaveNothingInTheKernelsMaps(t *testing.
 	}
 	testbed.WaitFor(t, "the entries to go", func() bool {
 		p.Release(p.Collect())
-		p.Sync(p.reader.cgroups.discovery.Targets())
+		p.Sync(p.reader.cgroups.watcher.Discovery().Targets())
 		return len(keysOf(t, hinted)) == 0 && !slices.ContainsFunc(keysOf(t, decided), func(key uint64) bool { return slices.Contains(policies, key) })
 	})
 	_, bindings := descriptorOf(t, "bindings")

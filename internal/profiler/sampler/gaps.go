@@ -28,7 +28,7 @@ func (r *reader) skipSuspension() {
 
 // followCPUs restores sampling on CPUs that have come online, and reports whether any CPU is sampled.
 func (r *reader) followCPUs() bool {
-	if r.stopped || len(r.samplers) == 0 {
+	if r.stopped {
 		return false
 	}
 	r.current.fail(r.events.FollowCPUs())

@@ -39,12 +39,12 @@ func TestASuspensionIsAGapAndWhatCameBeforeItKeepsItsTime(t *testing.T) {
 	top, workload := testbed.NewCgroup(t), testbed.GoWorkload(t)
 	p := start(t, top)
 	top.Run(workload, "alpha", "100")
-	p.CatchUp()
+	p.catchUp()
 	p.stalled(func() {
 		top.Run(workload, "alpha", "100")
 		p.reader.clock.suspended -= time.Hour
 	})
-	p.CatchUp()
+	p.catchUp()
 	resumed := time.Now()
 	top.Run(workload, "alpha", "100")
 	interval := p.Collect()
@@ -71,7 +71,7 @@ func TestOffCPUTimeOnEitherSideOfAGapFitsItsSpan(t *testing.T) {
 		var before uint64
 		p.stalled(func() { before = p.reader.current.Counted })
 		testbed.WaitFor(t, "samples", func() (enough bool) {
-			p.CatchUp()
+			p.catchUp()
 			p.stalled(func() { enough = p.reader.current.Counted > before+100 })
 			return enough
 		})

@@ -5,12 +5,11 @@ package sampler
 import (
 	"time"
 
-	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/aggregate"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/language"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/stacks"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/unwind"
-	"github.com/otelcol-perf/otelcol-perf/internal/workload/target"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/watch"
 )
 
 // Interval is what the pool gathered between two calls of Collect.
@@ -96,11 +95,10 @@ func (i *Interval) halfFull() bool {
 	return i.Table.Load() >= 0.5 || len(i.timeline.gaps) >= maxGaps/2 || len(i.lifetimes) >= maxLifetimes/2
 }
 
-// notePopulation takes in a change of the cgroup that is a target's root. The target is nil for any other.
-func (i *Interval) notePopulation(t *target.Target, change bpf.Population) {
+func (i *Interval) notePopulation(change watch.Change) {
+	t := change.Target
 	_, known := i.lifetimes[t]
 	switch {
-	case t == nil:
 	case !known && len(i.lifetimes) >= maxLifetimes:
 		i.CgroupEventsLost++
 	case change.Populated:

@@ -11,6 +11,7 @@ import (
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/language"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/perf"
 	"github.com/otelcol-perf/otelcol-perf/internal/workload/target"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/watch"
 )
 
 // settleTime is how long an interval that has ended waits for its samples in the backlog. The rest go into it with marks.
@@ -21,11 +22,11 @@ type Options struct {
 	// Root is where the host's /sys is mounted, and Proc is a /proc of the agent's pid namespace.
 	Root, Proc string
 	Kernel     bpf.Kernel
-	// With no Rules the pool samples nothing, and only keeps Discovery up to date.
-	Rules     Rules
-	Discovery *target.Discovery
-	Memory    budget.Plan
-	Cache     *cache.Cache
+	Rules      Rules
+	// Watcher was started with Changes, and outlives the Pool.
+	Watcher *watch.Watcher
+	Memory  budget.Plan
+	Cache   *cache.Cache
 	// Cores is the CPU budget. Zero is no limit.
 	Cores    float64
 	Runtimes []language.Runtime
@@ -34,23 +35,21 @@ type Options struct {
 // Pool samples every target. Its methods are safe for concurrent use.
 type Pool struct {
 	*roster
+	*progress
 	reader *reader
 }
 
-// Start scans for targets and begins to sample them.
+// Start begins to sample the targets.
 func Start(options Options) (*Pool, error) {
-	if len(options.Rules) == 0 {
-		options.Runtimes = nil
-	}
 	program, err := bpf.Load(bpf.Options{
-		Samplers: options.Rules.Samplers(), Mounts: options.Discovery.Mounts(), RingBytes: options.Memory.Ring, Kernel: options.Kernel,
+		Samplers: options.Rules.Samplers(), Mounts: options.Watcher.Discovery().Mounts(), RingBytes: options.Memory.Ring, Kernel: options.Kernel,
 		Ledgers: sleeperLimitsWithin(options.Memory.Sleepers).ledgers, Runtimes: language.ResidentFiles(options.Runtimes),
 	})
 	if err != nil {
 		return nil, err
 	}
-	p := &Pool{roster: newRoster(options.Rules, options.Discovery, program)}
-	if p.reader, err = newReader(options, program, p.roster); err != nil {
+	p := &Pool{roster: newRoster(options.Rules, options.Watcher.Discovery(), program), progress: &progress{}}
+	if p.reader, err = newReader(options, program, p.roster, p.progress); err != nil {
 		program.Close()
 		return nil, err
 	}

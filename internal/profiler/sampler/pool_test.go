@@ -7,7 +7,6 @@ import (
 	"errors"
 	"os"
 	"slices"
-	"strconv"
 	"testing"
 	"time"
 
@@ -28,6 +27,7 @@ import (
 	"github.com/otelcol-perf/otelcol-perf/internal/testbed"
 	"github.com/otelcol-perf/otelcol-perf/internal/workload/cgroup"
 	"github.com/otelcol-perf/otelcol-perf/internal/workload/target"
+	"github.com/otelcol-perf/otelcol-perf/internal/workload/watch"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -38,10 +38,17 @@ var fast = perf.Sampler{Event: event.CPUClock, Frequency: 499}
 func start(t *testing.T, top *testbed.Cgroup, changes ...func(*Options)) *Pool {
 	mounts, err := cgroup.FindMounts("/")
 	require.NoError(t, err)
-	filter := target.Filter{Include: target.Globs{top.Path + "/**"}, Exclude: target.Globs{"/*/secret"}}
+	return startWith(t, mounts, target.Globs{top.Path + "/**"}, changes...)
+}
+
+func startWith(t *testing.T, mounts cgroup.Mounts, include target.Globs, changes ...func(*Options)) *Pool {
+	filter := target.Filter{Include: include, Exclude: target.Globs{"/*/secret"}}
 	plan, err := budget.Divide(200, budget.Needs{CPUs: 2, Frequency: fast.Frequency, OffCPU: true})
 	require.NoError(t, err)
-	options := Options{Root: "/", Proc: "/proc", Kernel: bpf.DetectKernel(), Cache: cache.New(cache.Within(plan.Cache)), Rules: Rules{{Sampler: fast}}, Memory: plan, Discovery: target.NewDiscovery(mounts, filter, target.Host{}, plan.Cgroups)}
+	watcher, err := watch.Start(watch.Options{Root: "/", Discovery: target.NewDiscovery(mounts, filter, target.Host{}, plan.Cgroups), Changes: true})
+	require.NoError(t, err)
+	t.Cleanup(watcher.Close)
+	options := Options{Root: "/", Proc: "/proc", Kernel: bpf.DetectKernel(), Cache: cache.New(cache.Within(plan.Cache)), Rules: Rules{{Sampler: fast}}, Memory: plan, Watcher: watcher}
 	for _, change := range changes {
 		change(&options)
 	}
@@ -59,6 +66,8 @@ func (p *Pool) stalled(fn func()) {
 	defer p.reader.mu.Unlock()
 	fn()
 }
+
+func (p *Pool) catchUp() { p.stalled(p.reader.drainWithinBudget) }
 
 func assertAddsUp(t *testing.T, interval *Interval, c *testbed.Cgroup) {
 	var inTable uint64
@@ -80,15 +89,12 @@ func TestAFullTableCountsWhatItTurnsAwayAndAsksToBeCollected(t *testing.T) {
 	assertAddsUp(t, interval, top)
 }
 
-func TestAFullRingCountsItsLossesAndLostCgroupsAreFoundAgain(t *testing.T) {
+func TestAFullRingCountsItsLossesAndLosesNoCgroup(t *testing.T) {
 	top, workload := testbed.NewCgroup(t), testbed.GoWorkload(t)
 	p := start(t, top, func(o *Options) { o.Memory.Ring = 64 << 10 })
 	var unseen *testbed.Cgroup
 	p.stalled(func() {
 		top.Run(workload, "alpha", "1500")
-		for i := range 100 { // small records, to fill what room is left
-			top.Child(strconv.Itoa(i))
-		}
 		unseen = top.Child("unseen")
 	})
 	p.stalled(p.reader.drain)
@@ -96,7 +102,7 @@ func TestAFullRingCountsItsLossesAndLostCgroupsAreFoundAgain(t *testing.T) {
 	interval := p.Collect()
 
 	assert.Positive(t, interval.Lost.RingFull)
-	assert.Positive(t, interval.CgroupEventsLost)
+	assert.Zero(t, p.reader.cgroups.watcher.TakeHealth())
 	last := interval.Table.Tasks.Items[len(interval.Table.Tasks.Items)-1]
 	assert.Equal(t, unseen.Path, last.Target.Path())
 	// Until a cgroup's first sample has been read, the kernel cannot know that it is not included.
@@ -104,30 +110,40 @@ func TestAFullRingCountsItsLossesAndLostCgroupsAreFoundAgain(t *testing.T) {
 	assert.Zero(t, p.Collect().Lost.RingFull, "a loss is counted once")
 }
 
-func TestACgroupThatTheKernelDidNotReportIsFoundAtItsFirstSample(t *testing.T) {
+func TestAskingForCoverageNeitherReadsSamplesNorWaitsForThem(t *testing.T) {
 	top, workload := testbed.NewCgroup(t), testbed.GoWorkload(t)
-	p := start(t, top)
-	var unreported *testbed.Cgroup
+	p := start(t, top, func(o *Options) { o.Memory.Ring = 64 << 20 }) // it holds all of the stall
+	p.Profiled()
+	job := top.Child("job.service")
+	var used time.Duration
 	p.stalled(func() {
-		unreported = top.Child("unreported")
-		p.waiting(t, &testbed.Process{})
+		began := time.Now()
+		job.Run(workload, "alpha", "200")
+		used = job.CPUTime()
+		p.reader.cgroups.watcher.CatchUp()
+		assert.Contains(t, p.reader.cgroups.watcher.Discovery().Paths(), job.Path)
+		assert.False(t, p.AwaitReader(0))
+		stalledFor := time.Since(began)
+		spent, lag := p.Profiled()
+		assert.Empty(t, spent)
+		assert.Greater(t, lag, stalledFor)
 	})
-	unreported.Run(workload, "alpha", "200")
-	interval := p.Collect()
-	require.NotEmpty(t, interval.Table.Tasks.Items)
-	assert.Equal(t, unreported.Path, interval.Table.Tasks.Items[0].Target.Path())
-	assert.Zero(t, interval.Lost.UnknownCgroup)
+	testbed.WaitFor(t, "the reader", func() bool { return p.AwaitReader(0) })
+	spent, _ := p.Profiled()
+	require.Len(t, spent, 1)
+	for _, sampled := range spent {
+		job.AssertSampled(used, sampled, 0.15)
+	}
 }
 
 func TestTheKernelDropsSamplesBelowAnExcludedCgroup(t *testing.T) {
 	top, workload := testbed.NewCgroup(t), testbed.GoWorkload(t)
-	p := start(t, top, func(o *Options) {
-		mounts, err := o.Discovery.Mounts().Using(cgroup.V2)
-		if err != nil {
-			t.Skip("on v1 each cgroup's first sample is decided in user space")
-		}
-		o.Discovery = target.NewDiscovery(mounts, target.Filter{Include: target.Globs{"/**"}, Exclude: target.Globs{"/*/secret"}}, target.Host{}, o.Memory.Cgroups)
-	})
+	mounts, err := cgroup.FindMounts("/")
+	require.NoError(t, err)
+	if mounts, err = mounts.Using(cgroup.V2); err != nil {
+		t.Skip("on v1 each cgroup's first sample is decided in user space")
+	}
+	p := startWith(t, mounts, target.Globs{"/**"})
 	secret := top.Child("secret")
 	secret.Child("first").Run(workload, "alpha", "100")
 	p.Collect()
@@ -152,7 +168,7 @@ func TestSyncStartsNewTargetsReleasesVanishedOnesAndLeavesTheRest(t *testing.T) 
 	p := start(t, top)
 	sync := func() *Interval {
 		interval := p.Collect()
-		p.Sync(p.reader.cgroups.discovery.Targets())
+		p.Sync(p.reader.cgroups.watcher.Discovery().Targets())
 		return interval
 	}
 	staying, leaving := top.Child("a-staying"), top.Child("b-leaving")
@@ -223,14 +239,14 @@ func (p *Pool) retake(t *testing.T, samples ...bpf.Sample) {
 
 func TestTakingASampleAllocatesNothing(t *testing.T) {
 	top := testbed.NewCgroup(t)
-	// A stalled ring holds few samples, and fewer if another test's new cgroup adds to it. So it is emptied between rounds.
+	// A stalled ring holds few samples, so it is emptied between rounds.
 	const rounds = 5
 	p := start(t, top)
 	workload := testbed.GoWorkload(t)
 	top.Run(workload, "varied", "100")
 	p.Collect() // the kernel now knows the program
 	worker := top.Start(workload, append(slices.Repeat([]string{"wait", "varied", "100"}, rounds), "wait")...).Waiting()
-	p.CatchUp()
+	p.catchUp()
 	var samples []bpf.Sample
 	p.stalled(func() {
 		for range rounds {
@@ -305,9 +321,9 @@ func TestARecordThatWakesNobodyIsStillRead(t *testing.T) {
 	var st unix.Stat_t
 	require.NoError(t, unix.Stat(top.Child("quiet").Dir, &st))
 	p.Collect()
-	mounts := p.reader.cgroups.discovery.Mounts()
+	mounts := p.reader.cgroups.watcher.Discovery().Mounts()
 	assert.True(t, slices.ContainsFunc(mounts.Hierarchies, func(h cgroup.Hierarchy) bool {
-		return p.reader.cgroups.discovery.Lookup(cgroup.NewID(h.Number, st.Ino)) != nil
+		return p.reader.cgroups.watcher.Discovery().Lookup(cgroup.NewID(h.Number, st.Ino)) != nil
 	}))
 }
 

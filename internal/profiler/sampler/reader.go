@@ -29,6 +29,7 @@ type reader struct {
 	tableBytes int
 	program    *bpf.Program
 	roster     *roster
+	progress   *progress
 	waiter     *perf.Waiter
 	filling    chan struct{}
 	running    sync.WaitGroup
@@ -53,15 +54,15 @@ type reader struct {
 	processStats process.Stats
 }
 
-func newReader(options Options, program *bpf.Program, roster *roster) (*reader, error) {
+func newReader(options Options, program *bpf.Program, roster *roster, progress *progress) (*reader, error) {
 	waiter, err := perf.NewWaiter()
 	if err != nil {
 		return nil, err
 	}
 	r := &reader{
-		samplers: options.Rules.Samplers(), tableBytes: options.Memory.Table, program: program, roster: roster, waiter: waiter,
+		samplers: options.Rules.Samplers(), tableBytes: options.Memory.Table, program: program, roster: roster, progress: progress, waiter: waiter,
 		filling: make(chan struct{}, 1), clock: clock{suspended: perf.Suspended()},
-		cgroups: cgroups{root: options.Root, discovery: options.Discovery, program: program},
+		cgroups: cgroups{watcher: options.Watcher},
 	}
 	r.events = perf.NewEvents(perf.Options{Root: options.Root, Samplers: r.samplers, Program: program, RingBytes: options.Memory.SideBand, Waiter: waiter})
 	r.governor = newGovernor(options.Cores, r.samplers, program, r.events)
@@ -83,16 +84,15 @@ func (r *reader) start() error {
 		return err
 	}
 	r.current.Start = time.Now()
-	if len(r.samplers) > 0 {
-		if err := r.events.FollowCPUs(); err != nil {
-			return err
-		}
-		if err := r.program.StartOffCPU(); err != nil {
-			return err
-		}
+	if err := r.events.FollowCPUs(); err != nil {
+		return err
+	}
+	if err := r.program.StartOffCPU(); err != nil {
+		return err
 	}
 	r.started = perf.Now()
 	r.reached, r.current.timeline.start = r.started, r.started
+	r.progress.endPass(r.started, false)
 	r.running.Go(r.run)
 	return nil
 }
@@ -146,8 +146,8 @@ func (r *reader) drainWithinBudget() {
 
 // drain takes in the samples and side-band records that are waiting, in time order.
 func (r *reader) drain() {
-	r.program.Population.PauseIfTooDeep()
 	horizon := r.events.Poll()
+	r.cgroups.poll()
 	r.skipSuspension()
 	reached := horizon
 	for reached == horizon {
@@ -160,6 +160,7 @@ func (r *reader) drain() {
 		if at > horizon {
 			// This record came during the drain. It is the last, or a busy machine would never let go of the lock.
 			r.events.Poll()
+			r.cgroups.poll()
 			reached = at
 		}
 		r.skipOverflow(at)
@@ -168,6 +169,7 @@ func (r *reader) drain() {
 	r.skipOverflow(reached)
 	r.reached = reached
 	r.advance(reached)
+	r.progress.endPass(reached, r.stopped)
 	r.processes.Expire(reached)
 	r.unwinder.Start()
 	if r.current.halfFull() {
@@ -186,12 +188,11 @@ func (r *reader) note(record *bpf.Record) {
 		r.sleepers.resume(r.current, record.Sleep, r.reached)
 	case bpf.LedgerClosed:
 		r.sleepers.ledgerClosed(r.current, record.Ledger)
-	default:
-		r.cgroups.note(r.current, record)
 	}
 }
 
 func (r *reader) advance(until uint64) {
+	r.cgroups.advance(r.current, until)
 	for record := r.events.Next(until); record != nil; record = r.events.Next(until) {
 		r.processes.Apply(record)
 	}
@@ -224,7 +225,7 @@ func (r *reader) admit(s *bpf.Sample) *target.Cgroup {
 		return nil
 	}
 	if r.samplers[s.Sampler].Event == event.CPUClock {
-		r.roster.addProfiled(c.Target, time.Duration(s.Weight))
+		r.progress.addProfiled(c.Target, time.Duration(s.Weight), s.Time)
 	}
 	return c
 }

@@ -26,8 +26,6 @@ type roster struct {
 	mu       sync.Mutex
 	members  map[*target.Target]*member
 	policies policies
-	// profiled is nil until takeProfiled is first called.
-	profiled map[*target.Target]time.Duration
 }
 
 func newRoster(rules Rules, discovery *target.Discovery, program *bpf.Program) *roster {
@@ -125,22 +123,6 @@ func (r *roster) note(t *target.Target, notes []language.Note, time uint64) {
 	for _, note := range notes {
 		r.member(t).note(note, time)
 	}
-}
-
-func (r *roster) addProfiled(t *target.Target, weight time.Duration) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.profiled != nil {
-		r.profiled[t] += weight
-	}
-}
-
-func (r *roster) takeProfiled() map[*target.Target]time.Duration {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	profiled := r.profiled
-	r.profiled = map[*target.Target]time.Duration{}
-	return profiled
 }
 
 // anyRevised reports whether a target's attributes have changed since its samplers were chosen.

@@ -27,7 +27,7 @@ func TestATargetsSamplersChangeWithItsAttributes(t *testing.T) {
 	})
 	top.Run(workload, "alpha", "50")
 	assert.Zero(t, p.Collect().Taken())
-	only := p.reader.cgroups.discovery.Targets()
+	only := p.reader.cgroups.watcher.Discovery().Targets()
 	require.Len(t, only, 1)
 
 	for _, step := range []struct {

@@ -73,9 +73,14 @@ type Discovery struct {
 	cgroups map[cgroup.ID]*Cgroup
 	// removed has the cgroups that are gone but can still be resolved, oldest first.
 	removed []*Cgroup
-	targets map[string]*Target
-	bytes   int
-	scanned bool
+	// keepSince, unless it is zero, stands in for the present when the age of those is judged.
+	keepSince time.Time
+	targets   map[string]*Target
+	bytes     int
+	scanned   bool
+
+	lastV1Path     string
+	lastV1Workload *identity.Workload
 }
 
 // NewDiscovery returns a Discovery that knows nothing until its first Scan. It
@@ -109,6 +114,14 @@ func (d *Discovery) Removed(id cgroup.ID) {
 	}
 }
 
+// KeepRemovedSince is for a reader that has come only as far as a time, and may fall behind by any amount. A cgroup
+// that was removed after that time is forgotten only if a new one needs its room.
+func (d *Discovery) KeepRemovedSince(reached time.Time) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.keepSince = reached
+}
+
 // Lookup returns a cgroup, or nil if it is not known.
 func (d *Discovery) Lookup(id cgroup.ID) *Cgroup {
 	d.mu.Lock()
@@ -121,7 +134,11 @@ func (d *Discovery) Lookup(id cgroup.ID) *Cgroup {
 func (d *Discovery) Targets() []*Target {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	for len(d.removed) > 0 && time.Since(d.removed[0].removedAt) > removedGrace+d.Linger {
+	now := d.keepSince
+	if now.IsZero() {
+		now = time.Now()
+	}
+	for len(d.removed) > 0 && now.Sub(d.removed[0].removedAt) > removedGrace+d.Linger {
 		d.forgetOldestRemoved()
 	}
 	var targets []*Target
@@ -174,11 +191,14 @@ func (d *Discovery) workloadOf(c *Cgroup) *identity.Workload {
 	if c.ID.IsV2() {
 		return new(identity.FromPath(c.path))
 	}
-	workload := identity.FromV1Path(c.path)
-	if d.inTaskHierarchy(c) && !workload.InTask() {
+	// A runtime makes the same path in one hierarchy after another, and reading a path is most of a cgroup's cost.
+	if c.path != d.lastV1Path {
+		d.lastV1Path, d.lastV1Workload = c.path, new(identity.FromV1Path(c.path))
+	}
+	if d.inTaskHierarchy(c) && !d.lastV1Workload.InTask() {
 		return &noWorkload
 	}
-	return &workload
+	return d.lastV1Workload
 }
 
 // joinTarget gives a cgroup the target of its workload, which is new if this is the workload's first cgroup.

@@ -1,42 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 //
-// Reports OOM kills, and cgroups whose last task has left. A cgroup's files go
-// with it, and a container runtime removes it right after either.
-#include "membership.h"
-
-char program_license[] SEC("license") = "Dual BSD/GPL";
+// Reports OOM kills. A cgroup's own count goes with it, and a container runtime removes it right after a kill.
+#pragma once
+#include "events.h"
 
 // SEND_SIG_PRIV stands in for the details of a signal from the kernel itself.
 enum { SIGKILL = 9, SEND_SIG_PRIV = 1 };
 
 struct signal_struct { struct mm_struct *oom_mm; } RELOCATED;
 struct task_struct___signals { struct signal_struct *signal; } RELOCATED;
-struct cgroup___descendants { int nr_descendants; } RELOCATED;
-
-// The two kinds of report are told apart by their sizes.
-struct emptied {
-	u64 id;
-	u64 is_leaf;
-};
-
-struct oom_kill {
-	u64 cgroups[MAX_HIERARCHIES];
-	u16 cgroup_count;
-};
-
-// bpf2go emits a Go type only for what the object's BTF mentions.
-const struct emptied *unused_emptied;
-const struct oom_kill *unused_oom_kill;
-
-// The reports that found no room.
-struct losses {
-	u64 kills, emptied;
-} lost;
-
-struct {
-	MAP_NUMBER(type, MAP_RINGBUF);
-	MAP_NUMBER(max_entries, 4096); // the loader sets the size
-} reports SEC(".maps");
 
 // The last SIGKILL that the kernel sent on a CPU.
 struct sigkill {
@@ -85,27 +57,16 @@ int victim_marked(u64 *arguments)
 	// The argument is the task or its pid, depending on the kernel.
 	if (arguments[0] != (u64)victim && arguments[0] != (u32)READ(victim, pid))
 		return 0;
-	struct oom_kill kill = {};
-	read_membership(READ(victim, cgroups), kill.cgroups, &kill.cgroup_count);
-	if (bpf_ringbuf_output(&reports, &kill, sizeof(kill), 0))
-		__sync_fetch_and_add(&lost.kills, 1);
-	return 0;
-}
-
-SEC("raw_tracepoint/cgroup_notify_populated")
-int cgroup_emptied(u64 *arguments)
-{
-	if ((int)arguments[2])
-		return 0;
-	struct emptied emptied = {
-		.id = cgroup_id((struct cgroup *)arguments[0]),
-		.is_leaf = READ((struct cgroup___descendants *)arguments[0], nr_descendants) == 0,
-	};
-	if (!defines_targets(emptied.id >> 48))
-		return 0;
-	// Most of the ring is kept for kills, so that no churn of cgroups can crowd them out.
-	bool has_room = bpf_ringbuf_query(&reports, RING_AVAILABLE) < bpf_ringbuf_query(&reports, RING_SIZE) / 4;
-	if (!has_room || bpf_ringbuf_output(&reports, &emptied, sizeof(emptied), 0))
-		__sync_fetch_and_add(&lost.emptied, 1);
+	struct {
+		struct event event;
+		u64 cgroups[MAX_HIERARCHIES];
+	} kill;
+	__builtin_memset(&kill, 0, sizeof(kill));
+	u16 count;
+	read_membership(READ(victim, cgroups), kill.cgroups, &count);
+	u64 size = sizeof(kill.event) + count * sizeof(u64);
+	OPAQUE(size);
+	if (size <= sizeof(kill))
+		report(&kill.event, EVENT_OOM_KILL, size);
 	return 0;
 }
