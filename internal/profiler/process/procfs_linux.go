@@ -6,7 +6,6 @@ import (
 	"math"
 	"os"
 	"path"
-	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -58,11 +57,7 @@ func (fs *ProcFS) Snapshot(f *fetch.Fetcher, pid, tid uint32) (Snapshot, error) 
 				read.Snapshot, err = fs.readThread(pid, tid, shortList, withName)
 				return read, err
 			}
-			runtime.LockOSThread()
-			defer runtime.UnlockOSThread()
-			before := perf.ThreadTime()
-			read.Snapshot, err = fs.readThread(pid, tid, math.MaxInt, withName)
-			read.cost = perf.ThreadTime() - before
+			read.cost = budget.CostOf(func() { read.Snapshot, err = fs.readThread(pid, tid, math.MaxInt, withName) })
 			return read, err
 		},
 	})

@@ -4,7 +4,6 @@ package sampler
 
 import (
 	"errors"
-	"runtime"
 	"slices"
 	"time"
 
@@ -47,15 +46,6 @@ func newGovernor(cores float64, samplers []perf.Sampler, program *bpf.Program, e
 	return g
 }
 
-// costOf is a function's own CPU time. The process's would include other components', which no lower rate saves.
-func costOf(fn func()) time.Duration {
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	before := perf.ThreadTime()
-	fn()
-	return perf.ThreadTime() - before
-}
-
 // reported takes the cost of reporting a span.
 func (g *governor) reported(cost, span time.Duration) {
 	g.rates.Fixed(g.reporting.TakeFixed(), span)
@@ -75,6 +65,7 @@ func (g *governor) govern() error {
 	inKernel := time.Duration(tally.Nanoseconds-g.tally.Nanoseconds) + time.Duration(tally.Overflows-g.tally.Overflows)*overflowCost
 	records := g.events.RecordsRead() - g.records
 	reading := g.reading.Take() + time.Duration(records)*garbageCost
+	g.reporting.AddFixed(g.unwinding.TakeFixed()) // such costs are judged once an interval
 	g.rates.Sampled(reading+g.unwinding.Take()+inKernel, span)
 	g.events.Ignore(g.sideBand.Exhausted(reading, records, span))
 	g.since, g.tally, g.records = g.since+uint64(span), tally, g.records+records

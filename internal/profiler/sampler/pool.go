@@ -97,7 +97,7 @@ func (p *Pool) Filling() <-chan struct{} { return p.reader.filling }
 
 // Charge runs the reporting of an interval, and counts its CPU time against the budget.
 func (p *Pool) Charge(interval *Interval, report func()) {
-	cost := costOf(report)
+	cost := budget.CostOf(report)
 	p.reader.mu.Lock()
 	defer p.reader.mu.Unlock()
 	p.reader.governor.reported(cost, interval.End.Sub(interval.Start))

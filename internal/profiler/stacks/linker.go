@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/budget"
 )
 
 // linker is the BPF programs, which it links with each runtime that is first seen.
@@ -22,14 +23,16 @@ func (l *linker) AddRuntime(r *bpf.Runtime) (int, error) {
 	return number, err
 }
 
-// linkNewRuntimes keeps the verifier's time off the reader. It is spent once for each runtime, and no lower rate would save it, so it is not metered.
+// linkNewRuntimes keeps the verifier's time off the reader.
 func (u *Unwinder) linkNewRuntimes() {
 	if !u.linker.due {
 		return
 	}
 	u.linker.due = false
 	u.linker.running.Go(func() {
-		if err := u.linker.Link(); err != nil {
+		var err error
+		u.options.Meter.AddFixed(budget.CostOf(func() { err = u.linker.Link() }))
+		if err != nil {
 			u.options.Lock.Lock()
 			defer u.options.Lock.Unlock()
 			u.options.Fail(err)
