@@ -32,6 +32,12 @@ func assertNearlyAll(t *testing.T, samples testbed.Samples, name string, right f
 	}
 }
 
+// inFile is true if a function has the file's path and a line of its source.
+func inFile(s testbed.Sample, function, file string) bool {
+	frame := s.Frames[slices.Index(s.Functions, function)]
+	return frame.File == file && strings.HasSuffix(frame.Source, "padded.c") && frame.Line > 0
+}
+
 func TestMovedTextKeepsItsFile(t *testing.T) {
 	padded := func(name string, flags ...string) string {
 		return buildC(t, "padded.c", name, append(flags, "-fno-toplevel-reorder")...)
@@ -88,7 +94,7 @@ func TestMovedTextKeepsItsFile(t *testing.T) {
 				})
 			})
 			assertNearlyAll(t, working, when+name, func(s testbed.Sample) bool {
-				return holds(s.Functions, []string{"leaf", "outer", "main", "$_start"}) && s.Frames[slices.Index(s.Functions, "leaf")].File == file
+				return holds(s.Functions, []string{"leaf", "outer", "main", "$_start"}) && inFile(s, "leaf", file)
 			})
 		}
 	}

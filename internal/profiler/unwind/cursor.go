@@ -229,16 +229,23 @@ func (c *Cursor) value(r *cfi.Recipe, cfa uint64) (uint64, bool) {
 	return 0, false
 }
 
-// FollowFramePointer moves to the caller that the frame pointer's record names.
-func (c *Cursor) FollowFramePointer() bool {
+// frameRecord returns the caller's frame pointer and the return address that the frame pointer points at.
+func (c *Cursor) frameRecord() (caller, link uint64, ok bool) {
 	fp, sp := c.registers[c.fp], c.registers[c.sp]
 	// A record can lie one word below the stack pointer, as some compilers put it on arm64.
 	if fp%8 != 0 || fp+8 < sp && c.StackAt(fp) == c.StackAt(sp) {
-		return false
+		return 0, 0, false
 	}
 	caller, ok1 := c.Load(fp)
 	link, ok2 := c.Load(fp + 8)
-	if !ok1 || !ok2 {
+	return caller, link, ok1 && ok2
+}
+
+// FollowFramePointer moves to the caller that the frame pointer's record names.
+func (c *Cursor) FollowFramePointer() bool {
+	fp := c.registers[c.fp]
+	caller, link, ok := c.frameRecord()
+	if !ok {
 		return false
 	}
 	c.registers[c.fp], c.registers[c.sp], c.registers[c.link] = caller, fp+16, link

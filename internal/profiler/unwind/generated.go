@@ -60,20 +60,25 @@ type generatedRule struct {
 // is followed at once only if that passes over nothing like a return address. Otherwise the code decides.
 func (w *Walker) stepGenerated(s *Input, m *process.Mapping) Outcome {
 	c := &w.cursor
-	byRecord := *c
+	recordedFP, recorded, hasRecord := c.frameRecord()
+	c.missed = 0
+	recorded &= c.addressMask
 	var caller *process.Mapping
-	if byRecord.FollowFramePointer() {
-		caller = s.View.Find(byRecord.Address())
+	if hasRecord {
+		caller = findNear(&s.View, m, recorded-1)
 	}
-	passed := c.passedOver(&s.View, caller != nil, byRecord.pc)
+	passed := c.passedOver(&s.View, m, caller != nil, recorded)
 	if passed == nothing {
 		return framePointerStep.Step(c)
 	}
 	key := cache.Key{Part: cache.UnwindRules, Kind: "generated code", Owner: s.ProcessKey}
-	known, _ := w.steps.cache.Get(s.Fetcher.Tenant(), key).(*generatedRules)
-	if known == nil {
-		known = &generatedRules{rules: map[generatedSite]generatedRule{}}
+	if w.generated == nil {
+		w.generated, _ = w.steps.cache.Get(s.Fetcher.Tenant(), key).(*generatedRules)
 	}
+	if w.generated == nil {
+		w.generated = &generatedRules{rules: map[generatedSite]generatedRule{}}
+	}
+	known := w.generated
 	trusted := known.agreed >= trustedAfter
 	if trusted && caller != nil && passed == generatedAddress {
 		return framePointerStep.Step(c)
@@ -92,7 +97,7 @@ func (w *Walker) stepGenerated(s *Input, m *process.Mapping) Outcome {
 		}
 		stepped = w.tryStep(s, rule)
 		known.add(site, generatedRule{rule, s.Time + ruleLifetime}, byRule, stepped)
-		if stepped && byRule.pc == byRecord.pc && byRule.FP() == byRecord.FP() {
+		if stepped && byRule.pc == recorded && byRule.FP() == recordedFP {
 			known.agreed++
 		} else if stepped {
 			known.agreed = 0
@@ -105,6 +110,14 @@ func (w *Walker) stepGenerated(s *Input, m *process.Mapping) Outcome {
 	}
 	// An interpreter's code shows no return, and is called by generated code.
 	return w.stepUnread(caller == nil || trusted || passed != fileAddress || IsGenerated(caller.Source))
+}
+
+// findNear spares the search for an address in the mapping at hand.
+func findNear(view *process.View, m *process.Mapping, address uint64) *process.Mapping {
+	if m.Holds(address) && m.Copy == nil {
+		return m
+	}
+	return view.Find(address)
 }
 
 // stepUnread leaves a frame whose code has not helped. A frame pointer that leads to no code only shows why the stack ends.
@@ -161,7 +174,7 @@ const (
 )
 
 // passedOver searches the frame, up to its record if it has one. recorded is the return address in that.
-func (c *Cursor) passedOver(view *process.View, hasRecord bool, recorded uint64) (found passedOver) {
+func (c *Cursor) passedOver(view *process.View, own *process.Mapping, hasRecord bool, recorded uint64) (found passedOver) {
 	sp := c.SP()
 	see := func(word uint64, onTop bool) {
 		const lowestCode = 1 << 16
@@ -169,7 +182,7 @@ func (c *Cursor) passedOver(view *process.View, hasRecord bool, recorded uint64)
 		if word < lowestCode || word-sp+maxScanned < 2*maxScanned {
 			return
 		}
-		switch m := view.Find(word - 1); {
+		switch m := findNear(view, own, word-1); {
 		case m == nil:
 		case !IsGenerated(m.Source):
 			found = fileAddress

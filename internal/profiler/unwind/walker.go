@@ -29,6 +29,8 @@ type Walker struct {
 	stack     Stack
 	// trial is room for a step that may not be taken.
 	trial Cursor
+	// generated is that of the sample in hand, once it has been needed.
+	generated *generatedRules
 }
 
 // NewWalker returns a Walker that keeps the rules that it has read in a cache.
@@ -189,6 +191,7 @@ func (w *Walker) walkListed(at *position) End {
 func (w *Walker) walkCopy(at *position) End {
 	c := &w.cursor
 	c.start(at.Sample)
+	w.generated = nil
 	for len(w.stack.Native) < MaxFrames {
 		frame, ok := w.enter(at, Native{Address: c.Address(), SP: c.SP(), FP: c.FP()})
 		if !ok && len(w.stack.Native) > 0 && c.atStartOfProcess() {

@@ -1,5 +1,5 @@
 // A library to preload, which moves text off its file as huge-page loaders do.
-// MOVE has the words: mremap or fixed; anonymous, memfd, hugetlb or a directory; whole, middle or all (every segment);
+// MOVE has the words: mremap or fixed; anonymous, memfd or a directory; whole, middle or all (every segment);
 // and a part of the library's name, or "-" for the executable.
 #define _GNU_SOURCE
 #include <fcntl.h>
@@ -18,7 +18,7 @@ static void *must(void *mapped) {
 }
 
 static void move(char *start, size_t size, int protection) {
-  int fd = -1, flags = MAP_PRIVATE | MAP_ANONYMOUS | (strcmp(onto, "hugetlb") ? 0 : MAP_HUGETLB);
+  int fd = -1, flags = MAP_PRIVATE | MAP_ANONYMOUS;
   if (!strcmp(onto, "memfd") || onto[0] == '/') {
     fd = onto[0] == '/' ? mkstemp(strcat(strcpy((char[300]){0}, onto), "/textXXXXXX")) : memfd_create("text", 0);
     flags = MAP_SHARED;
@@ -44,10 +44,7 @@ static int visit(struct dl_phdr_info *info, size_t size, void *data) {
   for (ElfW(Phdr) *s = segments; s < segments + count; s++) {
     if (s->p_type != PT_LOAD || (!(s->p_flags & PF_X) && strcmp(part, "all"))) continue;
     size_t start = (info->dlpi_addr + s->p_vaddr) & -page, end = (info->dlpi_addr + s->p_vaddr + s->p_memsz + page - 1) & -page;
-    if (!strcmp(part, "middle")) {
-      size_t unit = strstr(onto, "huge") ? 2 << 20 : page;
-      start = (start + unit) & -unit, end = (end - 1) & -unit;
-    }
+    if (!strcmp(part, "middle")) start += page, end -= page;
     move((char *)start, end - start, PROT_READ | (s->p_flags & PF_X ? PROT_EXEC : 0) | (s->p_flags & PF_W ? PROT_WRITE : 0));
   }
   return 1;

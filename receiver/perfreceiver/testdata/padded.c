@@ -9,22 +9,18 @@
 #include <time.h>
 #include <unistd.h>
 
-#ifndef PADDING
-#define PADDING "0x10000"
-#endif
-
 void outer(void);
 
 #ifndef HOST
 static volatile int sink;
-__asm__(".text\n.skip " PADDING);
+__asm__(".text\n.skip 0x10000");
 __attribute__((noipa)) void leaf(void) {
   for (volatile int i = 0; i < 1000000; i++) {}
 }
 __attribute__((noipa)) void outer(void) {
   for (clock_t end = clock() + CLOCKS_PER_SEC / 4; clock() < end; sink++) leaf();
 }
-__asm__(".text\n.skip " PADDING);
+__asm__(".text\n.skip 0x10000");
 #endif
 
 #ifndef LIBRARY

@@ -145,9 +145,16 @@ func (in *instance) look(s *language.Stack, known *names) *names {
 		update
 	}
 	search, limit := newSearch(in.host.Proc, s), in.host.Cache.Limit()/cacheShare
+	tenant, key := s.Tenant(), in.key
 	got, err := fetch.Get(s.Fetcher, fetch.Read[looked]{
 		Key: lookKey{in.nextLook}, Resource: guard.Resource{Group: s.ProcessKey, Item: 1}, Timeout: objfile.CallTimeout,
 		Do: func() (looked, error) { return looked{known, known.update(search, limit)}, nil },
+		// A look that has outlasted its timeout is not made again from the start.
+		Discard: func(late looked) {
+			if !late.failed {
+				in.host.Cache.Put(tenant, key, late.names)
+			}
+		},
 	})
 	if errors.Is(err, fetch.ErrPending) || errors.Is(err, fetch.ErrGivenUp) {
 		return nil // what is known may be out of date
