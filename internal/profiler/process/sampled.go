@@ -57,8 +57,9 @@ func (t *Table) Sampled(pid uint32, image Image, time uint64) View {
 		p = t.start(pid)
 		p.threaded = true
 	}
+	// What was read before its first sample, for a fork's sake, may be of a program that it has left unseen.
+	p.vouched = p.vouched && p.image == image || t.complete(p)
 	p.image, p.lastSample = image, time
-	p.vouched = p.vouched || t.complete(p)
 	v := View{Process: p, Executable: p.Executable, space: p.space, vouched: p.vouched, origin: p.origin}
 	if !t.complete(p) {
 		if p.awaited == nil {

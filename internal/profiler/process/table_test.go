@@ -184,6 +184,16 @@ func TestEndedProcessesAreForgottenEvenIfTheirExitWasLost(t *testing.T) {
 	assert.Zero(t, m.Bytes())
 }
 
+func TestMappingsReadForAForkAreNotLentToItsParentsNextProgram(t *testing.T) {
+	m := newMachine(1 << 20)
+	m.live[1] = "shell"
+	m.fork(1, 2)
+	assert.Equal(t, "shell", m.at(2, 1, text))
+	m.live[1] = "server"
+	m.gap()
+	assert.Contains(t, []string{"", "server"}, m.at(1, 2, text))
+}
+
 func TestATinyTableStaysInBoundsAndIsNeverWrong(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		limit := rapid.IntRange(500, 4000).Draw(t, "bytes")
