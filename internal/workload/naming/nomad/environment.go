@@ -3,6 +3,7 @@ package nomad
 import (
 	"bytes"
 	"context"
+	"hash/maphash"
 	"io"
 	"os"
 	"path/filepath"
@@ -27,6 +28,9 @@ const (
 // anonymous is a task's cgroup on v1 up to Nomad 1.6. The id is random.
 var anonymous = regexp.MustCompile(`/nomad/[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
 
+// tenantSeed numbers the tasks by their paths, so that one task's hung processes use up no other's allowance.
+var tenantSeed = maphash.MakeSeed()
+
 type environment struct {
 	proc  string
 	guard guard.Guard
@@ -50,7 +54,8 @@ func (e *environment) Watch(ctx context.Context, feed naming.Feed) error {
 			pids := slices.Compact(slices.Sorted(slices.Values(subject.Processes())))
 			for _, pid := range pids[:min(len(pids), maxTried)] {
 				// A process that has gone, or whose memory is locked, leaves it to the next.
-				entry, _ := guard.Call(&e.guard, guard.Resource{Group: uint64(pid)}, readTimeout, func() (naming.Entry, error) { return e.read(pid) }, nil)
+				resource := guard.Resource{Tenant: maphash.String(tenantSeed, subject.Path), Group: uint64(pid)}
+				entry, _ := guard.Call(&e.guard, resource, readTimeout, func() (naming.Entry, error) { return e.read(pid) }, nil)
 				if entry.Attributes != nil {
 					entries[subject.Key(naming.ByPath)] = entry
 					break
