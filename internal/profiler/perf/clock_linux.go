@@ -22,9 +22,6 @@ func Suspended() time.Duration {
 	return time.Duration(boot - readClock(unix.CLOCK_MONOTONIC))
 }
 
-// ProcessTime is the CPU time of all of this process's threads.
-func ProcessTime() time.Duration { return time.Duration(readClock(unix.CLOCK_PROCESS_CPUTIME_ID)) }
-
 // ThreadTime is the CPU time of the calling thread.
 func ThreadTime() time.Duration { return time.Duration(readClock(unix.CLOCK_THREAD_CPUTIME_ID)) }
 
