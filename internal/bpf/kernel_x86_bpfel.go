@@ -115,6 +115,7 @@ const (
 	kernelLimitMAX_RUNTIME_WORDS kernelLimit = 1536
 	kernelLimitMAX_PROCESS_HINTS kernelLimit = 1536
 	kernelLimitMAX_PROGRAM_HINTS kernelLimit = 512
+	kernelLimitMAX_VARIANTS      kernelLimit = 4
 )
 
 type kernelOverflow struct {

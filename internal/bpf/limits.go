@@ -19,6 +19,8 @@ const (
 	MaxRuntimes     = int(kernelLimitMAX_RUNTIMES)
 	MaxProcessHints = int(kernelLimitMAX_PROCESS_HINTS)
 	MaxProgramHints = int(kernelLimitMAX_PROGRAM_HINTS)
+	// MaxVariants is how many consecutive keys the kernel tries, until a binding's library is loaded.
+	MaxVariants = uint64(kernelLimitMAX_VARIANTS)
 )
 
 // Configurations are checked on systems that have no BPF, so perf has this number too. This compiles only if the two are equal.

@@ -23,4 +23,6 @@ enum limit : u32 {
 	// How many processes, and how many programs, can have hints.
 	MAX_PROCESS_HINTS = 1536,
 	MAX_PROGRAM_HINTS = 512,
+	// An executable that is run with different libraries has bindings under this many consecutive keys.
+	MAX_VARIANTS = 4,
 };

@@ -67,12 +67,28 @@ GLOBAL u64 find_library(u64 debug, u64 dynamic)
 	return 0;
 }
 
+// Returns the first variant whose file the process has loaded, and sets the draft's bias.
+INLINE void *find_binding(struct draft *draft, void *bindings)
+{
+#pragma unroll
+	for (u64 i = 0; i < MAX_VARIANTS; i++) {
+		u64 key = draft->hints_key + i;
+		struct binding *binding = bpf_map_lookup_elem(bindings, &key);
+		if (!binding)
+			continue;
+		draft->bias = binding->address + (binding->anchor == ANCHOR_ADDRESS ? 0 : draft->sample.header.start_code);
+		if (binding->anchor != ANCHOR_LIBRARY)
+			return binding;
+		draft->bias = find_library(draft->bias, binding->dynamic);
+		if (draft->bias)
+			return binding;
+	}
+	return 0;
+}
+
 INLINE bool open_record(struct draft *draft, struct binding *binding)
 {
 	struct sample_header *header = &draft->sample.header;
-	draft->bias = binding->address + (binding->anchor == ANCHOR_ADDRESS ? 0 : header->start_code);
-	if (binding->anchor == ANCHOR_LIBRARY && !(draft->bias = find_library(draft->bias, binding->dynamic)))
-		return false;
 	FORGET();
 	struct runtime_record *record = next_item(draft);
 	if (!record)
@@ -107,7 +123,7 @@ INLINE void close_record(struct draft *draft)
 	SEC("freplace/runtime") int read_runtime(enum draft_slot slot) \
 	{ \
 		struct draft *draft = draft_in(slot); \
-		struct bound_settings *bound = draft ? bpf_map_lookup_elem(&bindings, &draft->hints_key) : 0; \
+		struct bound_settings *bound = draft ? find_binding(draft, &bindings) : 0; \
 		if (!bound || !open_record(draft, &bound->binding)) \
 			return 0; \
 		*WORKSPACE(draft, settings_type) = bound->settings; \

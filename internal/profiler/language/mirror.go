@@ -58,13 +58,27 @@ func (hs *hints) setProcess(s *unwind.Input, wanted bpf.Hints) {
 	hs.set(&hs.processes, s.ProcessKey, s, wanted)
 }
 
-// setProgram never changes what holds for an executable anywhere. So a tenant that runs it with other libraries changes only its own samples.
+// setProgram never changes what holds for an executable anywhere. A tenant that runs it with other libraries adds a
+// variant, for the cgroups that are yet to come, and has an entry of its own, which no other tenant's can hide.
 func (hs *hints) setProgram(s *unwind.Input, wanted bpf.Hints) {
 	shared := hs.programs.entries[s.ProgramKey]
 	if shared == nil {
 		hs.set(&hs.programs, s.ProgramKey, s, wanted)
 	} else if !shared.equal(wanted) || hs.programs.entries[s.LocalProgramKey] != nil {
 		hs.set(&hs.programs, s.LocalProgramKey, s, wanted)
+		hs.addVariant(s, wanted)
+	}
+}
+
+func (hs *hints) addVariant(s *unwind.Input, wanted bpf.Hints) {
+	for i := range bpf.MaxVariants {
+		variant := hs.programs.entries[s.ProgramKey+i]
+		if variant == nil {
+			hs.set(&hs.programs, s.ProgramKey+i, s, wanted)
+		}
+		if variant == nil || variant.equal(wanted) {
+			return
+		}
 	}
 }
 

@@ -75,14 +75,27 @@ func TestAFullMapTakesFromTheTenantThatHoldsTheMost(t *testing.T) {
 	assert.Len(t, programs, bpf.MaxProgramHints)
 }
 
-func TestATenantWithOtherLibrariesChangesOnlyItsOwnHints(t *testing.T) {
+func TestATenantWithOtherLibrariesChangesNoOthersHints(t *testing.T) {
 	kernel := newMapKernel()
 	hs, first, second := newHints(kernel), sampleOf(1, 7), sampleOf(2, 7)
 	hs.setProgram(first, boundAt(1))
 	hs.setProgram(second, boundAt(2))
-	assert.Equal(t, map[uint64]bpf.Hints{7: boundAt(1), second.LocalProgramKey: boundAt(2)}, kernel.hints[bpf.OfProgram])
+	assert.Equal(t, map[uint64]bpf.Hints{7: boundAt(1), 8: boundAt(2), second.LocalProgramKey: boundAt(2)}, kernel.hints[bpf.OfProgram])
 	hs.setProgram(second, boundAt(1))
 	assert.Equal(t, boundAt(1), kernel.hints[bpf.OfProgram][second.LocalProgramKey], "its own entry hides the shared one, so it must follow")
+}
+
+func TestAnExecutableHasOneVariantForEachLibraryUpToTheLimit(t *testing.T) {
+	const key = 100
+	kernel := newMapKernel()
+	hs := newHints(kernel)
+	for tenant := range 2 * (bpf.MaxVariants + 1) {
+		hs.setProgram(sampleOf(tenant+1, key), boundAt(tenant/2))
+	}
+	for i := range bpf.MaxVariants {
+		assert.Equal(t, boundAt(i), kernel.hints[bpf.OfProgram][key+i])
+	}
+	assert.NotContains(t, kernel.hints[bpf.OfProgram], key+bpf.MaxVariants)
 }
 
 func TestALateSampleDoesNotTakeBackDeepStacks(t *testing.T) {
