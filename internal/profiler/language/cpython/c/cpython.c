@@ -59,7 +59,8 @@ const enum python_limit *unused_limit;
 struct walk {
 	// Its addresses have been made the process's.
 	struct settings settings;
-	u64 interpreter, thread, cframe, frame;
+	struct head head;
+	u64 interpreter, thread, frame;
 	u64 text[FINGERPRINT_TEXT / sizeof(u64)];
 	// A field can start at any offset that fits in a byte.
 	u8 object[256 + 8];
@@ -91,7 +92,7 @@ INLINE bool enter_thread(struct draft *draft, u64 state)
 	if (!is_own_state(draft, python, state))
 		return false;
 	u64 frame = user_word(state + python->thread_frame);
-	walk->cframe = frame;
+	walk->head.cframe = frame;
 	if (python->has_cframe)
 		frame = user_word(frame + python->cframe_frame);
 	walk->frame = frame;
@@ -229,12 +230,12 @@ INLINE void read_python(struct draft *draft)
 	struct walk *walk = WORKSPACE(draft, struct walk);
 	u32 place = mix(header->process_key, header->tid) % THREAD_SLOTS;
 	u64 *remembered = bpf_map_lookup_elem(&python_threads, &place);
-	struct head *head = next_item(draft);
-	if (!remembered || !head)
+	struct head *head = &walk->head;
+	if (!remembered || !next_item(draft))
 		return;
 	keep_item(draft, sizeof(*head));
 	walk->settings.code_type += draft->bias;
-	walk->frame = walk->cframe = walk->callee = walk->window_size = 0;
+	walk->frame = walk->callee = walk->window_size = 0;
 	walk->interpreter = user_word(walk->settings.interpreters + draft->bias);
 	*head = (struct head){.several = user_word(walk->interpreter + walk->settings.interpreter_next) != 0, .presumed = !draft->thread_pointer};
 	FORGET();
@@ -254,8 +255,11 @@ INLINE void read_python(struct draft *draft)
 	if (walk->frame) // the state may have been freed, and so is not to be tried again
 		*remembered = 0;
 	FORGET();
-	head->cframe = walk->cframe;
 	head->cut = walk->frame != 0;
+	FORGET();
+	struct head *kept = first_item(draft);
+	if (kept)
+		*kept = *head;
 }
 
 RUNTIME(struct settings, read_python)
