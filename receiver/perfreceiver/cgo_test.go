@@ -75,11 +75,21 @@ func (c goCase) isRight(s testbed.Sample) bool {
 	return (holds(s.Functions, c.calls) || marked) && s.Labels["shape"] == c.label
 }
 
-// run checks each case from the interval after that of its first right sample, since the kernel has to learn of the program.
 func (b goBuilder) run(cases ...goCase) {
-	t := b.t
-	top := testbed.NewCgroup(t)
-	a := startAgent(t, top)
+	top, together := testbed.NewCgroup(b.t), len(cases)
+	if testbed.InGuest() { // an emulated CPU would have no time left for the agent
+		together = 1
+	}
+	a := startAgent(b.t, top)
+	for some := range slices.Chunk(cases, together) {
+		checkGoCases(a, top, some)
+	}
+	a.finish()
+}
+
+// checkGoCases checks each from the interval after that of its first whole sample, since the kernel has to learn of the program.
+func checkGoCases(a *agent, top *testbed.Cgroup, cases []goCase) {
+	t := a.t
 	working := func(c goCase) testbed.Samples { return a.delivered().Of(top.Path + "/" + c.name).In(c.calls[0]) }
 	processes, learnt := make([]*testbed.Process, len(cases)), make([]int, len(cases))
 	for i, c := range cases {
@@ -87,7 +97,7 @@ func (b goBuilder) run(cases ...goCase) {
 	}
 	for i, c := range cases {
 		testbed.WaitFor(t, c.name+" to be known", func() bool {
-			return len(working(c).Where(c.isRight).In(c.calls[len(c.calls)-2])) > 0 || working(c).CPU() > 2*learning
+			return len(working(c).Where(c.isRight).In(c.calls[len(c.calls)-2])) > 0 || working(c).CPU() > 10*learning
 		})
 		learnt[i] = len(working(c))
 	}
@@ -96,12 +106,13 @@ func (b goBuilder) run(cases ...goCase) {
 		testbed.WaitFor(t, "samples of "+c.name, func() bool { return working(c)[learnt[i]:].CPU() >= enough })
 		processes[i].Kill()
 		for _, s := range working(c)[learnt[i]:] {
-			if !assert.True(t, c.isRight(s), "%s has the label %q and the stack %v", c.name, s.Labels["shape"], s.Functions) {
+			// The kernel may page out a label's text, which is then counted.
+			pagedOut := holds(s.Functions, c.calls) && s.Labels["shape"] == "" && a.count("records_dropped", "go_label") > 0
+			if !assert.True(t, c.isRight(s) || pagedOut, "%s has the label %q and the stack %v", c.name, s.Labels["shape"], s.Functions) {
 				break
 			}
 		}
 	}
-	a.finish()
 }
 
 func (b goBuilder) testLibrary(t *testing.T) {

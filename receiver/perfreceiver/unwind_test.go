@@ -184,7 +184,11 @@ func TestGoStacksLeadFromTheRuntimeBackToTheGoroutine(t *testing.T) {
 	switched := samples.In("runtime.systemstack")
 	require.NotEmpty(t, switched)
 	assert.Less(t, switched.Share("[incomplete]"), 0.1)
-	assert.Less(t, samples.Share("[incomplete]"), 0.01)
+	if !assert.Less(t, samples.Share("[incomplete]"), 0.01) {
+		for _, s := range samples.In("[incomplete]") {
+			t.Log(s.CPU, s.Functions)
+		}
+	}
 	assert.Empty(t, samples.In("[truncated]"))
 }
 
