@@ -2,7 +2,7 @@
 // that hangs, so that they cost the caller a timeout and nothing more.
 //
 // A call that is given up on is stuck: it keeps a thread until it returns. The
-// limits on stuck calls and on waiting apply to each tenant separately, so one
+// limits on stuck calls apply to each tenant separately, so one
 // tenant's hung files do not get another's calls refused. A tenant may have 64
 // stuck calls, of which 8 are assured even if 64 other tenants hang. A Guard
 // refuses every call only once 1,024 are stuck.
@@ -30,10 +30,6 @@ type Resource struct {
 
 // Guard tracks the calls that it has given up on. The zero value is ready, and it is safe for concurrent use.
 type Guard struct {
-	// Patience, if set, also bounds calls that are merely slow. One group can
-	// keep a tenant waiting that long at a stretch, and a quarter of the time
-	// in the long run. All of a tenant's groups together get twice as much.
-	Patience time.Duration
 	// Charge, if set, is given the CPU time of every call when it ends, however
 	// late that is. It runs on the call's goroutine.
 	Charge func(time.Duration)
@@ -42,8 +38,6 @@ type Guard struct {
 	// stuck is by tenant.
 	stuck    map[uint64][]Resource
 	allStuck int
-	// rested is when each debtor will have its full patience again.
-	rested map[debtor]time.Time
 }
 
 // Call runs fn, which uses the given resource, and waits for up to timeout. If
@@ -55,12 +49,9 @@ func Call[T any](g *Guard, resource Resource, timeout time.Duration, fn func() (
 		err   error
 	}
 	var zero T
-	start := time.Now()
-	timeout = g.admit(resource, timeout, start)
-	if timeout <= 0 {
+	if timeout <= 0 || !g.Admits(resource) {
 		return zero, ErrStuck
 	}
-	defer g.spendPatience(resource, start)
 	done, abandoned := make(chan outcome), make(chan struct{})
 	go func() {
 		var o outcome

@@ -64,27 +64,9 @@ func TestAPanicIsAnError(t *testing.T) {
 	assert.ErrorContains(t, call(&Guard{}, 0, 0, func() (int, error) { panic("bad table") }), "bad table")
 }
 
-func TestASlowGroupGetsAQuarterOfTheTimeAndLeavesOthersAlone(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		g := Guard{Patience: time.Second}
-		slow := func() (int, error) {
-			time.Sleep(200 * time.Millisecond)
-			return 0, nil
-		}
-		var waited time.Duration
-		for start := time.Now(); time.Since(start) < 100*time.Second; time.Sleep(time.Millisecond) {
-			before := time.Now()
-			_ = call(&g, 0, 0, slow)
-			waited += time.Since(before)
-			assert.NoError(t, call(&g, 1, 0, quick))
-		}
-		assert.InDelta(t, 25, waited.Seconds(), 1.5)
-	})
-}
-
 func TestHungTenantsLeaveTheOthersTheirAllowance(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		g := Guard{Patience: time.Second}
+		var g Guard
 		release := make(chan struct{})
 		defer close(release)
 		// hang returns how many of a tenant's calls were made.
@@ -104,20 +86,5 @@ func TestHungTenantsLeaveTheOthersTheirAllowance(t *testing.T) {
 		}
 		assert.Equal(t, 1024, g.allStuck)
 		assert.Greater(t, tenant, uint64(200))
-	})
-}
-
-func TestPatienceIsPerTenant(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		g := Guard{Patience: time.Second}
-		slow := func() (int, error) {
-			time.Sleep(100 * time.Millisecond)
-			return 0, nil
-		}
-		for err := error(nil); err == nil; {
-			_, err = Call(&g, Resource{Tenant: 1}, time.Second, slow, nil)
-		}
-		_, err := Call(&g, Resource{Tenant: 2}, time.Second, slow, nil)
-		assert.NoError(t, err)
 	})
 }

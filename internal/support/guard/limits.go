@@ -1,10 +1,6 @@
 package guard
 
-import (
-	"maps"
-	"slices"
-	"time"
-)
+import "slices"
 
 // A stuck call holds a thread, so a Guard refuses calls once too many are stuck:
 // one for a resource, and these many for one tenant's group and for a tenant.
@@ -23,43 +19,11 @@ const (
 	maxStuck      = 1024
 )
 
-// Each moment of waiting is paid off in this many.
-const (
-	groupRest  = 4
-	tenantRest = 2
-	// maxDebts is how many groups' and tenants' debts are remembered.
-	maxDebts = 8192
-)
-
-// debtor is one tenant's group, or the tenant as a whole.
-type debtor struct {
-	tenant, group uint64
-	whole         bool
-}
-
-func debtorsOf(r Resource) (group, tenant debtor) {
-	return debtor{tenant: r.Tenant, group: r.Group}, debtor{tenant: r.Tenant, whole: true}
-}
-
 // Admits reports whether a call for a resource would be made now.
-func (g *Guard) Admits(resource Resource) bool { return g.admit(resource, time.Hour, time.Now()) > 0 }
-
-// admit returns how long a call may be waited for, or zero if it may not be made.
-func (g *Guard) admit(resource Resource, timeout time.Duration, now time.Time) time.Duration {
+func (g *Guard) Admits(resource Resource) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.tooManyStuck(resource) {
-		return 0
-	}
-	if g.Patience == 0 {
-		return timeout
-	}
-	group, tenant := debtorsOf(resource)
-	left := min(g.Patience-g.debt(group, now)/groupRest, 2*g.Patience-g.debt(tenant, now)/tenantRest)
-	if left < g.Patience/4 { // too little for a call to stand a fair chance
-		return 0
-	}
-	return min(timeout, left)
+	return !g.tooManyStuck(resource)
 }
 
 func (g *Guard) tooManyStuck(resource Resource) bool {
@@ -80,31 +44,6 @@ func (g *Guard) tooManyStuck(resource Resource) bool {
 	default:
 		return g.allStuck >= maxStuck
 	}
-}
-
-// debt is how long it takes until a debtor has its full patience again.
-func (g *Guard) debt(d debtor, now time.Time) time.Duration { return max(g.rested[d].Sub(now), 0) }
-
-// spendPatience records the wait for a call that began at start.
-func (g *Guard) spendPatience(resource Resource, start time.Time) {
-	if g.Patience == 0 {
-		return
-	}
-	waited := time.Since(start)
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if len(g.rested) >= maxDebts {
-		maps.DeleteFunc(g.rested, func(_ debtor, rested time.Time) bool { return rested.Before(start) })
-		if len(g.rested) >= maxDebts/2 {
-			clear(g.rested)
-		}
-	}
-	if g.rested == nil {
-		g.rested = map[debtor]time.Time{}
-	}
-	group, tenant := debtorsOf(resource)
-	g.rested[group] = start.Add(g.debt(group, start) + groupRest*waited)
-	g.rested[tenant] = start.Add(g.debt(tenant, start) + tenantRest*waited)
 }
 
 func (g *Guard) hold(resource Resource) {
