@@ -185,13 +185,14 @@ func (fs *Files) closeIf(backlog *fetch.Backlog, unwanted func(*held) bool) {
 		if !unwanted(h) {
 			return false
 		}
-		swept = append(swept, h)
-		return true
-	})
-	for _, h := range swept {
 		if fs.current[h.key] == h {
 			delete(fs.current, h.key)
 		}
+		swept = append(swept, h)
+		return true
+	})
+	// A full backlog walks samples to make room, and they must find none of these files.
+	for _, h := range swept {
 		backlog.Add(h.tenant, closer{fs, h}, 0)
 	}
 }
