@@ -41,7 +41,8 @@ func (t *Table) forget(p *Process) {
 		return
 	}
 	t.setMappings(p, nil)
-	p.gone, p.origin, p.Runtimes = true, nil, nil
+	p.gone, p.origin = true, nil
+	p.Runtimes, p.Surveyed = nil, false // samples that still wait find its runtimes anew
 	delete(t.processes, p.PID)
 }
 

@@ -39,6 +39,13 @@ func (v *View) Find(address uint64) *Mapping {
 // Mappings lists the mappings in address order. The caller must not change the list.
 func (v *View) Mappings() []*Mapping { return v.space.mappings }
 
+// NoteSurveyed sets the process's Surveyed, unless it has mapped more since the sample.
+func (v *View) NoteSurveyed() {
+	if p := v.Process; p.space == v.space || p.gone {
+		p.Surveyed = true
+	}
+}
+
 // Freeze keeps the view as it is, whatever the process does next. It returns the bytes that this may come to cost.
 func (v *View) Freeze() int {
 	if v.space.frozen {

@@ -323,3 +323,23 @@ func TestCodeThatIsMappedDuringAReadIsKept(t *testing.T) {
 	m.Apply(&perf.Record{Kind: perf.Map, Time: m.time + 10, PID: 1, Start: 4 * text, Length: text, Inode: 1, Name: "plugin"})
 	assert.Equal(t, []string{"server", "plugin"}, []string{m.in(&view, text), m.at(1, 0, 4*text)})
 }
+
+func TestASampleThatHasWaitedSurveysOnlyWhatItsViewHas(t *testing.T) {
+	m := newMachine(1 << 20)
+	m.exec(1, "program")
+	early := m.Sampled(1, Image{StartTime: 1}, m.tick())
+	early.Freeze()
+	m.load(1, 4*text, "runtime.so")
+	early.NoteSurveyed()
+	assert.False(t, early.Process.Surveyed)
+
+	late := m.Sampled(1, Image{StartTime: 1}, m.tick())
+	late.Freeze()
+	late.NoteSurveyed()
+	assert.True(t, late.Process.Surveyed)
+
+	m.exec(1, "next")
+	assert.False(t, late.Process.Surveyed, "its runtimes have been forgotten")
+	late.NoteSurveyed()
+	assert.True(t, late.Process.Surveyed)
+}

@@ -71,7 +71,7 @@ func (w *Walker) survey(s *Input) {
 		}
 	}
 	if !s.Fetcher.Pending() {
-		s.View.Process.Surveyed = true
+		s.View.NoteSurveyed()
 	}
 }
 
