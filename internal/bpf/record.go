@@ -84,11 +84,11 @@ type Sample struct {
 	Runtimes []uint64
 }
 
-// Bytes is the length of all its slices.
+// Bytes is the memory that a copy's slices hold, with the room left from earlier samples.
 func (s *Sample) Bytes() int {
-	bytes := 8 * (len(s.Cgroups) + len(s.Kernel) + len(s.User) + len(s.Registers) + len(s.Runtimes))
+	bytes := 8 * (cap(s.Cgroups) + cap(s.Kernel) + cap(s.User) + cap(s.Registers) + cap(s.Runtimes))
 	for _, stack := range s.Stacks {
-		bytes += len(stack.Data)
+		bytes += cap(stack.Data)
 	}
 	return bytes
 }

@@ -87,15 +87,22 @@ func (u *Unwinder) Unwind(batch *Batch, s *bpf.Sample, task aggregate.Task, to R
 	if u.try(&u.input, batch, task, to) {
 		return
 	}
-	w, _ := u.spare.Get().(*waiting)
-	if w == nil {
-		w = &waiting{unwinder: u}
-	}
+	w := u.newWaiting()
 	s.CopyTo(&w.sample)
 	w.input = unwind.Input{Sample: &w.sample, View: u.input.View, Table: batch.Table}
 	w.batch, w.task, w.to = batch, task, to
 	batch.waiting++
-	u.backlog.Add(tenant, w, s.Bytes()+w.input.View.Freeze())
+	u.backlog.Add(tenant, w, w.sample.Bytes()+w.input.View.Freeze())
+}
+
+// newWaiting takes a spare only while the backlog is short, since that can hold far more than the sample needs.
+func (u *Unwinder) newWaiting() *waiting {
+	if u.backlog.Bytes() < u.options.Memory.Backlog/8 {
+		if w, ok := u.spare.Get().(*waiting); ok {
+			return w
+		}
+	}
+	return &waiting{unwinder: u}
 }
 
 func (u *Unwinder) try(input *unwind.Input, batch *Batch, task aggregate.Task, to Receiver) (delivered bool) {
