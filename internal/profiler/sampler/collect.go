@@ -76,7 +76,7 @@ func (r *reader) addCounts(interval *Interval) {
 func (r *reader) finishInterval(interval *Interval) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.unwinder.Flush(interval.batch)
+	r.governor.reading.Measure(func() { r.unwinder.Flush(interval.batch) })
 	interval.unsampled.divide(interval.Table)
 	interval.Times, interval.LanguageDrops = interval.times(), interval.batch.Dropped
 	dropped := r.processes.Stats().Dropped

@@ -76,7 +76,6 @@ func (ss *sleepers) settleLedgers(interval *Interval, until uint64) {
 			delete(ss.ledgers, id)
 		}
 	}
-
 }
 
 // settle takes in the time that a ledger has gained.

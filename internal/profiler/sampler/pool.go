@@ -15,7 +15,11 @@ import (
 )
 
 // settleTime is how long an interval that has ended waits for its samples in the backlog. The rest go into it with marks.
-const settleTime = 500 * time.Millisecond
+// A read that hangs is soon refused, so the time goes to those that are slow, as all are when the agent is short of CPU.
+func settleTime(length time.Duration) time.Duration {
+	const least, most = 500 * time.Millisecond, 3 * time.Second
+	return min(max(length/3, least), most)
+}
 
 // Options configure a Pool.
 type Options struct {
@@ -79,7 +83,7 @@ func (p *Pool) Sync(targets []*target.Target) {
 // CPUs that have come online. The interval's files stay open until Release.
 func (p *Pool) Collect() *Interval {
 	interval, settled := p.reader.endInterval()
-	timeout := time.NewTimer(settleTime)
+	timeout := time.NewTimer(settleTime(interval.End.Sub(interval.Start)))
 	defer timeout.Stop()
 	select {
 	case <-settled:
