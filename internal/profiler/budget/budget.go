@@ -69,8 +69,9 @@ func Divide(totalMiB int, needs Needs) (Plan, error) {
 	p.Processes, p.Cgroups, p.OpenFiles = 12*percent, 6*percent, 4*percent
 	p.Sleepers, p.Metrics = when(needs.OffCPU, 2*percent), when(needs.Metrics, 8*percent)
 	p.Counters, p.ProcessMetrics = when(needs.Counters, 4*percent), when(needs.ProcessMetrics, 4*percent)
-	p.Backlog = 5 * percent
-	p.Cache = 53*percent - p.Sleepers - p.Metrics - p.Counters - p.ProcessMetrics
+	// At the start every sample waits, so on a large machine the backlog grows with the ring.
+	p.Backlog = min(max(p.Ring/2, 5*percent), 10*percent)
+	p.Cache = 58*percent - p.Backlog - p.Sleepers - p.Metrics - p.Counters - p.ProcessMetrics
 	return p, nil
 }
 
