@@ -14,7 +14,8 @@ func LoadedCode() map[uint64]uint64 {
 			continue
 		}
 		info, infoErr := program.Info()
-		if _ = program.Close(); infoErr != nil {
+		_ = program.Close()
+		if infoErr != nil {
 			continue
 		}
 		starts, _ := info.JitedKsymAddrs()

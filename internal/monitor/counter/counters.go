@@ -128,16 +128,16 @@ func (c *Counters) read(last bool) {
 		return
 	}
 	type outcome struct {
-		reading
+		totals
 		err error
 	}
 	o, err := guard.Call(&c.guard, resource, c.patience, func() (o outcome, _ error) {
-		o.reading, o.err = w.read()
+		o.totals, o.err = w.read()
 		return o, nil
 	}, func(outcome) { w.close() })
 	if err == nil && o.err == nil {
 		c.options.CatchUp()
-		c.ledger.enter(o.reading, w.forget)
+		c.ledger.enter(o.totals, w.forget)
 		if !last && !o.stale {
 			return
 		}

@@ -64,7 +64,7 @@ func TestTheLedgerUsesTheMachinesRatioWhereItMustAndFreesUnknownCgroups(t *testi
 	var forgotten []uint64
 	for i, times := range []perf.Times{{Enabled: 1000, Running: 1000}, {Enabled: 2000, Running: 1250}} {
 		credits := []bpf.Credit{{Count: uint64(i+1) * 10, Enabled: uint64(i+1) * 100}}
-		l.enter(reading{open: time.Duration(i+1) * time.Second, times: []perf.Times{times}, untimed: true, has: []bool{true}, accounts: []bpf.Account{
+		l.enter(totals{open: time.Duration(i+1) * time.Second, times: []perf.Times{times}, untimed: true, has: []bool{true}, accounts: []bpf.Account{
 			{Key: 1, Cgroups: root, Credits: credits}, {Key: 2, Cgroups: []cgroup.ID{1 << 40}, Credits: credits},
 		}}, func(key uint64) { forgotten = append(forgotten, key) })
 		span := l.take()
@@ -79,7 +79,7 @@ func TestAnIdleTargetCountsZeroOnlyWhereTheEventWasCounted(t *testing.T) {
 	l := ledger{discovery: discovery}
 	l.beginWindow()
 	// One that runs, one that is never scheduled, one pinned in vain, and one that the machine lacks.
-	r := reading{has: []bool{true, true, true, false}, times: []perf.Times{{Enabled: 9, Running: 3}, {Enabled: 9}, {}, {}}}
+	r := totals{has: []bool{true, true, true, false}, times: []perf.Times{{Enabled: 9, Running: 3}, {Enabled: 9}, {}, {}}}
 	l.enter(r, nil)
 	for _, dropped := range []uint64{0, 1} {
 		l.span.Dropped = dropped
@@ -92,13 +92,13 @@ func TestAnIdleTargetCountsZeroOnlyWhereTheEventWasCounted(t *testing.T) {
 }
 
 type fakeWindow struct {
-	reading func() (reading, error)
+	reading func() (totals, error)
 	open    *atomic.Int32
 }
 
-func (w fakeWindow) read() (reading, error) { return w.reading() }
-func (fakeWindow) forget(uint64)            {}
-func (w fakeWindow) close()                 { w.open.Add(-1) }
+func (w fakeWindow) read() (totals, error) { return w.reading() }
+func (fakeWindow) forget(uint64)           {}
+func (w fakeWindow) close()                { w.open.Add(-1) }
 
 func TestAWindowThatFailsOrHangsIsAbandonedAndTheNextOneRuns(t *testing.T) {
 	discovery, root := oneTarget(t)
@@ -115,14 +115,14 @@ func TestAWindowThatFailsOrHangsIsAbandonedAndTheNextOneRuns(t *testing.T) {
 			<-release
 		}
 		open.Add(1)
-		return fakeWindow{open: &open, reading: func() (reading, error) {
+		return fakeWindow{open: &open, reading: func() (totals, error) {
 			switch n {
 			case 3:
-				return reading{}, broken
+				return totals{}, broken
 			case 4:
 				<-release
 			}
-			return reading{open: time.Millisecond, accounts: []bpf.Account{{Cgroups: root, Credits: []bpf.Credit{{Count: uint64(n)}}}}}, nil
+			return totals{open: time.Millisecond, accounts: []bpf.Account{{Cgroups: root, Credits: []bpf.Credit{{Count: uint64(n)}}}}}, nil
 		}}, nil
 	}, time.Second)
 

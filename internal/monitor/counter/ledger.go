@@ -58,7 +58,7 @@ func (l *ledger) beginWindow() {
 	l.open, l.refusals, l.times, l.entered = 0, 0, nil, map[uint64][]bpf.Credit{}
 }
 
-func (l *ledger) enter(r reading, forget func(key uint64)) {
+func (l *ledger) enter(r totals, forget func(key uint64)) {
 	l.span.NewWindow = l.span.NewWindow || l.open == 0
 	l.span.Open, l.span.Has, l.span.Dropped = l.span.Open+r.open-l.open, r.has, l.span.Dropped+r.refusals-l.refusals
 	missed := missedShares(l.times, r.times)

@@ -13,13 +13,13 @@ import (
 
 // window is one spell of counting. It shares nothing with the next, so that one which hangs can be left behind.
 type window interface {
-	read() (reading, error)
+	read() (totals, error)
 	forget(key uint64)
 	close()
 }
 
-// reading is all that a window has counted since it opened.
-type reading struct {
+// totals is all that a window has counted since it opened.
+type totals struct {
 	open     time.Duration
 	accounts []bpf.Account
 	// has says which events the machine counts.
@@ -80,8 +80,8 @@ func inMixedGroup(groups []event.Group, e event.Event) bool {
 	})
 }
 
-func (w *kernelWindow) read() (reading, error) {
-	r := reading{stale: w.events.Stale(), has: w.events.Has(), open: time.Since(w.opened)}
+func (w *kernelWindow) read() (totals, error) {
+	r := totals{stale: w.events.Stale(), has: w.events.Has(), open: time.Since(w.opened)}
 	if w.counting == nil {
 		return r, nil
 	}

@@ -25,7 +25,8 @@ type heapPace struct {
 // percent takes the time that all collections so far have cost.
 func (p *heapPace) percent(now time.Time, spent time.Duration) int {
 	p.debt = min(max(p.debt-now.Sub(p.at)/collectionShare, 0)+spent-p.spent, 2*collectionBurst)
-	if p.at, p.spent = now, spent; p.debt > collectionBurst {
+	p.at, p.spent = now, spent
+	if p.debt > collectionBurst {
 		return looseHeap
 	}
 	return tightHeap

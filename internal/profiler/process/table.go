@@ -140,7 +140,8 @@ func (t *Table) start(pid uint32) *Process {
 	}
 	p := &Process{PID: pid, space: &space{users: 1}, followedSince: t.now}
 	// Zero is a parent outside the pid namespace.
-	if p.gone = pid == 0 || !t.makeRoom(processBytes); !p.gone {
+	p.gone = pid == 0 || !t.makeRoom(processBytes)
+	if !p.gone {
 		t.processes[pid] = p
 	}
 	return p

@@ -90,7 +90,8 @@ func splitV8(f *aggregate.Function) {
 			place, f.StartLine = place[:i], int64(number)
 		}
 	}
-	if f.Name, f.File = name, place; name+place == "" {
+	f.Name, f.File = name, place
+	if name+place == "" {
 		f.Name = "(anonymous)"
 	} else if name == "" {
 		f.Name = "(anonymous " + path.Base(place) + ":" + strconv.FormatInt(f.StartLine, 10) + ")"

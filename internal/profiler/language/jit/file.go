@@ -167,7 +167,8 @@ func (c cursor) readOn(file *os.File, st *unix.Stat_t, isDump bool) (r chunk, er
 	modified, tail := time.Unix(st.Mtim.Unix()), make([]byte, len(c.tail))
 	_, _ = file.ReadAt(tail, c.tailEnd-int64(len(tail))) // a failure shows as a difference
 	rewritten := st.Size < c.size || st.Size == c.size && !modified.Equal(c.modified) || !bytes.Equal(tail, c.tail)
-	if r.cursor = c; st.Ino != c.inode || isDump != c.isDump || rewritten {
+	r.cursor = c
+	if st.Ino != c.inode || isDump != c.isDump || rewritten {
 		r = chunk{cursor: cursor{inode: st.Ino, isDump: isDump}, restarted: true}
 	}
 	r.size, r.modified = st.Size, modified
@@ -181,7 +182,8 @@ func (c cursor) readOn(file *os.File, st *unix.Stat_t, isDump bool) (r chunk, er
 		r.offset, r.restarted, r.cut = st.Size-maxRead, true, true
 	}
 	r.behind = st.Size-r.offset > maxRead
-	if r.data = make([]byte, min(max(st.Size-r.offset, 0), maxRead)); len(r.data) > 0 {
+	r.data = make([]byte, min(max(st.Size-r.offset, 0), maxRead))
+	if len(r.data) > 0 {
 		var n int
 		if n, err = file.ReadAt(r.data, r.offset); n > 0 {
 			r.data, err = r.data[:n], nil

@@ -52,7 +52,8 @@ func (f *names) take(got chunk, limit int) (dropped uint64, damaged bool) {
 func parseMap(data []byte, startsMidLine bool, add func(start, size uint64, name []byte)) (used int64, malformed uint64) {
 	whole := data[:bytes.LastIndexByte(data, '\n')+1]
 	for line := range bytes.Lines(whole) {
-		if line = bytes.TrimSpace(line); startsMidLine || len(line) == 0 {
+		line = bytes.TrimSpace(line)
+		if startsMidLine || len(line) == 0 {
 			startsMidLine = false
 			continue
 		}
@@ -87,7 +88,8 @@ func parseDump(data []byte, atStart bool, add func(start, size uint64, name []by
 	if atStart && len(data) < dumpHeader {
 		return 0, false
 	} else if atStart {
-		if used = int64(binary.LittleEndian.Uint32(data[8:])); binary.LittleEndian.Uint32(data) != dumpMagic || used < dumpHeader {
+		used = int64(binary.LittleEndian.Uint32(data[8:]))
+		if binary.LittleEndian.Uint32(data) != dumpMagic || used < dumpHeader {
 			return 0, true
 		}
 	}

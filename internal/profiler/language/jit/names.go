@@ -58,7 +58,8 @@ func (n *names) update(s search, limit int) (u update) {
 		}
 		n.file = got.cursor
 		var damaged bool
-		if u.entriesDropped, damaged = n.take(got, limit); got.cut || damaged {
+		u.entriesDropped, damaged = n.take(got, limit)
+		if got.cut || damaged {
 			u.filesPassed++
 		}
 	}
