@@ -21,7 +21,8 @@ func (e *ELF) Exported(name string) (Symbol, error) {
 	var failure error
 	word := func(offset uint64) uint64 {
 		data, err := e.Bytes(offset, 4, 4)
-		if failure = errors.Join(failure, err); err != nil {
+		failure = errors.Join(failure, err)
+		if err != nil {
 			return 0
 		}
 		return uint64(binary.LittleEndian.Uint32(data))

@@ -89,7 +89,8 @@ func (i *inflater) Read(p []byte) (int, error) {
 		return 0, io.EOF
 	}
 	n, err := i.ReadCloser.Read(p[:min(uint64(len(p)), i.left)])
-	if i.left -= uint64(n); err != nil && i.left > 0 {
+	i.left -= uint64(n)
+	if err != nil && i.left > 0 {
 		return n, i.explain(err)
 	}
 	return n, nil

@@ -60,12 +60,14 @@ func (c *Counters) openOn(cpu int, groups []event.Group) error {
 					leader = -1
 				}
 			}
-			if c.FDs[cpu] = append(c.FDs[cpu], fd); errors.Is(err, errLacking) {
+			c.FDs[cpu] = append(c.FDs[cpu], fd)
+			if errors.Is(err, errLacking) {
 				continue
 			} else if err != nil {
 				return err
 			}
-			if c.all = append(c.all, fd); leader < 0 {
+			c.all = append(c.all, fd)
+			if leader < 0 {
 				leader, leaders = fd, append(leaders, fd)
 			}
 		}

@@ -62,7 +62,8 @@ func encode(root string, e event.Event) ([]encoding, error) {
 	for _, core := range cores {
 		// With two kinds of core, a generic event names the PMU in its upper half.
 		if own, err := core.blank(); err == nil && len(cores) > 1 {
-			if own.config[0] = e.Config; e.Kind != event.Raw {
+			own.config[0] = e.Config
+			if e.Kind != event.Raw {
 				own.kind, own.config[0] = plain.kind, e.Config|uint64(own.kind)<<32
 			}
 			encodings = append(encodings, own)
@@ -96,7 +97,8 @@ func encodeOnEach(pmus []pmu, e event.Event) (encodings []encoding, cause error)
 		} else if err == nil {
 			err = p.apply(&own, e.Terms, true)
 		}
-		if cause = cmp.Or(cause, err); err == nil {
+		cause = cmp.Or(cause, err)
+		if err == nil {
 			encodings = append(encodings, own)
 		}
 	}

@@ -104,7 +104,8 @@ func modifierBits(m event.Modifiers, leads bool) (bits uint64) {
 func lacksOf(sources []*source) (lacks []Lack) {
 	for _, s := range sources {
 		if s != nil && s.lack.Cause != nil {
-			if lacks = append(lacks, s.lack); !s.opened {
+			lacks = append(lacks, s.lack)
+			if !s.opened {
 				lacks[len(lacks)-1].CPUs = nil
 			}
 		}

@@ -130,7 +130,8 @@ func (s *Source) Places(address uint64) ([]Place, error) {
 		if err != nil {
 			return []Place{s.own}, err
 		}
-		if places, address = append(places, place), caller; call < 0 {
+		places, address = append(places, place), caller
+		if call < 0 {
 			return places, nil
 		}
 	}

@@ -95,7 +95,8 @@ func Read(file *objfile.File) (Table, error) {
 			if entries == 0 {
 				t.first = start
 			}
-			if sorted, last = start >= last && start-t.first <= math.MaxUint32, start; len(f.Data) == 0 {
+			sorted, last = start >= last && start-t.first <= math.MaxUint32, start
+			if len(f.Data) == 0 {
 				break // that was the end of the last function
 			}
 			if f.Uint(h.fieldSize); entries%block == 0 {

@@ -81,7 +81,8 @@ func parseSysfs(text string) (Event, error) {
 	if err != nil {
 		return Event{}, fmt.Errorf("%q: %w", text, err)
 	}
-	if e.Terms, e.Modifiers = strings.Join(terms, ","), modifiers; e.Name == "" {
+	e.Terms, e.Modifiers = strings.Join(terms, ","), modifiers
+	if e.Name == "" {
 		e.Name = e.PMU + "/" + e.Terms + "/" + letters
 	}
 	return e, nil

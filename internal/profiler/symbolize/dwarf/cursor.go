@@ -77,7 +77,8 @@ func (c *cursor) leb() (value uint64, bits uint) {
 	for bits < 128 {
 		b := c.byte()
 		value |= uint64(b&0x7f) << bits
-		if bits += 7; b < 0x80 {
+		bits += 7
+		if b < 0x80 {
 			return value, bits
 		}
 	}

@@ -93,7 +93,8 @@ func (s *source) readAbbreviations(a *abbreviations, offset, last uint64) {
 			}
 		}
 		l.to = uint32(len(a.fields))
-		if a.layouts = push(s.work, a.layouts, l); code == last {
+		a.layouts = push(s.work, a.layouts, l)
+		if code == last {
 			break
 		}
 	}

@@ -62,7 +62,8 @@ func newSource(w *work, f File) *source {
 // NewReader returns a Reader of a file. The supplement is the zero File unless dwz has made one.
 func NewReader(file, supplement File) *Reader {
 	r := &Reader{names: map[int32]string{}, paths: map[uint32]string{}, headers: map[value]*header{}}
-	if r.main = newSource(&r.work, file); supplement.Index != nil {
+	r.main = newSource(&r.work, file)
+	if supplement.Index != nil {
 		r.supplement = newSource(&r.work, supplement)
 	}
 	return r
@@ -135,9 +136,11 @@ func (r *Reader) name(scope int32) string {
 		if origin.class != reference {
 			break
 		}
-		if at = origin.n; origin.supplementary || at < h.offset || at >= h.end {
+		at = origin.n
+		if origin.supplementary || at < h.offset || at >= h.end {
 			s = r.sourceOf(s, origin)
-			if h = r.headerAround(s, at); r.err != nil {
+			h = r.headerAround(s, at)
+			if r.err != nil {
 				break
 			}
 		}

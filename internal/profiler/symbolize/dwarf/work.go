@@ -47,7 +47,8 @@ func (w *work) inTime() bool {
 }
 
 func (w *work) charge(bytes int) {
-	if w.bytes += bytes; w.err == nil {
+	w.bytes += bytes
+	if w.err == nil {
 		w.err = w.reserve(w.bytes)
 	}
 }

@@ -68,7 +68,8 @@ func (s *section) entryAt(e *objfile.ELF, at uint64) (entry, error) {
 	c, err := s.read(e, at, min(usualEntry, s.size-min(at, s.size)))
 	length, lengthSize, idSize := c.unsigned(4), uint64(4), uint64(4)
 	if length == math.MaxUint32 {
-		if length, lengthSize = c.unsigned(8), 12; s.debug {
+		length, lengthSize = c.unsigned(8), 12
+		if s.debug {
 			idSize = 8
 		}
 	}
@@ -143,7 +144,8 @@ func parseFunction(c cursor, common cie) (Function, error) {
 	if common.augmented {
 		c.take(c.uleb128())
 	}
-	if f.instructions = c; c.failed || f.End < f.Start {
+	f.instructions = c
+	if c.failed || f.End < f.Start {
 		return Function{}, objfile.Malformed("the FDE of the function at %#x cannot be read", f.Start)
 	}
 	return f, nil

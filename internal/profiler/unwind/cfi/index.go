@@ -109,7 +109,8 @@ func fromSection(e *objfile.ELF, header *objfile.Section, limit uint64) (source,
 		at = found.next
 	}
 	slices.SortFunc(s.listed, func(a, b listing) int { return cmp.Compare(a.start, b.start) })
-	if s.listed = slices.Clone(s.listed); !header.Compressed() {
+	s.listed = slices.Clone(s.listed)
+	if !header.Compressed() {
 		s.section.data = nil // the file has it
 	}
 	return s, err
