@@ -36,11 +36,11 @@ func (r slowRuntime) Extend(s *language.Stack, _ language.Record) {
 	}
 }
 
-func TestAnIntervalOfTheDefaultLengthWaitsForASecondOfSlowReads(t *testing.T) {
+func TestAnIntervalOfTheDefaultLengthWaitsForSlowReads(t *testing.T) {
 	const count = 20
 	top := testbed.NewCgroup(t)
 	worker := top.Start(testbed.CWorkload(t, "hot_loop"), "wait", "spin", "60000").Waiting()
-	p := start(t, top, func(o *Options) { o.Runtimes = []language.Runtime{slowRuntime(time.Second / count)} })
+	p := start(t, top, func(o *Options) { o.Runtimes = []language.Runtime{slowRuntime(1500 * time.Millisecond / count)} })
 	samples := p.intercept(t, worker.Resume(), count)
 	p.Stop()
 	p.Collect()

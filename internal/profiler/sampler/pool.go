@@ -9,6 +9,7 @@ import (
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/budget"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/cache"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/language"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/objfile"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/perf"
 	"github.com/otelcol-perf/otelcol-perf/internal/workload/target"
 	"github.com/otelcol-perf/otelcol-perf/internal/workload/watch"
@@ -17,7 +18,7 @@ import (
 // settleTime is how long an interval that has ended waits for its samples in the backlog. The rest go into it with marks.
 // A read that hangs is soon refused, so the time goes to those that are slow, as all are when the agent is short of CPU.
 func settleTime(length time.Duration) time.Duration {
-	const least, most = 500 * time.Millisecond, 3 * time.Second
+	const least, most = objfile.CallTimeout, 3 * time.Second
 	return min(max(length/3, least), most)
 }
 
