@@ -105,7 +105,7 @@ func (p *pair) round(order []string, frequency int) {
 	last.workloads = p.workloads
 	end := last.warmUp()
 	for name, agent := range running {
-		p.table.add("CPU-s to the first profile", "", name, agent.spent().Seconds())
+		p.table.add("CPU-s to the first profile", "", name, (agent.cgroup.CPUTime() + agent.bpfTime()).Seconds())
 	}
 	for _, w := range p.workloads {
 		end = end.Add(time.Duration(*intervals) * interval)
@@ -116,13 +116,11 @@ func (p *pair) round(order []string, frequency int) {
 	}
 }
 
-func (p *profiler) spent() time.Duration { return p.cgroup.CPUTime() + p.bpfTime() }
-
 // watch runs a workload until a time.
 func (p *pair) watch(w *workload, running map[string]*profiler, end time.Time, frequency int) {
-	before, peak, busy := map[string]time.Duration{}, map[string]float64{}, w.cgroup.CPUTime()
+	before, peak, busy := map[string]spent{}, map[string]float64{}, w.cgroup.CPUTime()
 	for name, agent := range running {
-		before[name] = agent.spent()
+		before[name] = spent{agent: agent.cgroup.CPUTime(), bpf: agent.bpfTime()}
 	}
 	w.thaw()
 	for time.Now().Before(end) {
@@ -136,7 +134,9 @@ func (p *pair) watch(w *workload, running map[string]*profiler, end time.Time, f
 	for name, agent := range running {
 		found := p.agents[name].sink.stacksOf(w)
 		require.Positive(p.b, found.delivered, "%s saw nothing of %s", name, w.name)
-		p.table.add("µs a sample", w.name, name, (agent.spent()-before[name]).Seconds()*1e6/due)
+		own, bpf := agent.cgroup.CPUTime()-before[name].agent, agent.bpfTime()-before[name].bpf
+		p.table.add("µs a sample", w.name, name, (own+bpf).Seconds()*1e6/due)
+		p.table.add("of which BPF", w.name, name, bpf.Seconds()*1e6/due)
 		p.table.add("MiB", w.name, name, (peak[name]+agent.heldMapBytes()+agent.ringBytes())/mib)
 		p.table.add("% of stacks complete", w.name, name, 100*found.complete/found.delivered)
 	}
