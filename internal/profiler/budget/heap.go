@@ -9,7 +9,7 @@ import (
 
 const (
 	// How far the heap may grow past what is live, in percent: at rest, when busy, and while starting.
-	tightHeap, looseHeap, startingHeap = 15, 100, 300
+	tightHeap, looseHeap, startingHeap = 25, 100, 300
 	startingTime                       = 2 * time.Second
 	// Collecting may take a second in this many, and a burst at once, before the heap is let grow.
 	collectionShare = 100

@@ -145,6 +145,7 @@ func (b *Backlog) discard(results []result) {
 }
 
 func (b *Backlog) serve(q *queue) {
+	guard.GrowStack()
 	b.options.Lock.Lock()
 	defer b.options.Lock.Unlock()
 	for {

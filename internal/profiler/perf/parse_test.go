@@ -71,7 +71,7 @@ var mapRecords = rapid.Custom(func(t *rapid.T) Record {
 func FuzzParseRecord(f *testing.F) {
 	f.Add(encodeMap(Record{PID: 1, Name: "/bin/sh"}))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		r, ok := parseRecord(data)
+		r, ok := parseRecord(data, &recentPaths{})
 		require.True(t, !ok || r.Kind != 0 && r.Kind != Gap && len(r.Name) < len(data))
 	})
 }

@@ -3,6 +3,7 @@ package perf
 import (
 	"bytes"
 	"encoding/binary"
+	"hash/maphash"
 )
 
 // Kind says what a Record reports.
@@ -58,7 +59,7 @@ var native = binary.NativeEndian
 
 // parseRecord decodes a whole record, which ends in its time. It reports false
 // for one that says nothing about a visible process or the kernel's code.
-func parseRecord(data []byte) (Record, bool) {
+func parseRecord(data []byte, paths *recentPaths) (Record, bool) {
 	if len(data) < headerSize+8+timeSize {
 		return Record{}, false
 	}
@@ -79,7 +80,7 @@ func parseRecord(data []byte) (Record, bool) {
 	case kind == recordMmap2 && len(body) > 64:
 		// Some kernels set the build id flag on all records once any tool
 		// asks for build ids. Ours still hold the inode, so it is ignored.
-		r.Kind, r.Name = Map, cString(body[64:])
+		r.Kind, r.Name = Map, paths.of(body[64:])
 		r.Start, r.Length, r.Offset = native.Uint64(body[8:]), native.Uint64(body[16:]), native.Uint64(body[24:])
 		r.Device = Device(native.Uint32(body[32:]), native.Uint32(body[36:]))
 		r.Inode, r.Generation = native.Uint64(body[40:]), native.Uint64(body[48:])
@@ -100,4 +101,22 @@ func Device(major, minor uint32) uint64 { return uint64(major)<<32 | uint64(mino
 func cString(b []byte) string {
 	text, _, _ := bytes.Cut(b, []byte{0})
 	return string(text)
+}
+
+// recentPaths spares the garbage collector: every exec maps the same few libraries.
+type recentPaths [64]string
+
+var pathSeed = maphash.MakeSeed()
+
+func (paths *recentPaths) of(b []byte) string {
+	const longest = 128
+	text, _, _ := bytes.Cut(b, []byte{0})
+	if len(text) > longest {
+		return string(text)
+	}
+	recent := &paths[maphash.Bytes(pathSeed, text)%uint64(len(paths))]
+	if *recent != string(text) {
+		*recent = string(text)
+	}
+	return *recent
 }

@@ -19,6 +19,7 @@ type ring struct {
 	joined  []byte // for a record that wraps around the end
 	// lastTime is that of the last record read, or of the opening.
 	lastTime uint64
+	paths    recentPaths
 }
 
 func mapRing(fd, ringBytes int) (*ring, error) {
@@ -52,7 +53,7 @@ func (r *ring) read(records []Record) []Record {
 			data = r.joined
 		}
 		r.lastTime = native.Uint64(data[length-timeSize:])
-		if record, ok := parseRecord(data); ok {
+		if record, ok := parseRecord(data, &r.paths); ok {
 			records = append(records, record)
 		}
 		tail += length

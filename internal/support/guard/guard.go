@@ -68,7 +68,7 @@ func Call[T any](g *Guard, resource Resource, timeout time.Duration, fn func() (
 				g.release(resource)
 			}
 		}()
-		growStack(0)
+		GrowStack()
 		o.value, o.err = measured(g.Charge, fn)
 	}()
 
@@ -84,10 +84,11 @@ func Call[T any](g *Guard, resource Resource, timeout time.Duration, fn func() (
 	}
 }
 
-// growStack makes a new goroutine's stack large while that is cheap: growing later copies every frame, several times over.
-//
+// GrowStack makes a new goroutine's stack large while that is cheap: growing later copies every frame, several times over.
+func GrowStack() { useStack(0) }
+
 //go:noinline
-func growStack(i int) byte {
+func useStack(i int) byte {
 	var frame [10 << 10]byte
 	return frame[i]
 }
