@@ -31,8 +31,8 @@ type Options struct {
 	Bytes int
 	// Guard bounds the reads.
 	Guard *guard.Guard
-	// Measure runs a function that does not block, and charges its CPU time.
-	Measure func(func())
+	// Charge is given the CPU time of the Backlog's goroutines.
+	Charge func(time.Duration)
 }
 
 // Backlog holds the jobs that wait for reads, in a queue for each tenant. A queue has a goroutine while it has jobs.
@@ -57,7 +57,9 @@ type entry struct {
 	bytes   int
 	rounds  int
 	fetcher Fetcher
-	done    bool
+	// requests are those of its last try that have yet to be made.
+	requests []request
+	done     bool
 }
 
 // NewBacklog returns an empty Backlog.
@@ -91,7 +93,8 @@ func (b *Backlog) Add(tenant uint64, job Job, bytes int) {
 // Start sets to work on the jobs that have been added. Call it just before releasing the lock, which the goroutines need.
 func (b *Backlog) Start() {
 	for _, q := range b.unstarted {
-		b.workers.Go(func() { b.serve(q) })
+		b.workers.Add(1)
+		go b.serve(q)
 	}
 	clear(b.unstarted)
 	b.unstarted = b.unstarted[:0]
@@ -141,51 +144,5 @@ func (b *Backlog) discard(results []result) {
 				_, _ = guard.Call(b.options.Guard, r.resource, discardTimeout, func() (struct{}, error) { r.discard(); return struct{}{}, nil }, nil)
 			})
 		}
-	}
-}
-
-func (b *Backlog) serve(q *queue) {
-	guard.GrowStack()
-	b.options.Lock.Lock()
-	defer b.options.Lock.Unlock()
-	for {
-		b.options.Measure(func() { b.finishReady(q) })
-		if len(q.entries) == 0 {
-			delete(b.queues, q.tenant)
-			return
-		}
-		b.read(q.entries[0])
-	}
-}
-
-// finishReady tries jobs in order, up to the first that needs a read.
-func (b *Backlog) finishReady(q *queue) {
-	for len(q.entries) > 0 {
-		e := q.entries[0]
-		e.rounds++
-		if e.rounds > maxRounds {
-			e.fetcher.GiveUp()
-		}
-		e.job.Try(&e.fetcher)
-		if e.fetcher.Pending() {
-			return
-		}
-		b.finish(q, 0)
-	}
-}
-
-// read makes a job's pending reads, with the lock released.
-func (b *Backlog) read(e *entry) {
-	requests := e.fetcher.requests
-	e.fetcher.requests = nil
-	for _, r := range requests {
-		b.options.Lock.Unlock()
-		made := r.do(b.options.Guard)
-		b.options.Lock.Lock()
-		if e.done {
-			b.discard([]result{made})
-			return
-		}
-		e.fetcher.results = append(e.fetcher.results, made)
 	}
 }

@@ -27,7 +27,7 @@ type harness struct {
 
 func newHarness(t *testing.T, bytes int) *harness {
 	h := &harness{hang: make(chan struct{}), hanging: make(chan struct{}, 1000), discarded: make(chan int, 1000)}
-	h.Backlog = NewBacklog(Options{Lock: &h.Mutex, Bytes: bytes, Guard: &guard.Guard{}, Measure: func(fn func()) { fn() }})
+	h.Backlog = NewBacklog(Options{Lock: &h.Mutex, Bytes: bytes, Guard: &guard.Guard{}, Charge: func(time.Duration) {}})
 	t.Cleanup(func() {
 		h.release()
 		h.Wait()

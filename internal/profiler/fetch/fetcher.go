@@ -40,8 +40,11 @@ type Fetcher struct {
 }
 
 type request struct {
-	key any
-	do  func(*guard.Guard) result
+	key      any
+	resource guard.Resource
+	timeout  time.Duration
+	// do fills in a result's value, and its discard.
+	do func(*result) error
 }
 
 type result struct {
@@ -71,18 +74,18 @@ func Get[T any](f *Fetcher, read Read[T]) (T, error) {
 	}
 	if !slices.ContainsFunc(f.requests, func(r request) bool { return r.key == read.Key }) {
 		read.Resource.Tenant = f.tenant
-		f.requests = append(f.requests, request{read.Key, read.run})
+		f.requests = append(f.requests, request{read.Key, read.Resource, read.Timeout, read.run})
 	}
 	return none, ErrPending
 }
 
-func (read Read[T]) run(g *guard.Guard) result {
-	value, err := guard.Call(g, read.Resource, read.Timeout, read.Do, read.Discard)
-	made := result{key: read.Key, value: value, resource: read.Resource, err: err}
+func (read Read[T]) run(made *result) error {
+	value, err := read.Do()
+	made.value = value
 	if err == nil && read.Discard != nil {
 		made.discard = func() { read.Discard(value) }
 	}
-	return made
+	return err
 }
 
 // Pending reports whether a read has been asked for, so that what is being worked out will be thrown away.

@@ -5,6 +5,7 @@ import (
 	"os"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -39,7 +40,7 @@ func TestASampleThatASweepPushesOutOfTheBacklogGetsNoSweptFile(t *testing.T) {
 
 	const room = 1 << 20
 	var mu sync.Mutex
-	backlog := fetch.NewBacklog(fetch.Options{Lock: &mu, Bytes: room, Guard: &guard.Guard{}, Measure: func(fn func()) { fn() }})
+	backlog := fetch.NewBacklog(fetch.Options{Lock: &mu, Bytes: room, Guard: &guard.Guard{}, Charge: func(time.Duration) {}})
 	backlog.Add(1, jobFunc(func(f *fetch.Fetcher) { _, err = files.Open(f, last) }), room-1500)
 	files.Sweep(math.MaxUint64, backlog)
 	assert.ErrorIs(t, err, fetch.ErrGivenUp)

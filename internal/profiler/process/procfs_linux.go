@@ -57,7 +57,7 @@ func (fs *ProcFS) Snapshot(f *fetch.Fetcher, pid, tid uint32) (Snapshot, error) 
 				read.Snapshot, err = fs.readThread(pid, tid, shortList, withName)
 				return read, err
 			}
-			read.cost = budget.CostOf(func() { read.Snapshot, err = fs.readThread(pid, tid, math.MaxInt, withName) })
+			read.cost = guard.CPUTime(func() { read.Snapshot, err = fs.readThread(pid, tid, math.MaxInt, withName) })
 			return read, err
 		},
 	})

@@ -11,6 +11,7 @@ import (
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/language"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/objfile"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/perf"
+	"github.com/otelcol-perf/otelcol-perf/internal/support/guard"
 	"github.com/otelcol-perf/otelcol-perf/internal/workload/target"
 	"github.com/otelcol-perf/otelcol-perf/internal/workload/watch"
 )
@@ -102,7 +103,7 @@ func (p *Pool) Filling() <-chan struct{} { return p.reader.filling }
 
 // Charge runs the reporting of an interval, and counts its CPU time against the budget.
 func (p *Pool) Charge(interval *Interval, report func()) {
-	cost := budget.CostOf(report)
+	cost := guard.CPUTime(report)
 	p.reader.mu.Lock()
 	defer p.reader.mu.Unlock()
 	p.reader.governor.reported(cost, interval.End.Sub(interval.Start))

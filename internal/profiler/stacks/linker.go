@@ -6,7 +6,7 @@ import (
 	"sync"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/bpf"
-	"github.com/otelcol-perf/otelcol-perf/internal/profiler/budget"
+	"github.com/otelcol-perf/otelcol-perf/internal/support/guard"
 )
 
 // linker is the BPF programs, which it links with each runtime that is first seen.
@@ -31,7 +31,7 @@ func (u *Unwinder) linkNewRuntimes() {
 	u.linker.due = false
 	u.linker.running.Go(func() {
 		var err error
-		u.options.Meter.AddFixed(budget.CostOf(func() { err = u.linker.Link() }))
+		u.options.Meter.AddFixed(guard.CPUTime(func() { err = u.linker.Link() }))
 		if err != nil {
 			u.options.Lock.Lock()
 			defer u.options.Lock.Unlock()

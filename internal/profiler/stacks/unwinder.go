@@ -19,8 +19,8 @@ import (
 )
 
 const (
-	// handoffCost is allowed for each read, for waking the goroutines that make it.
-	handoffCost = 5 * time.Microsecond
+	// handoffCost is allowed for waking a tenant's goroutine.
+	handoffCost = 20 * time.Microsecond
 	// mostReused is the largest copy of a sample whose memory is used again.
 	mostReused = 64 << 10
 )
@@ -72,8 +72,8 @@ func New(options Options) *Unwinder {
 		Runtimes: options.Runtimes, Kernel: &u.linker, Processes: options.Processes, Files: u.files, Cache: options.Cache,
 	})
 	u.backlog = fetch.NewBacklog(fetch.Options{
-		Lock: options.Lock, Bytes: options.Memory.Backlog, Measure: options.Meter.Measure,
-		Guard: &guard.Guard{Charge: func(cost time.Duration) { options.Meter.Add(cost + handoffCost) }},
+		Lock: options.Lock, Bytes: options.Memory.Backlog, Guard: &guard.Guard{Charge: options.Meter.Add},
+		Charge: func(cost time.Duration) { options.Meter.Add(cost + handoffCost) },
 	})
 	return u
 }

@@ -84,6 +84,33 @@ func Call[T any](g *Guard, resource Resource, timeout time.Duration, fn func() (
 	}
 }
 
+// CallHere is Call on the caller's own goroutine, which spares a change of goroutines, and charges nothing. At the
+// timeout it is the caller that is given up on: takeOver is then run on another goroutine, to carry on in its place,
+// and if fn ever returns, CallHere calls discard and reports that it is late.
+func CallHere(g *Guard, resource Resource, timeout time.Duration, fn func() error, takeOver, discard func()) (late bool, err error) {
+	if timeout <= 0 || !g.Admits(resource) {
+		return false, ErrStuck
+	}
+	held := make(chan struct{})
+	timer := time.AfterFunc(timeout, func() {
+		g.hold(resource)
+		close(held)
+		takeOver()
+	})
+	defer func() {
+		if r := recover(); r != nil {
+			err = fmt.Errorf("panic: %v", r)
+		}
+		late = !timer.Stop()
+		if late {
+			<-held
+			discard()
+			g.release(resource)
+		}
+	}()
+	return false, fn()
+}
+
 // GrowStack makes a new goroutine's stack large while that is cheap: growing later copies every frame, several times over.
 func GrowStack() { useStack(0) }
 
