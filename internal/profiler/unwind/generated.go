@@ -60,14 +60,7 @@ type generatedRule struct {
 // is followed at once only if that passes over nothing like a return address. Otherwise the code decides.
 func (w *Walker) stepGenerated(s *Input, m *process.Mapping) Outcome {
 	c := &w.cursor
-	recordedFP, recorded, hasRecord := c.frameRecord()
-	c.missed = 0
-	recorded &= c.addressMask
-	var caller *process.Mapping
-	if hasRecord {
-		caller = findNear(&s.View, m, recorded-1)
-	}
-	passed := c.passedOver(&s.View, m, caller != nil, recorded)
+	recordedFP, recorded, caller, passed := c.checkFramePointer(&s.View, m)
 	if passed == nothing {
 		return framePointerStep.Step(c)
 	}
@@ -118,6 +111,23 @@ func findNear(view *process.View, m *process.Mapping, address uint64) *process.M
 		return m
 	}
 	return view.Find(address)
+}
+
+// checkFramePointer returns the frame's record, the mapping that this leads to or nil, and what following it would pass over.
+func (c *Cursor) checkFramePointer(view *process.View, m *process.Mapping) (fp, link uint64, caller *process.Mapping, passed passedOver) {
+	fp, link, hasRecord := c.frameRecord()
+	c.missed = 0
+	link &= c.addressMask
+	if hasRecord {
+		caller = findNear(view, m, link-1)
+	}
+	return fp, link, caller, c.passedOver(view, m, caller != nil, link)
+}
+
+// stepWithoutRules leaves a frame whose file cannot be read. The function may keep no frame pointer, so that is followed only if it skips no caller.
+func (w *Walker) stepWithoutRules(s *Input, m *process.Mapping) Outcome {
+	_, _, _, passed := w.cursor.checkFramePointer(&s.View, m)
+	return w.stepUnread(passed == nothing)
 }
 
 // stepUnread leaves a frame whose code has not helped. A frame pointer that leads to no code only shows why the stack ends.

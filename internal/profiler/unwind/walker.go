@@ -178,8 +178,9 @@ func (w *Walker) walkListed(at *position) End {
 		last = frame
 	}
 	w.cursor.startBlind()
+	rule := w.ruleAt(at, last, len(at.User) > 1)
 	switch {
-	case w.ruleAt(at, last, len(at.User) > 1).Step(&w.cursor) == Outermost:
+	case rule != nil && rule.Step(&w.cursor) == Outermost:
 		return Complete
 	case len(at.User) == bpf.MaxListedFrames:
 		return Truncated
@@ -224,6 +225,9 @@ func (w *Walker) step(at *position, frame uint32) Outcome {
 		return w.stepGenerated(at.Input, at.mapping)
 	}
 	rule := w.ruleAt(at, frame, !c.interrupted)
+	if rule == nil {
+		return w.stepWithoutRules(at.Input, at.mapping)
+	}
 	if c.interrupted && rule == Stepper(framePointerStep) && w.leftVDSO(at.mapping) {
 		return Stepped
 	}
@@ -249,9 +253,10 @@ func (w *Walker) leftVDSO(m *process.Mapping) bool {
 	return c.hasLinkRegister() && m.Source.Path == vdso && c.registers[c.link]&c.addressMask-m.Start >= m.End-m.Start && c.leaveByLink()
 }
 
+// ruleAt returns nil if the file cannot be read.
 func (w *Walker) ruleAt(at *position, frame uint32, inCall bool) Stepper {
 	if at.module.file == nil {
-		return framePointerStep
+		return nil
 	}
 	table := at.Table
 	for len(table.ruleOf) <= int(frame) {
@@ -259,9 +264,6 @@ func (w *Walker) ruleAt(at *position, frame uint32, inCall bool) Stepper {
 	}
 	if table.ruleOf[frame] == nil {
 		table.ruleOf[frame] = w.steps.at(at.Fetcher, at.module.file, at.opener, table.Frames.Items[frame].Address, inCall)
-	}
-	if table.ruleOf[frame] == nil {
-		return framePointerStep
 	}
 	return table.ruleOf[frame]
 }
