@@ -68,8 +68,10 @@ type Watch struct {
 	ring *ring
 	// readable is the ring's descriptor in the runtime's poller.
 	readable *os.File
-	lost     *ebpf.Variable
-	closers  closers
+	// counts is the mapped section that has the counts of lost events, at lostAt.
+	counts  *ebpf.Memory
+	lostAt  int64
+	closers closers
 }
 
 // StartWatch loads the programs and attaches them, except for Tracepoint.
@@ -97,7 +99,11 @@ func StartWatch(options WatchOptions) (_ *Watch, err error) {
 	if err != nil {
 		return nil, err
 	}
-	w.lost = first.Variables["lost"]
+	lost := spec.Variables["lost"]
+	w.lostAt = int64(lost.Offset)
+	if w.counts, err = first.Maps[lost.SectionName].Memory(); err != nil {
+		return nil, fmt.Errorf("cannot map the counts of lost cgroup events: %w", err)
+	}
 	if w.ring, err = mapRing(first.Maps["events"]); err != nil {
 		return nil, fmt.Errorf("cannot map the ring of cgroup events: %w", err)
 	}
@@ -181,7 +187,8 @@ func decodeCgroupEvent(record []byte) CgroupEvent {
 
 // Lost counts the events that have found no room since the start.
 func (w *Watch) Lost() (lost EventCounts) {
-	_ = w.lost.Get(&lost) // it is mapped, so only a wrong size could fail
+	// This is read at every wake-up, where ebpf.Variable's reflection would be a twentieth of the cost.
+	_, _ = w.counts.ReadAt(bytesOf(&lost), w.lostAt) // only a wrong offset could fail
 	return lost
 }
 
