@@ -5,6 +5,8 @@ package language
 import (
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/fetch"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/process"
 	"github.com/otelcol-perf/otelcol-perf/internal/support/guard"
@@ -22,6 +24,11 @@ func MemoryOf(tid, pid uint32) Memory { return process.MemoryOf(tid, pid) }
 // Read has a function read the sampled process's memory, on its tenant's goroutine. It is fetch.Get,
 // so at fetch.ErrPending the caller returns at once, and the function may share nothing that changes.
 func Read[T any](s *Context, key any, read func(Memory) (T, error)) (T, error) {
+	// After an exec the memory would be another program's.
+	if p := s.View.Process; p != nil && p.Replaced() {
+		var none T
+		return none, unix.ESRCH
+	}
 	memory := s.OpenMemory(s.TID, s.PID)
 	return fetch.Get(s.Fetcher, fetch.Read[T]{
 		Key: key, Resource: guard.Resource{Group: s.ProcessKey}, Timeout: readTimeout,

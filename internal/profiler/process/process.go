@@ -36,9 +36,13 @@ type Process struct {
 	vouched          bool
 	awaitsExecutable bool
 	threaded, gone   bool
+	replaced         bool
 	// tooLong is set once its mappings have been turned away for their number, which leaves it holding few.
 	tooLong bool
 }
 
 // Gone reports whether the process has ended, or runs another program.
 func (p *Process) Gone() bool { return p.gone }
+
+// Replaced reports whether its pid has come to stand for another program.
+func (p *Process) Replaced() bool { return p.replaced }

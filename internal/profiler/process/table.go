@@ -137,6 +137,7 @@ func (t *Table) get(pid uint32) *Process {
 func (t *Table) start(pid uint32) *Process {
 	if old := t.processes[pid]; old != nil {
 		t.forget(old)
+		old.replaced = true
 	}
 	p := &Process{PID: pid, space: &space{users: 1}, followedSince: t.now}
 	// Zero is a parent outside the pid namespace.

@@ -5,6 +5,7 @@
 package cpython
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
 
@@ -58,10 +59,18 @@ func (r *Runtime) Recognize(_ objfile.Source, file *objfile.File) (language.Prog
 	var failure error
 	find := func(name string) objfile.Symbol {
 		symbol, err := file.Exported(name)
-		if err != nil {
-			failure = err
-		}
+		failure = cmp.Or(failure, err)
 		return symbol
+	}
+	// read returns nil for what is not in the file.
+	read := func(address, size uint64) []byte {
+		offset, inFile := file.OffsetOf(address)
+		if !inFile {
+			return nil
+		}
+		data, err := file.Bytes(offset, size, size)
+		failure = cmp.Or(failure, err)
+		return data
 	}
 	in := &interpreter{owner: r, eval: find("_PyEval_EvalFrameDefault")}
 	offset, mapped := file.OffsetOf(in.eval.Address)
@@ -74,7 +83,7 @@ func (r *Runtime) Recognize(_ objfile.Source, file *objfile.File) (language.Prog
 
 	minor := 0
 	if version := find("Py_Version"); version.Address != 0 {
-		if data := contents(file, version.Address, 4); data != nil && data[3] == 3 {
+		if data := read(version.Address, 4); data != nil && data[3] == 3 {
 			minor = int(data[2])
 		}
 	} else if find("Py_NewRef").Address != 0 {
@@ -82,7 +91,7 @@ func (r *Runtime) Recognize(_ objfile.Source, file *objfile.File) (language.Prog
 	} else if find("PyCMethod_New").Address != 0 {
 		minor = 9
 	}
-	in.note = language.Note{Runtime: fmt.Sprintf("CPython 3.%d", minor), Lack: in.chooseLayout(file, minor)}
+	in.note = language.Note{Runtime: fmt.Sprintf("CPython 3.%d", minor), Lack: in.chooseLayout(file, minor, read)}
 	if minor == 0 {
 		in.note.Runtime = "CPython"
 	}
@@ -114,7 +123,7 @@ type instance struct {
 func (in *interpreter) Attach(bias uint64) language.Instance { return &instance{in, bias} }
 
 // chooseLayout returns why there is none, if so.
-func (in *interpreter) chooseLayout(file *objfile.File, minor int) (lack string) {
+func (in *interpreter) chooseLayout(file *objfile.File, minor int, read func(address, size uint64) []byte) (lack string) {
 	var known bool
 	switch in.layout, known = layoutOf(minor); {
 	case !known || in.runtime == 0 || in.codeType == 0:
@@ -127,7 +136,7 @@ func (in *interpreter) chooseLayout(file *objfile.File, minor int) (lack string)
 		return ""
 	}
 	// Every version begins with a cookie, its own number, and whether it is free-threaded.
-	published := contents(file, in.runtime, publishedSize)
+	published := read(in.runtime, publishedSize)
 	switch {
 	case published == nil || string(published[:8]) != "xdebugpy":
 		return "this build publishes no debug offsets"
@@ -137,14 +146,4 @@ func (in *interpreter) chooseLayout(file *objfile.File, minor int) (lack string)
 		return "the debug offsets of this build are not those of a release"
 	}
 	return ""
-}
-
-// contents returns nil for what is not in the file.
-func contents(file *objfile.File, address, size uint64) []byte {
-	offset, inFile := file.OffsetOf(address)
-	data, err := file.Bytes(offset, size, size)
-	if !inFile || err != nil {
-		return nil
-	}
-	return data
 }

@@ -127,7 +127,8 @@ func (in *instance) names(s *language.Stack) *names {
 	}
 	in.cached, in.lastSample = known != nil, s.Time
 	// The time of the last look is after that of every sample that was waiting then, so they all share it.
-	if s.Time < in.nextLook {
+	// After an exec the file would be another program's.
+	if s.Time < in.nextLook || s.View.Process.Replaced() {
 		return known
 	}
 	if known == nil {
