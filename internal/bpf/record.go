@@ -97,15 +97,17 @@ func (s *Sample) Bytes() int {
 func (s *Sample) CopyTo(other *Sample) {
 	room := *other
 	*other = *s
-	other.Cgroups = append(room.Cgroups[:0], s.Cgroups...)
-	other.Kernel = append(room.Kernel[:0], s.Kernel...)
-	other.User = append(room.User[:0], s.User...)
-	other.Registers = append(room.Registers[:0], s.Registers...)
-	other.Runtimes = append(room.Runtimes[:0], s.Runtimes...)
+	other.Cgroups = copyInto(room.Cgroups, s.Cgroups)
+	other.Kernel = copyInto(room.Kernel, s.Kernel)
+	other.User = copyInto(room.User, s.User)
+	other.Registers = copyInto(room.Registers, s.Registers)
+	other.Runtimes = copyInto(room.Runtimes, s.Runtimes)
 	for i, stack := range s.Stacks {
-		other.Stacks[i].Data = append(room.Stacks[i].Data[:0], stack.Data...)
+		other.Stacks[i].Data = copyInto(room.Stacks[i].Data, stack.Data)
 	}
 }
+
+func copyInto[T any](room, from []T) []T { return append(room[:0], from...) }
 
 // HasUserStack is false for a kernel thread, and for a process in exec or exit.
 func (s *Sample) HasUserStack() bool { return len(s.User) > 0 || len(s.Stacks[0].Data) > 0 }

@@ -107,7 +107,8 @@ func (n *neighbours) see(line []byte, code *Mapping) (added int) {
 		}
 		added = m.Copy.bytes()
 	}
-	n.before, n.middle = n.middle, append(n.before[:0], line...)
+	n.before, n.middle = n.middle, n.before
+	n.middle = append(n.middle[:0], line...)
 	n.codeBefore, n.codeMiddle = m, code
 	return added
 }

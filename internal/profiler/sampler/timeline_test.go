@@ -1,6 +1,7 @@
 package sampler
 
 import (
+	"maps"
 	"testing"
 	"time"
 
@@ -91,7 +92,11 @@ func TestALifetimeRunsFromTheFirstTaskToTheLast(t *testing.T) {
 	populated := func(at uint64) step { return func(ls lifetimes) { ls.populated(who, at*ms, start) } }
 	emptied := func(at uint64) step { return func(ls lifetimes) { ls.emptied(who, at*ms) } }
 	sampled := func(at uint64) step { return func(ls lifetimes) { ls.sampled(who, at*ms) } }
-	restart := func(ls lifetimes) { ls = ls.next(start) }
+	restart := func(ls lifetimes) {
+		next := ls.next(start)
+		clear(ls)
+		maps.Copy(ls, next)
+	}
 	for name, c := range map[string]struct {
 		steps    []step
 		from, to uint64

@@ -136,12 +136,12 @@ func (c *Cursor) atStartOfProcess() bool {
 
 // Step implements Stepper.
 func (s *step) Step(c *Cursor) Outcome {
-	switch {
-	case s.method == outermost:
+	switch s.method {
+	case outermost:
 		return Outermost
-	case s.method == bySignalFrame:
+	case bySignalFrame:
 		return c.StepFromSignal()
-	case s.method == byRule:
+	case byRule:
 		return SteppedIf(c.follow(s))
 	default:
 		c.guessing = true

@@ -141,7 +141,7 @@ func TestACgroupThatTheKernelDidNotReportIsFoundWhenATaskIsSeenInIt(t *testing.T
 	var unreported *testbed.Cgroup
 	w.stalled(func() {
 		unreported = top.Child("unreported")
-		for range w.kernel.Events() { //nolint:revive // they are thrown away
+		for range w.kernel.Events() { // they are thrown away
 		}
 	})
 	var st unix.Stat_t

@@ -131,7 +131,7 @@ func (r *placer) placeByAddress(frames []kernelFrame, functions []*function) (na
 			onStack = frames[i].Address
 		case r.layout[minorVersion] == 11 && uint8(frames[i].Detail) != 0:
 			onStack = cframe
-			cframe, _ = r.stack.Sample.Load(r.layout.at(cframePrevious, cframe))
+			cframe, _ = r.stack.Load(r.layout.at(cframePrevious, cframe))
 		default:
 			continue
 		}

@@ -27,7 +27,7 @@ func compile(t *testing.T, command string) string {
 // mangledFunctions lists the mangled names of the functions that nm finds with some arguments.
 func mangledFunctions(t *testing.T, arguments ...string) (names []string) {
 	for line := range strings.Lines(testbed.Run(t, "nm", append(arguments, "--defined-only", "--without-symbol-versions")...)) {
-		if fields := strings.Fields(line); len(fields) == 3 && strings.Contains("TtWi", fields[1]) && IsMangled(fields[2]) {
+		if fields := strings.Fields(line); len(fields) == 3 && strings.ContainsAny(fields[1], "TtWi") && IsMangled(fields[2]) {
 			names = append(names, fields[2])
 		}
 	}
