@@ -45,14 +45,27 @@ func assertHot(t *testing.T, samples testbed.Samples, frameType string, calls ..
 	}
 }
 
+func withoutNode(t *testing.T) func(*Config) {
+	return configured(t, `languages: {node: {enabled: false}}`)
+}
+
+func TestNodeWithItsFlagsIsReadAsWithout(t *testing.T) {
+	hostNode(t)
+	top := testbed.NewCgroup(t)
+	process := inContainer(t, top, "hot.js", "exec node --interpreted-frames-native-stack --perf-basic-prof hot.js")
+	a := startAgent(t, top)
+	process.Resume().Wait()
+	assertHot(t, a.finish(), "v8js", "hot", "middle", "outer")
+}
+
 func TestNodeWithItsFlags(t *testing.T) {
-	testbed.Run(t, "node", "--version")
+	hostNode(t)
 	// What Node compiled during the test would not reach its jitdump in time, so there it compiles everything once.
 	for name, flag := range map[string]string{"perf map": "--perf-basic-prof", "jitdump": "--perf-prof --always-sparkplug --no-opt"} {
 		t.Run(name, func(t *testing.T) {
 			top := testbed.NewCgroup(t)
 			process := inContainer(t, top, "hot.js", "exec node --interpreted-frames-native-stack "+flag+" hot.js")
-			a := startAgent(t, top)
+			a := startAgent(t, top, withoutNode(t))
 			process.Resume()
 			assert.Equal(t, status.Runtime{Name: "Node.js"}, a.runtimesOf(func(status.Runtime) bool { return true }))
 			process.Wait()
@@ -88,9 +101,9 @@ func TestJavaWithItsFlags(t *testing.T) {
 func TestTheStatusPageNamesTheFlagsThatARuntimeLacks(t *testing.T) {
 	lacking := func(r status.Runtime) bool { return r.Lack != "" }
 	t.Run("node", func(t *testing.T) {
-		testbed.Run(t, "node", "--version")
+		hostNode(t)
 		top := testbed.NewCgroup(t)
-		a := startAgent(t, top)
+		a := startAgent(t, top, withoutNode(t))
 		inContainer(t, top, "hot.js", "exec node hot.js")
 		assert.Contains(t, a.runtimesOf(lacking).Lack, "--perf-basic-prof")
 	})

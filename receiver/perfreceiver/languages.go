@@ -9,6 +9,7 @@ import (
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/language/cpython"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/language/golang"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/language/jit"
+	v8 "github.com/otelcol-perf/otelcol-perf/internal/profiler/language/v8"
 )
 
 // runtimes has a line for each. Go is always read, since its stacks cannot be found otherwise.
@@ -16,6 +17,7 @@ func (c *LanguagesConfig) runtimes(host language.Host) []language.Runtime {
 	return slices.Concat(
 		when(true, golang.New(host, golang.Labels{Enabled: c.GoLabels.Enabled, Keys: c.GoLabels.Keys})),
 		when(c.Python.Enabled, cpython.New(host)),
+		when(c.Node.Enabled, v8.New(host)),
 		when(c.JIT.Enabled, jit.New(host)),
 	)
 }

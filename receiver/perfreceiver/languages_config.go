@@ -13,6 +13,7 @@ const maxLabelKey = 64
 // LanguagesConfig has a key for each kind of runtime. All are on by default.
 type LanguagesConfig struct {
 	Python LanguageConfig `mapstructure:"python"`
+	Node   LanguageConfig `mapstructure:"node"`
 	// JIT is every runtime that writes a perf map or a jitdump.
 	JIT      LanguageConfig `mapstructure:"jit"`
 	GoLabels GoLabelsConfig `mapstructure:"go_labels"`

@@ -24,6 +24,11 @@ func MemoryOf(tid, pid uint32) Memory { return process.MemoryOf(tid, pid) }
 // Read has a function read the sampled process's memory, on its tenant's goroutine. It is fetch.Get,
 // so at fetch.ErrPending the caller returns at once, and the function may share nothing that changes.
 func Read[T any](s *Context, key any, read func(Memory) (T, error)) (T, error) {
+	return ReadWithin(s, key, readTimeout, read)
+}
+
+// ReadWithin is Read for a function that can rightly take longer.
+func ReadWithin[T any](s *Context, key any, timeout time.Duration, read func(Memory) (T, error)) (T, error) {
 	// After an exec the memory would be another program's.
 	if p := s.View.Process; p != nil && p.Replaced() {
 		var none T
@@ -31,7 +36,7 @@ func Read[T any](s *Context, key any, read func(Memory) (T, error)) (T, error) {
 	}
 	memory := s.OpenMemory(s.TID, s.PID)
 	return fetch.Get(s.Fetcher, fetch.Read[T]{
-		Key: key, Resource: guard.Resource{Group: s.ProcessKey}, Timeout: readTimeout,
+		Key: key, Resource: guard.Resource{Group: s.ProcessKey}, Timeout: timeout,
 		Do: func() (T, error) { return read(memory) },
 	})
 }
