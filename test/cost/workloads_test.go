@@ -44,7 +44,8 @@ func newWorkloads(b *testing.B) (workloads []*workload, programs []string) {
 	testbed.Run(b, "go", "build", "-buildvcs=false", "-o", golang, "./testdata/work")
 	build := "gcc -O2 -o " + dir + "/built-$$ testdata/work.c"
 
-	programs = []string{c, c10, c100, python, "/bin/sh", "/usr/bin/gcc", "/usr/bin/as", "/usr/bin/ld"}
+	node := strings.TrimSpace(testbed.Run(b, "node", "-p", "process.execPath"))
+	programs = []string{c, c10, c100, python, node, "/bin/sh", "/usr/bin/gcc", "/usr/bin/as", "/usr/bin/ld"}
 	for _, part := range []string{"cc1", "collect2"} {
 		programs = append(programs, strings.TrimSpace(testbed.Run(b, "gcc", "-print-prog-name="+part)))
 	}
@@ -54,6 +55,7 @@ func newWorkloads(b *testing.B) (workloads []*workload, programs []string) {
 		{name: "c", threads: []string{"work-c"}, command: "exec " + c, copies: 1},
 		{name: "go", threads: []string{"work-go"}, command: "exec " + golang, copies: 1},
 		{name: "python", threads: []string{"python3"}, command: "exec " + python + " testdata/work.py", copies: 1},
+		{name: "node", threads: []string{"node", "MainThread"}, command: "exec node testdata/work.js", copies: 1},
 		{
 			name: "build", threads: []string{"sh", "gcc", "cc1", "as", "collect2", "ld"}, copies: 1,
 			command: "while " + build + "; do printf .; done", recordsPerUnit: sideBandRecords(b, build),

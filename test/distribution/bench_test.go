@@ -53,6 +53,7 @@ func BenchmarkSampling(b *testing.B) {
 		{"20-deep", 99, [][]string{{c, "leaf", forever, "14"}, {golang, "alpha", forever}}},
 		{"20-deep-no-languages", 99, [][]string{{c, "leaf", forever, "14"}, {golang, "alpha", forever}}},
 		{"20-deep-python", 99, [][]string{{"sh", "-c", "exec /usr/bin/python3 ../../receiver/perfreceiver/testdata/tree.py 16 3600 < /dev/null"}}},
+		{"20-deep-node", 99, [][]string{{"sh", "-c", "exec node ../cost/testdata/work.js > /dev/null"}}},
 		{"200-deep", 99, [][]string{{c, "libc", forever, "200"}}},
 		{"100KiB", 99, [][]string{{c, "frame=100", forever, "14"}}},
 		{"varied", 99, [][]string{{golang, "varied", forever}}},
@@ -66,7 +67,7 @@ func BenchmarkSampling(b *testing.B) {
 				top.Child(fmt.Sprintf("busy-%d.service", i)).Start(command[0], command[1:]...)
 			}
 			on := w.name != "20-deep-no-languages"
-			cost := measure(b, fmt.Sprintf("samplers: [{frequency: %d}], languages: {python: {enabled: %t}, jit: {enabled: %[2]t}, go_labels: {enabled: %[2]t}}", w.frequency, on))
+			cost := measure(b, fmt.Sprintf("samplers: [{frequency: %d}], languages: {python: {enabled: %t}, node: {enabled: %[2]t}, jit: {enabled: %[2]t}, go_labels: {enabled: %[2]t}}", w.frequency, on))
 			b.ReportMetric(float64(cost.bpf.Microseconds())/cost.samples, "BPF-µs/sample")
 			b.ReportMetric(float64(cost.agent.Microseconds())/cost.samples, "agent-µs/sample")
 			b.ReportMetric(float64((cost.bpf+cost.agent).Microseconds())/cost.samples, "µs/sample")

@@ -10,6 +10,7 @@ trap 'rm -rf "$work"' EXIT
 mkdir -p "$work"/root/{bin,dev,modules,proc,sys,tmp}
 cp "$debian/bin/busybox" "$work/root/bin/"
 tar -C "$debian/python" --exclude={include,share,gconv,etc,'*.a'} -c . | tar -C "$work/root" -x
+tar -C "$debian/node" -c . | tar -C "$work/root" -x
 ln -s python3.11 "$work/root/usr/bin/python3"
 cp "$here/init.sh" "$work/root/init"
 cp -r "$payload" "$work/root/payload"

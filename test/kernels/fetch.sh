@@ -1,5 +1,5 @@
 #!/bin/bash
-# fetch.sh ARCH KERNEL: unpacks Debian's cloud kernel, a static busybox and Python into
+# fetch.sh ARCH KERNEL: unpacks Debian's cloud kernel, a static busybox, Python and Node.js into
 # .cache/kernels, and prints the directory. Nothing is installed.
 set -euo pipefail
 arch=$1 version=$2
@@ -43,6 +43,17 @@ if [ ! -d "$out/python" ]; then
   unpack root "busybox-static:$arch"
   unpack root/python {python3.11-minimal,libpython3.11-{minimal,dev},libc6,libexpat1,zlib1g}:"$arch"
   mv "$work/root" "$out"
+  rm -r "$work"
+fi
+if [ ! -d "$out/node" ]; then
+  work=$(mktemp -d -p "$cache")
+  use_suite host
+  # By version, since another source can have a nodejs of its own.
+  node=$(apt-cache "${apt[@]}" show --no-all-versions "libnode108:$arch" | sed -n 's/^Version: //p')
+  unpack node "nodejs:$arch=$node" {libnode108,libbrotli1,libc-ares2,libgcc-s1,libicu72,libnghttp2-14,libssl3,libstdc++6,libuv1}:"$arch" \
+    node-{acorn,cjs-module-lexer,undici}
+  rm -r "$work"/node/usr/share/{doc,man}
+  mv "$work/node" "$out/"
   rm -r "$work"
 fi
 echo "$out"

@@ -30,6 +30,7 @@ for guest in "${guests[@]}"; do
   GOARCH=$arch go test -c -o "$payload/" ./receiver/perfreceiver ./internal/profiler/sampler ./internal/workload/watch ./internal/bpf
   headers=$(test/kernels/fetch.sh "$arch" "$version")/python/usr/include
   $cc -O2 -shared -fPIC -I "$headers" -I "$headers/python3.11" -o "$payload/extension.so" receiver/perfreceiver/testdata/extension.c
+  $cc -O2 -fomit-frame-pointer -shared -fPIC -o "$payload/addon.node" receiver/perfreceiver/testdata/addon.c
   cp -r receiver/perfreceiver/{metadata.yaml,testdata} internal/bpf/*.o "$payload/"
   cat > "$payload/run" <<RUN
 export TESTBED_GUEST=1 TESTBED_PMU=$pmu
