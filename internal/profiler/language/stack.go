@@ -33,6 +33,8 @@ type Stack struct {
 	*unwind.Stack
 	Labels *aggregate.Labels
 	Notes  []Note
+	// HurryUntil asks that samples be read sooner until a time on their clock, since the process may not last.
+	HurryUntil uint64
 
 	drops      []dropped
 	insertions []insertion

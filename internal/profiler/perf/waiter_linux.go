@@ -11,6 +11,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+const hurriedEvery = 100 * time.Millisecond
+
 // Waiter sleeps until the kernel asks for one of several rings to be read.
 //
 // It sleeps in Go's own poller. While a goroutine blocks in a system call, the
@@ -19,7 +21,9 @@ type Waiter struct {
 	epoll       int
 	file        *os.File
 	interrupted atomic.Bool
-	events      [64]unix.EpollEvent
+	// hurryUntil is on the clock of Now.
+	hurryUntil atomic.Uint64
+	events     [64]unix.EpollEvent
 }
 
 // NewWaiter returns a Waiter with no rings.
@@ -59,7 +63,11 @@ func (w *Waiter) Run(every time.Duration, read func()) error {
 		return false
 	}
 	for (err == nil || errors.Is(err, os.ErrDeadlineExceeded)) && !w.interrupted.Load() {
-		if err = w.file.SetReadDeadline(time.Now().Add(every)); err == nil {
+		wait := every
+		if Now() < w.hurryUntil.Load() {
+			wait = min(every, hurriedEvery)
+		}
+		if err = w.file.SetReadDeadline(time.Now().Add(wait)); err == nil {
 			err = conn.Read(woken)
 		}
 	}
@@ -67,6 +75,18 @@ func (w *Waiter) Run(every time.Duration, read func()) error {
 		return nil
 	}
 	return fmt.Errorf("cannot wait for the rings: %w", err)
+}
+
+// Hurry has Run read ten times a second until a time on the clock of Now. It may be called from any one goroutine at a time.
+func (w *Waiter) Hurry(until uint64) {
+	before := w.hurryUntil.Load()
+	if until <= before {
+		return
+	}
+	w.hurryUntil.Store(until)
+	if now := Now(); before <= now && now < until && !w.interrupted.Load() {
+		_ = w.file.SetReadDeadline(time.Now().Add(hurriedEvery)) // a failure costs one timeout
+	}
 }
 
 // Interrupt ends Run, and any later one. It may be called from any goroutine.

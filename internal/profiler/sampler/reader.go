@@ -72,7 +72,7 @@ func newReader(options Options, program *bpf.Program, roster *roster, progress *
 	}, options.Memory.Processes)
 	r.unwinder = stacks.New(stacks.Options{
 		Lock: &r.mu, Program: program, Processes: r.processes, Runtimes: options.Runtimes, Proc: options.Proc,
-		Memory: options.Memory, Cache: options.Cache, Meter: &r.governor.unwinding, Fail: func(err error) { r.current.fail(err) },
+		Memory: options.Memory, Cache: options.Cache, Meter: &r.governor.unwinding, Fail: func(err error) { r.current.fail(err) }, Hurry: waiter.Hurry,
 	})
 	r.sleepers = newSleepers(program, roster, r.unwinder, sleeperLimitsWithin(options.Memory.Sleepers))
 	r.current = r.newInterval(time.Now(), timeline{}, lifetimes{})

@@ -40,6 +40,8 @@ type Options struct {
 	Meter *budget.Meter
 	// Fail is told, under the lock, of a runtime that the kernel has refused.
 	Fail func(error)
+	// Hurry is given, under the lock, each language.Stack.HurryUntil that is set.
+	Hurry func(until uint64)
 }
 
 // Receiver is given a sample's stack, which is valid only during the call.
@@ -110,6 +112,9 @@ func (u *Unwinder) try(input *unwind.Input, batch *Batch, task aggregate.Task, t
 	stack := u.runtimes.Walk(language.Context{Input: input, Interval: batch.number, Dropped: batch.Dropped, OpenMemory: language.MemoryOf, OpenRanges: language.RangesOf})
 	if stack == nil {
 		return false
+	}
+	if stack.HurryUntil != 0 {
+		u.options.Hurry(stack.HurryUntil)
 	}
 	task.Executable, task.Labels = input.View.Executable, stack.Labels
 	to.Receive(task, stack)
