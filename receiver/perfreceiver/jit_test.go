@@ -90,10 +90,22 @@ func startJava(t *testing.T, flag string) (*testbed.Cgroup, *testbed.Process, fu
 	}
 }
 
+func byPerfMapAlone(t *testing.T) func(*Config) {
+	return configured(t, "languages: {jvm: {enabled: false}}")
+}
+
+func TestTheStatusPageSaysThatAPerfMapIsOutOfDate(t *testing.T) {
+	top, process, _ := startJava(t, "-XX:+PreserveFramePointer")
+	require.NoError(t, os.WriteFile("/proc/"+strconv.Itoa(process.PID)+"/root/tmp/perf-1.map", []byte("1000 10 gone\n"), 0o600))
+	a := startAgent(t, top, byPerfMapAlone(t))
+	process.Resume()
+	assert.Contains(t, a.runtimesOf(func(r status.Runtime) bool { return r.Lack != "" }).Lack, "out of date")
+}
+
 func TestJavaWithItsFlags(t *testing.T) {
 	top, process, writeMap := startJava(t, "-XX:+PreserveFramePointer")
 	writeMap()
-	a := startAgent(t, top)
+	a := startAgent(t, top, byPerfMapAlone(t))
 	process.Resume().Wait()
 	assertHot(t, a.finish(), "jvm", "int Hot.hot(int, int)", "int Hot.middle(int, int)", "int Hot.outer(int, int)")
 }
@@ -122,7 +134,7 @@ func TestTheStatusPageNamesTheFlagsThatARuntimeLacks(t *testing.T) {
 func TestJavaWithoutFramePointersKeepsItsCallers(t *testing.T) {
 	top, process, writeMap := startJava(t, "")
 	writeMap()
-	a := startAgent(t, top)
+	a := startAgent(t, top, byPerfMapAlone(t))
 	process.Resume().Wait()
 	assertHot(t, a.finish(), "jvm", "int Hot.hot(int, int)", "int Hot.middle(int, int)", "int Hot.outer(int, int)")
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/language"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/language/cpython"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/language/golang"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/language/hotspot"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/language/jit"
 	v8 "github.com/otelcol-perf/otelcol-perf/internal/profiler/language/v8"
 )
@@ -18,6 +19,7 @@ func (c *LanguagesConfig) runtimes(host language.Host) []language.Runtime {
 		when(true, golang.New(host, golang.Labels{Enabled: c.GoLabels.Enabled, Keys: c.GoLabels.Keys})),
 		when(c.Python.Enabled, cpython.New(host)),
 		when(c.Node.Enabled, v8.New(host)),
+		when(c.JVM.Enabled, hotspot.New(host)),
 		when(c.JIT.Enabled, jit.New(host)),
 	)
 }

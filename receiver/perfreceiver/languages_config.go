@@ -14,6 +14,7 @@ const maxLabelKey = 64
 type LanguagesConfig struct {
 	Python LanguageConfig `mapstructure:"python"`
 	Node   LanguageConfig `mapstructure:"node"`
+	JVM    LanguageConfig `mapstructure:"jvm"`
 	// JIT is every runtime that writes a perf map or a jitdump.
 	JIT      LanguageConfig `mapstructure:"jit"`
 	GoLabels GoLabelsConfig `mapstructure:"go_labels"`

@@ -63,7 +63,7 @@ func BenchmarkProfilers(b *testing.B) {
 	for _, plan := range []struct {
 		frequency int
 		workloads string
-	}{{19, "c,go,python,node,build,idle"}, {99, ""}, {999, "c,idle"}} {
+	}{{19, "c,go,python,node,java,build,idle"}, {99, ""}, {999, "c,idle"}} {
 		b.Run(fmt.Sprintf("%dHz", plan.frequency), func(b *testing.B) {
 			c := &comparison{b: b, binary: binary, sink: newSink(b, entries), record: record, table: table{cells: map[row]map[string]series{}}}
 			for _, w := range workloads {

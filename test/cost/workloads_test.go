@@ -42,6 +42,7 @@ func newWorkloads(b *testing.B) (workloads []*workload, programs []string) {
 	testbed.Copy(b, c, c10)
 	testbed.Copy(b, c, c100)
 	testbed.Run(b, "go", "build", "-buildvcs=false", "-o", golang, "./testdata/work")
+	testbed.Run(b, "javac", "-d", dir, "testdata/Work.java")
 	build := "gcc -O2 -o " + dir + "/built-$$ testdata/work.c"
 
 	node := strings.TrimSpace(testbed.Run(b, "node", "-p", "process.execPath"))
@@ -56,6 +57,7 @@ func newWorkloads(b *testing.B) (workloads []*workload, programs []string) {
 		{name: "go", threads: []string{"work-go"}, command: "exec " + golang, copies: 1},
 		{name: "python", threads: []string{"python3"}, command: "exec " + python + " testdata/work.py", copies: 1},
 		{name: "node", threads: []string{"node", "MainThread"}, command: "exec node testdata/work.js", copies: 1},
+		{name: "java", threads: []string{"java"}, command: "exec java -Xmx64m -cp " + dir + " Work", copies: 1},
 		{
 			name: "build", threads: []string{"sh", "gcc", "cc1", "as", "collect2", "ld"}, copies: 1,
 			command: "while " + build + "; do printf .; done", recordsPerUnit: sideBandRecords(b, build),

@@ -54,6 +54,7 @@ func BenchmarkSampling(b *testing.B) {
 		{"20-deep-no-languages", 99, [][]string{{c, "leaf", forever, "14"}, {golang, "alpha", forever}}},
 		{"20-deep-python", 99, [][]string{{"sh", "-c", "exec /usr/bin/python3 ../../receiver/perfreceiver/testdata/tree.py 16 3600 < /dev/null"}}},
 		{"20-deep-node", 99, [][]string{{"sh", "-c", "exec node ../cost/testdata/work.js > /dev/null"}}},
+		{"20-deep-java", 99, [][]string{{"sh", "-c", "exec java -Xmx64m ../cost/testdata/Work.java > /dev/null"}}},
 		{"200-deep", 99, [][]string{{c, "libc", forever, "200"}}},
 		{"100KiB", 99, [][]string{{c, "frame=100", forever, "14"}}},
 		{"varied", 99, [][]string{{golang, "varied", forever}}},

@@ -17,9 +17,10 @@ create python-3.14t python-freethreading=3.14
 create py-spy py-spy
 for version in 18 20 22 24 25 26; do create "node-$version" "nodejs=$version"; done
 PATH=$tools/node-22/bin:$PATH npm install --silent --ignore-scripts --prefix "$tools/express" express@4.21.2 ejs@3.1.10
+for version in 8 11 17 {20..25}; do create "jdk-$version" "openjdk=$version"; done
 (
   cd "$tools/packages"
-  apt-get download -q containerd containernetworking-plugins docker.io runc tini
+  apt-get download -q containerd containernetworking-plugins docker.io runc tini libjetty9-java libservlet-api-java
   for package in *.deb; do dpkg -x "$package" ../debian; done
   rm ./*.deb
   # By version, since another source can have a nodejs of its own.

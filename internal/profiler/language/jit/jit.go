@@ -33,6 +33,10 @@ const (
 	evictedFor = uint64(time.Minute)
 	// A process's names may take one part in this many of the cache.
 	cacheShare = 11
+	// convincing is how many more samples must show a lack than not, for it to be noted.
+	convincing = 10
+
+	lackOutdated = "its perf map is out of date: most of the code that it now runs is not in it"
 )
 
 // Runtime is every runtime that describes its code for perf. It is its own one program.
@@ -75,6 +79,8 @@ type instance struct {
 	broken int
 	// unnamed counts up for a sample that is taken in generated code with nothing to name it, and down for any other.
 	unnamed int
+	// outdated counts up for a sample that is taken in generated code which its names do not cover, and down for one that they do.
+	outdated int
 }
 
 // Detach implements language.Detacher.
@@ -95,6 +101,7 @@ func (in *instance) Extend(s *language.Stack, _ language.Record) {
 	}
 	if known != nil && known.mu.TryLock() {
 		known.name(s)
+		in.countOutdated(s, known)
 		known.mu.Unlock()
 	}
 	in.note(s)
@@ -115,6 +122,16 @@ func (n *names) name(s *language.Stack) {
 				*s.Frame(i) = s.Table.Line(e.function, 0)
 			}
 		}
+	}
+}
+
+func (in *instance) countOutdated(s *language.Stack, known *names) {
+	switch leaf := s.Native[0]; {
+	case !lacksName(s, leaf) || known.file.behind:
+	case known.code.find(leaf.Address) == nil:
+		in.outdated = min(in.outdated+1, 2*convincing)
+	default:
+		in.outdated = max(in.outdated-1, 0)
 	}
 }
 
@@ -185,7 +202,6 @@ func (in *instance) look(s *language.Stack, known *names) *names {
 }
 
 func (in *instance) note(s *language.Stack) {
-	const convincing = 10
 	// A runtime that is read from its own memory needs no flags.
 	if slices.ContainsFunc(s.Notes, func(n language.Note) bool { return n.Lack == "" && strings.HasPrefix(n.Runtime, in.engine.name) }) {
 		return
@@ -208,6 +224,8 @@ func (in *instance) note(s *language.Stack) {
 		note.Lack = in.engine.forNames
 	case in.lack == "" && in.broken >= convincing:
 		note.Lack = in.engine.forCallers
+	case in.lack == "" && in.outdated >= convincing:
+		note.Lack = lackOutdated
 	}
 	s.Notes = append(s.Notes, note)
 }

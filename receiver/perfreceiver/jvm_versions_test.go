@@ -1,0 +1,217 @@
+//go:build e2e && linux && (amd64 || arm64)
+
+package perfreceiver
+
+import (
+	"archive/zip"
+	"cmp"
+	"io"
+	"io/fs"
+	"maps"
+	"math"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/language/hotspot"
+	"github.com/otelcol-perf/otelcol-perf/internal/testbed"
+)
+
+func TestVersionsOfJava(t *testing.T) {
+	for _, version := range []string{"8", "11", "17", "20", "21", "22", "23", "24", "25"} {
+		t.Run(version, func(t *testing.T) {
+			j := newJDK(t, fetched(t, "jdk-"+version, "javac"))
+			j.test(t)
+			t.Run("frame pointers", j.testTree("-XX:+PreserveFramePointer", "-XX:+UseParallelGC"))
+			t.Run("interpreted churn", j.testChurn("-Xint", "-XX:-UsePerfData"))
+			t.Run("G1", j.testTree("-XX:+UseG1GC"))
+			if j.version < 17 {
+				t.Run("CMS", j.testTree("-XX:+UseConcMarkSweepGC"))
+				return
+			}
+			t.Run("Z", j.testConcurrent("-XX:+UseZGC"))
+			t.Run("Z churn", j.testChurn("-XX:+UseZGC"))
+			t.Run("Shenandoah", j.testConcurrent("-XX:+UseShenandoahGC"))
+			if j.version >= 25 {
+				t.Run("compact headers", j.testTree("-XX:+UseCompactObjectHeaders"))
+			}
+		})
+	}
+}
+
+// testConcurrent runs for longer, since such a collector frees the code of the first tenth of a second before it is read.
+func (j jdk) testConcurrent(flag string) func(*testing.T) {
+	return func(t *testing.T) { j.assertTree(t, watchJava(t, j.command("steady", 10000, flag))) }
+}
+
+// shares has the part of all stacks in which each method is, and of which it is the leaf.
+type shares struct {
+	total, self map[string]float64
+	stacks      float64
+}
+
+// add leaves out the JDK's hidden methods, as JFR does.
+func (s *shares) add(stack []string, weight float64) {
+	stack = slices.DeleteFunc(stack, func(f string) bool {
+		return strings.Contains(f, "$$Lambda") || strings.HasPrefix(f, "java.lang.invoke.")
+	})
+	if len(stack) == 0 {
+		return
+	}
+	s.stacks += weight
+	s.self[stack[0]] += weight
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(stack))) {
+		s.total[name] += weight
+	}
+}
+
+func newShares() *shares { return &shares{total: map[string]float64{}, self: map[string]float64{}} }
+
+// recorderEvent is JFR's sampler by CPU time where it has one. The older one also counts a thread that waits for a CPU.
+func (j jdk) recorderEvent() (event, rate string) {
+	if j.version >= 25 {
+		return "jdk.CPUTimeSample", "throttle=4ms"
+	}
+	return "jdk.ExecutionSample", "period=2ms"
+}
+
+func (j jdk) recorderFlags(file string) []string {
+	event, rate := j.recorderEvent()
+	return []string{
+		"-XX:FlightRecorderOptions:stackdepth=1024", "-Xlog:jfr+startup=off",
+		"-XX:StartFlightRecording:settings=none,+" + event + "#enabled=true,+" + event + "#" + rate + ",filename=" + file,
+	}
+}
+
+// assertLikeJFR compares the threads whose names have a prefix. JFR's older sampler takes a thread only while it runs Java, and not in a stub.
+func (j jdk) assertLikeJFR(t *testing.T, working testbed.Samples, recording, threads string) {
+	assertShare(t, working, 0.98, "reach their entry", isWhole)
+	t.Logf("%.2f%% have a mark", 100*working.Share(hotspot.UnverifiedMark))
+	inJava := working.Where(func(s testbed.Sample) bool {
+		return (j.version >= 25 || s.Frames[0].File == "[jvm]") && isWhole(s) && !slices.Contains(s.Functions, hotspot.UnverifiedMark)
+	})
+	// JFR samples by the wall clock, so its samples of each interval share the CPU time of that interval.
+	type interval struct {
+		start, end time.Time
+		cpu        float64
+		recorded   [][]string
+	}
+	var intervals []*interval
+	find := func(at time.Time) int {
+		return slices.IndexFunc(intervals, func(i *interval) bool { return !at.Before(i.start) && at.Before(i.end) })
+	}
+	ours, theirs, count := newShares(), newShares(), 0
+	for _, s := range inJava {
+		if find(s.Start) < 0 {
+			intervals = append(intervals, &interval{start: s.Start, end: s.End})
+		}
+		intervals[find(s.Start)].cpu += s.CPU.Seconds()
+		path := javaPath(s)
+		slices.Reverse(path)
+		ours.add(path, s.CPU.Seconds())
+	}
+	kind, _ := j.recorderEvent()
+	for event := range strings.SplitSeq(testbed.Run(t, "env", "TZ=UTC", j.home+"/bin/jfr", "print", "--stack-depth", "1024", "--events", kind, recording), "\n}\n") {
+		var stack []string
+		for line := range strings.Lines(event) {
+			if name, _, isFrame := strings.Cut(line, "("); isFrame && strings.HasPrefix(line, "    ") {
+				stack = append(stack, strings.TrimSpace(name))
+			}
+		}
+		if !strings.Contains(event, `Thread = "`+threads) {
+			continue
+		}
+		_, text, _ := strings.Cut(event, "startTime = ")
+		clock, err := time.Parse("2006-01-02 15:04:05.000", intervals[0].start.UTC().Format("2006-01-02 ")+text[:12])
+		require.NoError(t, err)
+		if i := find(clock); i >= 0 && len(stack) > 0 {
+			intervals[i].recorded = append(intervals[i].recorded, stack)
+			count++
+		}
+	}
+	for _, i := range intervals {
+		for _, stack := range i.recorded {
+			theirs.add(stack, i.cpu/float64(len(i.recorded)))
+		}
+	}
+	require.Greater(t, count, 1000)
+	for kind, pair := range map[string][2]map[string]float64{"total": {ours.total, theirs.total}, "self": {ours.self, theirs.self}} {
+		var worst float64
+		for _, name := range slices.SortedFunc(maps.Keys(pair[1]), func(a, b string) int { return cmp.Compare(pair[1][b], pair[1][a]) })[:20] {
+			got, want := pair[0][name]/ours.stacks, pair[1][name]/theirs.stacks
+			assert.InDelta(t, want, got, 0.03, "%s share of %s", kind, name)
+			worst = max(worst, math.Abs(got-want))
+		}
+		t.Logf("the top twenty's %s shares are within %.1f points of those of JFR's %d samples", kind, 100*worst, count)
+	}
+}
+
+func (j jdk) testJavac(t *testing.T) {
+	archive, err := zip.OpenReader(j.home + "/lib/src.zip")
+	require.NoError(t, err)
+	defer archive.Close()
+	dir := t.TempDir()
+	module, err := fs.Sub(archive, "java.xml")
+	require.NoError(t, err)
+	require.NoError(t, os.CopyFS(dir+"/source", module))
+	require.NoError(t, os.WriteFile(dir+"/files", []byte(testbed.Run(t, "find", dir+"/source", "-name", "*.java")), 0o600))
+	arguments := []string{"-J-Xmx512m", "-nowarn", "-Xlint:none", "-d", dir + "/classes", "@" + dir + "/files"}
+	for _, flag := range j.recorderFlags(dir + "/run.jfr") {
+		arguments = append(arguments, "-J"+flag)
+	}
+	top := testbed.NewCgroup(t)
+	a := startAgent(t, top, configured(t, "samplers: [{frequency: 499}]"))
+	top.Child("javac").Run(j.home+"/bin/javac", arguments...)
+	// JFR's own start and end are on that thread too.
+	working := a.finish().With("thread.name", "javac").Where(func(s testbed.Sample) bool {
+		return !slices.ContainsFunc(s.Functions, func(f string) bool { return strings.HasPrefix(f, "jdk.jfr.") })
+	})
+	j.assertLikeJFR(t, working, dir+"/run.jfr", "main")
+}
+
+func (j jdk) testJetty(t *testing.T) {
+	jars, err := filepath.Abs("../../.cache/e2e/debian/usr/share/java")
+	require.NoError(t, err)
+	classPath, recording := j.classes+":"+jars+"/servlet-api.jar", t.TempDir()+"/run.jfr"
+	for _, part := range []string{"server", "servlet", "security", "http", "io", "util"} {
+		classPath += ":" + jars + "/jetty9-" + part + ".jar"
+	}
+	testbed.Run(t, j.home+"/bin/javac", "-cp", classPath, "-d", j.classes, "testdata/jvm/Site.java")
+	top := testbed.NewCgroup(t)
+	a := startAgent(t, top, configured(t, "samplers: [{frequency: 499}]"))
+	group := top.Child("jetty")
+	server := group.Start(j.home+"/bin/java", append(j.recorderFlags(recording), "-Xmx128m", "-cp", classPath, "Site", "testdata")...)
+	site, client := "http://127.0.0.1:"+server.Line(), &http.Client{Transport: &http.Transport{}}
+	defer client.CloseIdleConnections()
+	for group.CPUTime() < time.Minute {
+		for _, path := range []string{"/", "/jvm/", "/jvm/tree.c", "/missing"} {
+			response, err := client.Get(site + path)
+			require.NoError(t, err)
+			_, _ = io.Copy(io.Discard, response.Body)
+			require.NoError(t, response.Body.Close())
+		}
+	}
+	samples := a.finish()
+	server.Resume().Wait()
+	j.assertLikeJFR(t, samples.Where(func(s testbed.Sample) bool { return strings.HasPrefix(s.Labels["thread.name"], "qtp") }), recording, "qtp")
+}
+
+func TestJavaAgainstJFR(t *testing.T) {
+	for _, version := range []string{"17", "25"} {
+		t.Run(version, func(t *testing.T) {
+			j := newJDK(t, fetched(t, "jdk-"+version, "javac"))
+			t.Run("javac", j.testJavac)
+			// A server's threads wait for a CPU each time that they wake another, which the older sampler counts as work.
+			if j.version >= 25 {
+				t.Run("Jetty", j.testJetty)
+			}
+		})
+	}
+}
