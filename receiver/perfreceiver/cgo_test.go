@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/unwind"
 	"github.com/otelcol-perf/otelcol-perf/internal/testbed"
 )
 
@@ -108,7 +109,10 @@ func checkGoCases(a *agent, top *testbed.Cgroup, cases []goCase) {
 		for _, s := range working(c)[learnt[i]:] {
 			// The kernel may page out a label's text, which is then counted.
 			pagedOut := holds(s.Functions, c.calls) && s.Labels["shape"] == "" && a.count("records_dropped", "go_label") > 0
-			if !assert.True(t, c.isRight(s) || pagedOut, "%s has the label %q and the stack %v", c.name, s.Labels["shape"], s.Functions) {
+			// A signal's stack is a fourth beside those of two runtimes and of C, and three are copied.
+			signalled := slices.Contains(s.Functions, "runtime.cgoSigtramp") || slices.Contains(s.Functions, "runtime.sigtramp")
+			fourStacks := c.name == "two" && signalled && s.Functions[len(s.Functions)-1] == unwind.IncompleteMark
+			if !assert.True(t, c.isRight(s) || pagedOut || fourStacks, "%s has the label %q and the stack %v", c.name, s.Labels["shape"], s.Functions) {
 				break
 			}
 		}
