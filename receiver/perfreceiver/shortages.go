@@ -5,6 +5,7 @@ package perfreceiver
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -28,6 +29,8 @@ type shortages struct {
 	evictions map[cache.Part]uint64
 	// evicting is how many intervals in a row have evicted entries.
 	evicting int
+	// putOff is set if the last interval put off some names or lines.
+	putOff bool
 	// warned is when each message was last logged.
 	warned map[string]time.Time
 }
@@ -49,7 +52,12 @@ func (t *telemetry) recordShortages(evictions map[cache.Part]uint64, files []*re
 	if s.evicting >= crowdedIntervals {
 		t.warnRarely("The cache is too small, so files are read again and again: raise memory_budget_mib", zap.Uint64("evicted", evicted))
 	}
-	t.warnOfFiles(files, symbolize.ErrPutOff, "Some names or lines are put off to a later interval. If this goes on, raise cpu_budget_percent or memory_budget_mib")
+	// The first reading of a large file often takes more than one interval.
+	putOff := slices.ContainsFunc(files, func(file *report.FileError) bool { return errors.Is(file, symbolize.ErrPutOff) })
+	if putOff && s.putOff {
+		t.warnOfFiles(files, symbolize.ErrPutOff, "Some names or lines are put off to a later interval. If this goes on, raise cpu_budget_percent or memory_budget_mib")
+	}
+	s.putOff = putOff
 	t.warnOfFiles(files, symbolize.ErrCacheTooSmall, "Some names or lines do not fit the cache: raise memory_budget_mib")
 }
 

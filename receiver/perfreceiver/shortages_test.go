@@ -29,13 +29,15 @@ func TestEachShortageIsWarnedOfOnce(t *testing.T) {
 		telemetry.recordShortages(map[cache.Part]uint64{cache.Symbols: evictions}, []*report.FileError{{Path: "/app", Err: cause}})
 	}
 
-	for range 5 {
-		interval(100, objfile.ErrNotFound)
+	interval(100, symbolize.ErrPutOff)
+for range 5 {
+interval(100, objfile.ErrNotFound)
 	}
-	assert.Zero(t, logs.Len(), "one burst of evictions, and a file that no budget would name")
+	assert.Zero(t, logs.Len(), "one burst of evictions, one first reading, and a file that no budget would name")
 	for i := range uint64(5) {
-		interval(200+2*i, symbolize.ErrPutOff)
-		interval(201+2*i, symbolize.ErrCacheTooSmall)
+		interval(200+3*i, symbolize.ErrPutOff)
+interval(201+3*i, symbolize.ErrPutOff)
+interval(202+3*i, symbolize.ErrCacheTooSmall)
 	}
 	for _, message := range []string{"are put off", "do not fit the cache", "The cache is too small"} {
 		assert.Equal(t, 1, logs.FilterMessageSnippet(message).Len(), message)
