@@ -149,7 +149,8 @@ func (j jdk) follows(paths ...string) func(testbed.Sample) bool {
 			path = path[:len(path)-1]
 		}
 		got := strings.Join(path, " ") + " "
-		return isWhole(s) && j.hasLines(s) && slices.ContainsFunc(paths, func(p string) bool { return strings.HasPrefix("Tree.main Tree.run "+p+" ", got) })
+		known := got == "Tree.main Tree.pause " || slices.ContainsFunc(paths, func(p string) bool { return strings.HasPrefix("Tree.main Tree.run "+p+" ", got) })
+		return known && isWhole(s) && j.hasLines(s)
 	}
 }
 

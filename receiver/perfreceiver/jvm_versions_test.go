@@ -48,7 +48,7 @@ func TestVersionsOfJava(t *testing.T) {
 
 // testConcurrent runs for longer, since such a collector frees the code of the first tenth of a second before it is read.
 func (j jdk) testConcurrent(flag string) func(*testing.T) {
-	return func(t *testing.T) { j.assertTree(t, watchJava(t, j.command("steady", 10000, flag))) }
+	return func(t *testing.T) { j.assertTree(t, watchJava(t, j.command("steady", 20000, flag))) }
 }
 
 // shares has the part of all stacks in which each method is, and of which it is the leaf.

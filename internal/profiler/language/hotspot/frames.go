@@ -69,6 +69,10 @@ func (in *instance) Extend(s *language.Stack, _ language.Record) {
 	if n.marked {
 		s.Drop(DropFrames, 1)
 	}
+	// The sooner a sample is read, the less has been freed.
+	if n.unverified && n.locked && !vm.ended {
+		s.HurryUntil = s.Time + young
+	}
 	s.Notes = append(s.Notes, in.note)
 }
 
@@ -99,8 +103,8 @@ type namer struct {
 	// locked is false if a read of the VM has hung, so that nothing can be verified.
 	locked bool
 
-	count  int
-	marked bool
+	count              int
+	marked, unverified bool
 }
 
 func (n *namer) unlock() {
@@ -160,7 +164,7 @@ func (n *namer) appendFrame(named []uint32, f *frame) []uint32 {
 
 // appendMark lets one mark stand for several frames in a row.
 func (n *namer) appendMark(named []uint32, name string) []uint32 {
-	n.marked = true
+	n.marked, n.unverified = true, n.unverified || name == UnverifiedMark
 	mark := n.table.Mark(name)
 	if len(named) > 0 && named[len(named)-1] == mark {
 		return named

@@ -333,7 +333,11 @@ func (w *walker) interpreted(at place) frame {
 	address, _ := w.load(at.fp - methodSlot)
 	cache, _ := w.load(at.fp - in.cache)
 	bytecode, _ := w.load(at.fp - in.bytecode)
-	m := w.methodAt(address)
+	// A read spares itself the methods that are known, and that still fit their frames.
+	m := w.vm.methods[address]
+	if m == nil || m.cache != cache || !m.bytecodes.has(bytecode) || !w.vm.isProven(m, w.time) {
+		m = w.methodAt(address)
+	}
 	if m == nil || m.cache != cache {
 		w.lacking = true
 		return frame{mark: UnverifiedMark}
