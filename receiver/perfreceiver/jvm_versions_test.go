@@ -102,6 +102,9 @@ func (j jdk) assertLikeJFR(t *testing.T, working testbed.Samples, recording, thr
 		start, end time.Time
 		cpu        float64
 		recorded   [][]string
+		// periods has the time that each of those stands for.
+		periods []float64
+		total   float64
 	}
 	var intervals []*interval
 	find := func(at time.Time) int {
@@ -133,12 +136,20 @@ func (j jdk) assertLikeJFR(t *testing.T, working testbed.Samples, recording, thr
 		require.NoError(t, err)
 		if i := find(clock); i >= 0 && len(stack) > 0 {
 			intervals[i].recorded = append(intervals[i].recorded, stack)
+			period := 1.0
+			if _, text, varies := strings.Cut(event, "samplingPeriod = "); varies {
+				duration, err := time.ParseDuration(strings.Join(strings.Fields(text)[:2], ""))
+				require.NoError(t, err)
+				period = duration.Seconds()
+			}
+			intervals[i].periods = append(intervals[i].periods, period)
+			intervals[i].total += period
 			count++
 		}
 	}
 	for _, i := range intervals {
-		for _, stack := range i.recorded {
-			theirs.add(stack, i.cpu/float64(len(i.recorded)))
+		for k, stack := range i.recorded {
+			theirs.add(stack, i.cpu*i.periods[k]/i.total)
 		}
 	}
 	require.Greater(t, count, 1000)

@@ -30,14 +30,14 @@ func TestEachShortageIsWarnedOfOnce(t *testing.T) {
 	}
 
 	interval(100, symbolize.ErrPutOff)
-for range 5 {
-interval(100, objfile.ErrNotFound)
+	for range 5 {
+		interval(100, objfile.ErrNotFound)
 	}
 	assert.Zero(t, logs.Len(), "one burst of evictions, one first reading, and a file that no budget would name")
 	for i := range uint64(5) {
 		interval(200+3*i, symbolize.ErrPutOff)
-interval(201+3*i, symbolize.ErrPutOff)
-interval(202+3*i, symbolize.ErrCacheTooSmall)
+		interval(201+3*i, symbolize.ErrPutOff)
+		interval(202+3*i, symbolize.ErrCacheTooSmall)
 	}
 	for _, message := range []string{"are put off", "do not fit the cache", "The cache is too small"} {
 		assert.Equal(t, 1, logs.FilterMessageSnippet(message).Len(), message)
