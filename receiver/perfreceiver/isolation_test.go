@@ -12,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
 	"golang.org/x/sys/unix"
 
 	"github.com/otelcol-perf/otelcol-perf/internal/testbed"
@@ -19,9 +20,14 @@ import (
 
 // hangOpens makes each later open of some files wait for a permission that is not given before the test ends.
 func hangOpens(t *testing.T, paths ...string) {
+	before := goleak.IgnoreCurrent()
 	gate, err := unix.FanotifyInit(unix.FAN_CLASS_CONTENT|unix.FAN_CLOEXEC, unix.O_RDONLY)
 	require.NoError(t, err)
-	t.Cleanup(func() { _ = unix.Close(gate) })
+	t.Cleanup(func() {
+		_ = unix.Close(gate)
+		// The opens now end, and close their descriptors, which the next test may count.
+		testbed.WaitFor(t, "the opens to end", func() bool { return goleak.Find(before) == nil })
+	})
 	for _, path := range paths {
 		require.NoError(t, unix.FanotifyMark(gate, unix.FAN_MARK_ADD, unix.FAN_OPEN_PERM, unix.AT_FDCWD, path))
 	}
@@ -29,13 +35,8 @@ func hangOpens(t *testing.T, paths ...string) {
 
 func TestATenantWhoseFilesHangAndWhoseStacksAreLargeCostsTheOthersNothing(t *testing.T) {
 	top, program, dir := testbed.NewCgroup(t), testbed.Stacks(t, "gcc"), t.TempDir()
-	// At this rate the ring holds only seven of the large samples, as it does at the default one.
-	a := startAgent(t, top, func(c *Config) { c.Samplers[0].Frequency = 49 })
 	hung := top.Child("hung.service")
-	hung.Run("true")
-	testbed.WaitFor(t, "an interval", func() bool { return a.count("memory_used") > 0 })
-
-	// Each process waits for its input while its file still opens, and unsampled, so that the agent has yet to open it.
+	// These start while their files still open.
 	var paths []string
 	var waiting []*testbed.Process
 	for i := range 70 {
@@ -47,6 +48,8 @@ func TestATenantWhoseFilesHangAndWhoseStacksAreLargeCostsTheOthersNothing(t *tes
 		paths, waiting = append(paths, path), append(waiting, hung.Start(path, "waiting=200", milliseconds).Waiting())
 	}
 	hangOpens(t, paths...)
+	// At this rate the ring holds only seven of the large samples, as it does at the default one.
+	a := startAgent(t, top, func(c *Config) { c.Samplers[0].Frequency = 49 })
 	for _, p := range waiting[1:] {
 		p.Resume().Wait()
 	}
@@ -66,7 +69,7 @@ func TestATenantWhoseFilesHangAndWhoseStacksAreLargeCostsTheOthersNothing(t *tes
 	assert.Zero(t, a.count("samples_lost"))
 	sound.AssertSampled(used, samples.Of(sound.Path).CPU(), 0.15)
 	inLeaf := samples.Of(sound.Path).In("leaf")
-	assert.Greater(t, inLeaf.CPU().Seconds()/samples.Of(sound.Path).CPU().Seconds(), 0.95)
+	assert.Greater(t, inLeaf.CPU().Seconds()/samples.Of(sound.Path).CPU().Seconds(), leastShare(0.95))
 	assert.Len(t, inLeaf.In("_start"), len(inLeaf))
 	unnamed := samples.Of(hung.Path).Where(func(s testbed.Sample) bool {
 		return slices.ContainsFunc(s.Functions, func(name string) bool { return strings.HasPrefix(name, "hung") && strings.Contains(name, "+0x") })
