@@ -247,10 +247,10 @@ func (in *instance) Step(s *language.Context, c *unwind.Cursor) unwind.Outcome {
 	clear(w.frames)
 	*w = walker{frames: w.frames}
 
-	switch {
-	case outcome == unwind.Stepped:
+	switch outcome {
+	case unwind.Stepped:
 		c.Return(end.pc, end.sp, end.fp)
-	case outcome == unwind.Failed:
+	case unwind.Failed:
 		_, _ = c.Load(pastCopy) // from which the core tells whether the copy was cut
 	}
 	return outcome

@@ -61,7 +61,7 @@ func findCounter(r *reader, t *tables) uint64 {
 
 // readBuiltIn returns those of the built-in loaders that it can find.
 func (vm *vm) readBuiltIn(r *reader) (builtIn []uint64) {
-	l := &vm.layout.loader
+	l := &vm.loader
 	var all []uint64
 	for address := r.word(l.head); address != 0; {
 		all, address = append(all, address), field{size: 8}.in(r.fresh(address+uint64(l.next.offset), 8))

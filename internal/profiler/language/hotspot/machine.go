@@ -62,7 +62,8 @@ func (vm *vm) readShapes(r *reader, b *blob) {
 			shapes = append(shapes, vm.prologue(code[offset:], entry, b.frameSize)...)
 		}
 	}
-	b.shapes, b.hasShapes = append(shapes, vm.epilogues(code, b.start, b.frameSize)...), true
+	shapes = append(shapes, vm.epilogues(code, b.start, b.frameSize)...)
+	b.shapes, b.hasShapes = shapes, true
 	vm.grow(b, 24*cap(b.shapes))
 }
 

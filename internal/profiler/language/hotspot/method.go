@@ -70,7 +70,7 @@ func (vm *vm) readMethod(r *reader, address uint64) *method {
 	}
 
 	name := vm.symbol(r, key.symbol)
-	loader := r.get(class, vm.layout.loader.ofClass)
+	loader := r.get(class, vm.loader.ofClass)
 	if className == "" || name == "" || loader == 0 {
 		return nil
 	}

@@ -78,9 +78,11 @@ func x86ExitEdges(code []byte, address uint64) (edges []edge) {
 		for at, in := range x86Instructions(code[i+1:], start, maxEpilogue) {
 			if in.Op == x86asm.POP && link == nil {
 				popped, link = at.end, in.Args[0]
-			} else if in.Op == x86asm.MOV && in.Args[0] == x86asm.RSP && link != nil {
+			}
+			if in.Op == x86asm.MOV && in.Args[0] == x86asm.RSP && link != nil {
 				senderSP = in.Args[1]
-			} else if in.Op == x86asm.JMP || in.Op == x86asm.RET {
+			}
+			if in.Op == x86asm.JMP || in.Op == x86asm.RET {
 				linkNumber, ok1 := x86Numbers[link]
 				spNumber, ok2 := x86Numbers[senderSP]
 				if ok1 && ok2 {

@@ -19,7 +19,10 @@ const (
 	IncompleteMark = "[node incomplete]"
 	// UnreadMark is for a build whose frames are never read. The status page says why.
 	UnreadMark = "[node not read]"
-	// These name generated code that is no JavaScript function's, unless a perf map does.
+)
+
+// These name generated code that is no JavaScript function's, unless a perf map does.
+const (
 	WebAssemblyName = "[webassembly]"
 	RegexpName      = "[regexp]"
 )
@@ -153,7 +156,7 @@ func (g *gatherer) gather() {
 		// What lies below the stack pointer is left from other calls.
 		slot := func(offset uint64) (word uint64) {
 			if i > 0 || n.FP-offset >= n.SP {
-				word, _ = s.Sample.Load(n.FP - offset)
+				word, _ = s.Load(n.FP - offset)
 			}
 			return word
 		}
@@ -249,7 +252,7 @@ func (g *gatherer) findReturns(sp, fp uint64) {
 	}
 	tryRegisters(linkRegisters)
 	for at := sp; at < min(fp, sp+returnSlots*wordSize); at += wordSize {
-		word, _ := s.Sample.Load(at)
+		word, _ := s.Load(at)
 		try(word)
 	}
 	tryRegisters(spareRegisters)

@@ -87,7 +87,8 @@ var classCases = map[string]string{
 
 func TestAMethodHasTheClassThatItIsDirectlyIn(t *testing.T) {
 	for text, class := range classCases {
-		position := len(utf16.Encode([]rune(text[:strings.Index(text, "(here)")])))
+		before, _, _ := strings.Cut(text, "(here)")
+		position := len(utf16.Encode([]rune(before)))
 		assert.Equal(t, class, scan(text, 3).classAt(int32(position)), text)
 	}
 }
