@@ -65,7 +65,7 @@ func assertPythonWork(t *testing.T, samples testbed.Samples, calls ...string) {
 func TestCompiledRegularExpressionsKeepTheirCallers(t *testing.T) {
 	top := testbed.NewCgroup(t)
 	// grep stays, since its input does not end.
-	process := top.Start("sh", "-c", `echo waiting; read x; { yes 'aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa b c' | head -n 30000; echo waiting; read x; } | grep --line-buffered -P '(\w+)\s(\w+)\s\2\d|waiting'`).Waiting()
+	process := top.Start("sh", "-c", `echo waiting; read x; { yes 'aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa b c' | head -n 1500000; echo waiting; read x; } | grep --line-buffered -P '(\w+)\s(\w+)\s\2\d|waiting'`).Waiting()
 	a := startAgent(t, top)
 	process.Resume().Waiting()
 	assertNearlyAll(t, a.finish().In("[anonymous]"), "grep", func(s testbed.Sample) bool {
