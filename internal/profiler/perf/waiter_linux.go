@@ -3,6 +3,7 @@ package perf
 import (
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"sync/atomic"
 	"time"
@@ -11,7 +12,16 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const hurriedEvery = 100 * time.Millisecond
+// Pace is how often a Waiter can be asked to read for a while.
+type Pace int
+
+// The paces, from the slowest.
+const (
+	EachSecond Pace = iota
+	TenTimesASecond
+)
+
+var periods = [...]time.Duration{EachSecond: time.Second, TenTimesASecond: 100 * time.Millisecond}
 
 // Waiter sleeps until the kernel asks for one of several rings to be read.
 //
@@ -21,8 +31,8 @@ type Waiter struct {
 	epoll       int
 	file        *os.File
 	interrupted atomic.Bool
-	// hurryUntil is on the clock of Now.
-	hurryUntil atomic.Uint64
+	// hurryUntil is by pace, on the clock of Now.
+	hurryUntil [len(periods)]atomic.Uint64
 	events     [64]unix.EpollEvent
 }
 
@@ -63,11 +73,7 @@ func (w *Waiter) Run(every time.Duration, read func()) error {
 		return false
 	}
 	for (err == nil || errors.Is(err, os.ErrDeadlineExceeded)) && !w.interrupted.Load() {
-		wait := every
-		if Now() < w.hurryUntil.Load() {
-			wait = min(every, hurriedEvery)
-		}
-		if err = w.file.SetReadDeadline(time.Now().Add(wait)); err == nil {
+		if err = w.file.SetReadDeadline(time.Now().Add(w.period(every, Now()))); err == nil {
 			err = conn.Read(woken)
 		}
 	}
@@ -77,15 +83,26 @@ func (w *Waiter) Run(every time.Duration, read func()) error {
 	return fmt.Errorf("cannot wait for the rings: %w", err)
 }
 
-// Hurry has Run read ten times a second until a time on the clock of Now. It may be called from any one goroutine at a time.
-func (w *Waiter) Hurry(until uint64) {
-	before := w.hurryUntil.Load()
-	if until <= before {
+// period is the shortest of the usual one and those that have been asked for.
+func (w *Waiter) period(usual time.Duration, now uint64) time.Duration {
+	for pace := range w.hurryUntil {
+		if now < w.hurryUntil[pace].Load() {
+			usual = min(usual, periods[pace])
+		}
+	}
+	return usual
+}
+
+// Hurry has Run read at a pace until a time on the clock of Now. It may be called from any one goroutine at a time.
+func (w *Waiter) Hurry(pace Pace, until uint64) {
+	if until <= w.hurryUntil[pace].Load() {
 		return
 	}
-	w.hurryUntil.Store(until)
-	if now := Now(); before <= now && now < until && !w.interrupted.Load() {
-		_ = w.file.SetReadDeadline(time.Now().Add(hurriedEvery)) // a failure costs one timeout
+	now := Now()
+	faster := now < until && periods[pace] < w.period(math.MaxInt64, now)
+	w.hurryUntil[pace].Store(until)
+	if faster && !w.interrupted.Load() {
+		_ = w.file.SetReadDeadline(time.Now().Add(periods[pace])) // a failure costs one timeout
 	}
 }
 

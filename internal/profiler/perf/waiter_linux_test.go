@@ -47,3 +47,16 @@ func TestRingsAreReadWithNoWakeUpToo(t *testing.T) {
 	w.Interrupt()
 	require.NoError(t, <-ended)
 }
+
+func TestTheFastestPaceThatHasBeenAskedForHoldsUntilItsTime(t *testing.T) {
+	w, err := NewWaiter()
+	require.NoError(t, err)
+	defer w.Close()
+	now := Now()
+	w.Hurry(TenTimesASecond, now+100)
+	w.Hurry(EachSecond, now+200)
+	w.Hurry(EachSecond, now+150)
+	for after, want := range map[uint64]time.Duration{0: 100 * time.Millisecond, 175: time.Second, 200: time.Hour} {
+		require.Equal(t, want, w.period(time.Hour, now+after), after)
+	}
+}

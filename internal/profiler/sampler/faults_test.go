@@ -80,7 +80,7 @@ func (p *Pool) replay(t *testing.T, samples []bpf.Sample, limits cache.Limits) (
 	r, shared := p.reader, cache.New(limits)
 	r.unwinder.Close()
 	r.unwinder = stacks.New(stacks.Options{
-		Lock: &r.mu, Program: r.program, Processes: r.processes, Proc: "/proc", Cache: shared, Meter: &budget.Meter{},
+		Lock: &r.mu, Program: r.program, Processes: r.processes, Proc: "/proc", Cache: shared, Meter: &budget.Meter{}, Hurry: r.waiter.Hurry,
 		Memory:   budget.Plan{OpenFiles: 1 << 20, Backlog: 1 << 20},
 		Runtimes: []language.Runtime{golang.New(language.Host{Cache: shared}, golang.Labels{Enabled: true})},
 	})

@@ -20,8 +20,8 @@ import (
 	"github.com/otelcol-perf/otelcol-perf/internal/workload/target"
 )
 
-// drainEvery is the longest that records wait when the kernel asks for no wake-up.
-const drainEvery = time.Second
+// drainEvery is the longest that records wait when neither the kernel nor a stack asks for less. At 19 Hz, waking costs more than the samples do.
+const drainEvery = 2 * time.Second
 
 // reader takes samples and side-band records from the kernel's rings, in time order, and passes them on.
 type reader struct {

@@ -3,6 +3,7 @@
 package stacks
 
 import (
+	"slices"
 	"sync"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/fetch"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/language"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/objfile"
+	"github.com/otelcol-perf/otelcol-perf/internal/profiler/perf"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/process"
 	"github.com/otelcol-perf/otelcol-perf/internal/profiler/unwind"
 	"github.com/otelcol-perf/otelcol-perf/internal/support/guard"
@@ -40,8 +42,8 @@ type Options struct {
 	Meter *budget.Meter
 	// Fail is told, under the lock, of a runtime that the kernel has refused.
 	Fail func(error)
-	// Hurry is given, under the lock, each language.Stack.HurryUntil that is set.
-	Hurry func(until uint64)
+	// Hurry asks, under the lock, that samples be read sooner for a while.
+	Hurry func(pace perf.Pace, until uint64)
 }
 
 // Receiver is given a sample's stack, which is valid only during the call.
@@ -113,12 +115,24 @@ func (u *Unwinder) try(input *unwind.Input, batch *Batch, task aggregate.Task, t
 	if stack == nil {
 		return false
 	}
-	if stack.HurryUntil != 0 {
-		u.options.Hurry(stack.HurryUntil)
-	}
+	u.hurry(stack)
 	task.Executable, task.Labels = input.View.Executable, stack.Labels
 	to.Receive(task, stack)
 	return true
+}
+
+// hurry has samples read sooner while they need what does not last: a young process, or generated code.
+func (u *Unwinder) hurry(stack *language.Stack) {
+	const young, lasts = uint64(10 * time.Second), uint64(30 * time.Second)
+	if stack.HurryUntil != 0 {
+		u.options.Hurry(perf.TenTimesASecond, stack.HurryUntil)
+	}
+	until := stack.StartTime + young
+	if slices.ContainsFunc(stack.Code, func(code unwind.Code) bool { return code.File == nil }) {
+		until = stack.Time + lasts
+	}
+	// In whole seconds, so that most samples ask for nothing new.
+	u.options.Hurry(perf.EachSecond, until-until%uint64(time.Second))
 }
 
 // Walking is the sample that is being walked.
