@@ -70,7 +70,8 @@ func BenchmarkBesideTheRelease(b *testing.B) {
 			for name, binary := range binaries {
 				p.agents[name] = &comparison{b: b, binary: binary, sink: newSink(b, entries), include: strings.Join(globs, ",")}
 			}
-			for round := range *rounds {
+			// Which of the two starts first can move the ratio by a fifth, so each does so equally often.
+			for round := range *rounds + *rounds%2 {
 				order := []string{now, released}
 				if round%2 == 1 {
 					slices.Reverse(order)
@@ -144,10 +145,10 @@ func (p *pair) watch(w *workload, running map[string]*profiler, end time.Time, f
 
 func (p *pair) write() {
 	w := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	_, _ = fmt.Fprintf(w, "median (least to most)\t\t%s\t%s\tnow/release\n", now, released)
+	_, _ = fmt.Fprintf(w, "median (least to most)\t\t%s\t%s\tnow/release\tof the sums\n", now, released)
 	for _, r := range p.table.sortedRows() {
 		c := p.table.cells[r]
-		_, _ = fmt.Fprintf(w, "%s\t%s\t%v\t%v\t%v\n", r.measure, r.workload, c[now], c[released], c[now].over(c[released]))
+		_, _ = fmt.Fprintf(w, "%s\t%s\t%v\t%v\t%v\t%.3f\n", r.measure, r.workload, c[now], c[released], c[now].over(c[released]), c[now].sum()/c[released].sum())
 	}
 	require.NoError(p.b, w.Flush())
 }

@@ -17,6 +17,13 @@ func (s series) median() float64 {
 	return (sorted[len(s)/2] + sorted[(len(s)-1)/2]) / 2
 }
 
+func (s series) sum() (total float64) {
+	for _, value := range s {
+		total += value
+	}
+	return total
+}
+
 func (s series) String() string {
 	if len(s) == 0 {
 		return ""
