@@ -173,8 +173,13 @@ func TestReferencesToEarlierTypesAgreeWithCxxfilt(t *testing.T) {
 func TestRustNamesAgreeWithItsBacktraces(t *testing.T) {
 	t.Setenv("RUSTC_BOOTSTRAP", "1") // for the standard library's demangler, and to ask for the legacy mangling
 	demangler := compile(t, "rustc testdata/demangle.rs")
-	compiler, err := filepath.Glob(strings.TrimSpace(testbed.Run(t, "rustc", "--print", "sysroot")) + "/lib/librustc_driver-*.so")
-	require.NoError(t, err)
+	sysroot := strings.TrimSpace(testbed.Run(t, "rustc", "--print", "sysroot"))
+	var compiler []string
+	for _, dir := range []string{"/lib", "/lib/*-linux-gnu"} { // rustup's place, and Debian's
+		found, err := filepath.Glob(sysroot + dir + "/librustc_driver-*.so")
+		require.NoError(t, err)
+		compiler = append(compiler, found...)
+	}
 	require.NotEmpty(t, compiler)
 	const build = "rustc --edition=2021 --emit=obj testdata/names.rs -Zunstable-options -Csymbol-mangling-version="
 	isCpp := func(name string) bool { return name[1] == 'Z' && !strings.Contains(name, "17h") }
